@@ -1,0 +1,2 @@
+//! What pmu and its BPF programs share.
+#![cfg_attr(not(test), no_std)]

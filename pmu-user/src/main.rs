@@ -1,0 +1,3 @@
+//! The `pmu` command.
+
+fn main() {}
