@@ -1,3 +1,5 @@
 //! The `pmu` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    pmu_user::run_command_line()
+}

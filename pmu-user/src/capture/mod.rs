@@ -1,0 +1,1 @@
+//! Runs a plan: opens events, loads BPF, follows hotplug and yields records and counts.

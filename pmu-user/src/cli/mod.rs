@@ -1,0 +1,119 @@
+//! The command line: clap definitions and wiring, a file for each subcommand.
+
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::error::{Error, Refusal};
+use crate::view::printable;
+
+/// Counts and samples Linux performance events, and is never silently wrong about them.
+#[derive(Parser)]
+#[command(
+    name = "pmu",
+    version,
+    after_help = "\
+Examples:
+  pmu record -g -- make      profile a command
+  pmu report                 show where its time went
+  pmu stat -- make           count its events
+  pmu doctor                 see what works on this machine"
+)]
+struct Cli {
+    #[command(flatten)]
+    global: Global,
+    #[command(subcommand)]
+    command: Command,
+}
+
+/// The flags that every subcommand takes.
+#[derive(clap::Args)]
+struct Global {
+    /// Load the vendor's event tables from here instead of the cache
+    #[arg(long, global = true, value_name = "DIR", env = "PMU_EVENTS_DIR")]
+    events_dir: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    // record
+
+    // stream
+
+    // top
+
+    // stat
+
+    // serve
+
+    // script
+
+    // report
+
+    // export
+
+    // list
+
+    // plan
+
+    // events
+
+    // doctor
+}
+
+/// Runs the `pmu` command with this process's arguments.
+pub fn main() -> ExitCode {
+    let Cli { global, command } = Cli::parse();
+    let outcome: anyhow::Result<ExitCode> = match command {
+        // record
+
+        // stream
+
+        // top
+
+        // stat
+
+        // serve
+
+        // script
+
+        // report
+
+        // export
+
+        // list
+
+        // plan
+
+        // events
+
+        // doctor
+    };
+    outcome.unwrap_or_else(|error| fail(&error))
+}
+
+/// Tells the user something on stderr. A closed stderr is no reason to stop.
+fn notice(message: impl std::fmt::Display) {
+    use io::Write;
+    let message = message.to_string();
+    let lines: Vec<_> = message.lines().map(printable).collect();
+    let _ = writeln!(io::stderr(), "pmu: {}", lines.join("\n"));
+}
+
+fn fail(error: &anyhow::Error) -> ExitCode {
+    let closed_pipe = |cause: &(dyn std::error::Error + 'static)| {
+        cause
+            .downcast_ref::<io::Error>()
+            .is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+    };
+    if error.chain().any(closed_pipe) {
+        return ExitCode::SUCCESS;
+    }
+    notice(format_args!("{error:#}"));
+    let refused = error.chain().any(|cause| {
+        cause.is::<Refusal>() || matches!(cause.downcast_ref(), Some(Error::Refused(_)))
+    });
+    ExitCode::from(if refused { 2 } else { 1 })
+}

@@ -1,0 +1,105 @@
+//! What an event is once its text has been resolved.
+
+use std::sync::Arc;
+
+use crate::machine::Pmu;
+
+/// The numbers that tell the kernel which event is meant.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Encoding {
+    /// `perf_event_attr.type`. A generic event has a fixed type rather than its PMU's.
+    pub type_id: u32,
+    pub config: u64,
+    pub config1: u64,
+    pub config2: u64,
+}
+
+/// The letters after an event's colon. With none, nothing is excluded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Modifiers {
+    pub exclude_user: bool,
+    pub exclude_kernel: bool,
+    pub exclude_hv: bool,
+    pub exclude_idle: bool,
+    pub exclude_host: bool,
+    pub exclude_guest: bool,
+    /// The number of `p`s.
+    pub precise: u8,
+    /// `P`: as precise as the PMU allows.
+    pub most_precise: bool,
+    /// `D`.
+    pub pinned: bool,
+    /// `e`.
+    pub exclusive: bool,
+}
+
+/// How often an event samples.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rate {
+    /// Once in this many events.
+    Period(u64),
+    /// This many times a second.
+    Frequency(u64),
+}
+
+/// How a raw count becomes a quantity.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unit {
+    /// Such as `MiB`; empty for a plain count.
+    pub name: String,
+    pub scale: f64,
+    /// Counted on one CPU of each package and die.
+    pub per_package: bool,
+    /// A level, of which no differences are taken.
+    pub snapshot: bool,
+}
+
+impl Default for Unit {
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            scale: 1.0,
+            per_package: false,
+            snapshot: false,
+        }
+    }
+}
+
+/// An event's position among those that the user typed. The events that one name expands to,
+/// on hybrid cores or uncore boxes, share it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Entry(pub usize);
+
+/// One event on one PMU.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    /// The name to show: as typed, unless a `name=` term gives another.
+    pub name: String,
+    pub entry: Entry,
+    pub pmu: Arc<Pmu>,
+    pub encoding: Encoding,
+    pub modifiers: Modifiers,
+    /// From a `period=` or `freq=` term.
+    pub rate: Option<Rate>,
+    pub unit: Unit,
+}
+
+/// What the planner may do with a group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Grouping {
+    /// A single event outside braces, which may be packed with others.
+    Loose,
+    /// Braces: kept whole or refused.
+    Strict,
+    /// `:W`: split if it does not fit.
+    Weak,
+}
+
+/// Events that were written together. The first is the leader.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Group {
+    pub events: Vec<Event>,
+    pub grouping: Grouping,
+    /// `:S`: the leader samples and the others are read.
+    pub leader_samples: bool,
+}

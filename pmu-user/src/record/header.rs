@@ -1,0 +1,79 @@
+//! What is known before the first record: the events and the machine.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+
+use super::{BuildId, Time};
+use crate::event::{Encoding, Modifiers, Rate, Unit};
+use crate::machine::{CpuId, Topology};
+
+/// Describes a stream of records, live or from a file.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Header {
+    /// The events that sample.
+    pub events: Vec<EventInfo>,
+    /// The counters that are read for the sampled thread.
+    pub counters: Vec<EventInfo>,
+    /// The uncore counters that are read, each over all of its boxes.
+    pub uncore: Vec<EventInfo>,
+    pub(crate) host: Host,
+    /// Build ids by path, from files that keep them apart from their mappings.
+    pub(crate) build_ids: HashMap<PathBuf, BuildId>,
+}
+
+/// One event of a stream.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct EventInfo {
+    /// The name to show.
+    pub name: String,
+    /// The name of its PMU, such as `cpu` or `ibs_op`; empty if a file does not tell.
+    pub pmu: String,
+    pub(crate) encoding: Encoding,
+    pub(crate) modifiers: Modifiers,
+    /// `None` for a counter that is only read.
+    pub(crate) rate: Option<Rate>,
+    pub(crate) unit: Unit,
+    pub(crate) fields: Fields,
+    /// A tracepoint's system, and the text of its tracefs `format` file.
+    pub(crate) tracepoint: Option<(String, String)>,
+}
+
+/// The optional parts that an event's samples carry.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Fields {
+    pub stacks: bool,
+    pub addr: bool,
+    /// Physical address, weight and data source.
+    pub memory: bool,
+    pub raw: bool,
+    /// A bit for each user register, by perf's numbers for the architecture.
+    pub user_registers: u64,
+    /// The most bytes of user stack in a sample.
+    pub user_stack_bytes: u32,
+}
+
+/// The machine that a stream came from. What a file does not tell is empty.
+#[derive(Clone, Debug, Default)]
+pub struct Host {
+    pub name: String,
+    pub kernel_release: String,
+    /// As `uname -m` prints it.
+    pub arch: String,
+    pub cpu_id: CpuId,
+    pub topology: Topology,
+    pub pmus: Vec<PmuInfo>,
+    pub command_line: Vec<String>,
+    /// One moment on both the wall clock and the records' clock.
+    pub wall_clock: Option<(std::time::SystemTime, Time)>,
+}
+
+/// A PMU of the machine that a stream came from.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PmuInfo {
+    pub name: String,
+    pub type_id: u32,
+    /// The files of its `caps` folder.
+    pub caps: BTreeMap<String, String>,
+}

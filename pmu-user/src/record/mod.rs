@@ -1,0 +1,38 @@
+//! The one record type that capture, files and views all speak.
+
+mod header;
+mod ids;
+mod notice;
+mod process;
+mod sample;
+
+pub use header::{EventInfo, Fields, Header, Host, PmuInfo};
+pub use ids::{Address, EventIndex, Pid, Task, Tid, Time};
+pub use notice::{CpuChange, CpuState, Gap, GapReason, Loss, LossReason, Summary, Throttle};
+pub use process::{BuildId, Comm, Exit, Fork, Mmap};
+pub use sample::{Absence, Delta, Mode, Sample, UncoreReading, UserState, Weight};
+
+/// One thing that happened. Sources yield records in time order and lend each from a buffer
+/// that they reuse, so that a sample costs no allocation.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Record {
+    /// An event overflowed.
+    Sample(Box<Sample>),
+    /// A CPU left or arrived.
+    Cpu(CpuChange),
+    /// A CPU could run tasks unwatched.
+    Gap(Gap),
+    /// Samples were taken but not delivered.
+    Lost(Loss),
+    /// The kernel stopped or restarted an event that sampled too often.
+    Throttle(Throttle),
+    /// A thread got a name.
+    Comm(Comm),
+    /// A thread or process began.
+    Fork(Fork),
+    /// A thread ended.
+    Exit(Exit),
+    /// A file or memory was mapped.
+    Mmap(Mmap),
+}

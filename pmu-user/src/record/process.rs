@@ -1,0 +1,67 @@
+//! Side-band records: what is needed to put names to samples.
+
+use std::path::PathBuf;
+
+use super::{Address, Task, Time};
+
+/// A thread got a name. What existed before the start has time 0, here and in the others.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Comm {
+    /// When.
+    pub time: Time,
+    /// Which thread.
+    pub task: Task,
+    /// The name, which may hold any character.
+    pub name: String,
+    /// Whether `exec` gave it, and so dropped the process's mappings.
+    pub exec: bool,
+}
+
+/// A thread began. If its process is new, that starts with the parent's mappings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Fork {
+    /// When.
+    pub time: Time,
+    /// The new thread.
+    pub task: Task,
+    /// The thread that made it.
+    pub parent: Task,
+}
+
+/// A thread ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Exit {
+    /// When.
+    pub time: Time,
+    /// Which thread.
+    pub task: Task,
+}
+
+/// The GNU build id of a binary.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct BuildId(pub Vec<u8>);
+
+/// A file or memory was mapped, over whatever was there.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Mmap {
+    /// When.
+    pub time: Time,
+    /// By whom. The kernel and its modules belong to [`Pid::KERNEL`](super::Pid::KERNEL).
+    pub task: Task,
+    /// The first address.
+    pub start: Address,
+    /// The size in bytes.
+    pub len: u64,
+    /// The offset in the file. For the kernel, the address of the symbol that ends `path`.
+    pub offset: u64,
+    /// Whether it holds code.
+    pub executable: bool,
+    /// The path in the process's own mount namespace, or a name such as `[vdso]` or `//anon`.
+    pub path: PathBuf,
+    /// The file's build id, if it was known.
+    pub build_id: Option<BuildId>,
+}

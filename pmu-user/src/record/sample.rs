@@ -1,0 +1,123 @@
+//! One overflow of a sampling event.
+
+use super::{Address, EventIndex, Task, Time};
+use crate::machine::Cpu;
+
+/// One consistent reading. What the source does not know is `None` or empty, never 0.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Sample {
+    /// The event that overflowed.
+    pub event: EventIndex,
+    /// When.
+    pub time: Option<Time>,
+    /// Where.
+    pub cpu: Option<Cpu>,
+    /// The thread that was running.
+    pub task: Option<Task>,
+    /// Whose code `ip` is.
+    pub mode: Mode,
+    /// The instruction.
+    pub ip: Option<Address>,
+    /// How many events this sample stands for.
+    pub period: Option<u64>,
+    /// Kernel frames, innermost first, from the interrupted instruction on.
+    pub kernel_stack: Vec<Address>,
+    /// User frames, likewise.
+    pub user_stack: Vec<Address>,
+    /// One for each of [`Header::counters`](super::Header::counters), or none at all.
+    pub counters: Vec<Delta>,
+    /// The latest snapshots of this CPU's uncore domains.
+    pub uncore: Vec<UncoreReading>,
+    /// The data address.
+    pub addr: Option<Address>,
+    /// The physical data address.
+    pub phys_addr: Option<Address>,
+    pub(crate) weight: Option<Weight>,
+    /// `perf_mem_data_src`.
+    pub(crate) data_src: Option<u64>,
+    /// IBS capabilities and registers, or a tracepoint's fields.
+    pub(crate) raw: Vec<u8>,
+    pub(crate) user_state: UserState,
+}
+
+impl Sample {
+    /// Makes this the default sample, but keeps its buffers.
+    pub(crate) fn clear(&mut self) {
+        self.event = EventIndex::default();
+        self.mode = Mode::default();
+        (self.time, self.cpu, self.task, self.ip, self.period) = (None, None, None, None, None);
+        (self.addr, self.phys_addr, self.weight, self.data_src) = (None, None, None, None);
+        self.kernel_stack.clear();
+        self.user_stack.clear();
+        self.counters.clear();
+        self.uncore.clear();
+        self.raw.clear();
+        self.user_state.registers.clear();
+        self.user_state.stack.clear();
+    }
+}
+
+/// The privilege level of an instruction.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Mode {
+    /// The source did not say.
+    #[default]
+    Unknown,
+    /// The kernel.
+    Kernel,
+    /// A process.
+    User,
+    /// A hypervisor, or the kernel or a process of a guest.
+    Virtual,
+}
+
+/// What a thread used of one counter since its previous sample.
+pub type Delta = Result<u64, Absence>;
+
+/// Why a sample has no value for a counter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Absence {
+    /// The counter was not on the PMU for all of the thread's time.
+    OffPmu,
+    /// The thread ran on a CPU whose counters were not open, at the start or after hotplug.
+    Unwatched,
+    /// The sample interrupted a context switch. The thread's next sample has the amount.
+    Switching,
+}
+
+/// A snapshot of an uncore counter, taken on its domain's owner CPU at its own time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct UncoreReading {
+    /// A position in [`Header::uncore`](super::Header::uncore).
+    pub counter: usize,
+    /// The socket, die or cache that was counted.
+    pub domain: u32,
+    /// The raw count since the start, over all of the domain's boxes.
+    pub total: u64,
+    /// When it was read.
+    pub time: Time,
+}
+
+/// The three parts of perf's sample weight.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Weight {
+    /// The access latency in cycles.
+    pub latency: u64,
+    /// Intel's instruction latency, or AMD's tag-to-retire.
+    pub instruction: u16,
+    pub retire: u16,
+}
+
+/// What DWARF unwinding starts from. Both parts are empty without `--call-graph dwarf`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct UserState {
+    /// One value for each bit of [`Fields::user_registers`](super::Fields), lowest first.
+    pub registers: Vec<u64>,
+    /// The bytes from the stack pointer up.
+    pub stack: Vec<u8>,
+}

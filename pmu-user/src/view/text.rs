@@ -1,0 +1,42 @@
+//! Names and numbers as text for a terminal.
+
+use std::borrow::Cow;
+use std::fmt;
+
+/// A name with its control and direction characters escaped, so that a terminal shows them.
+pub fn printable(name: &str) -> Cow<'_, str> {
+    let acts =
+        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !name.contains(acts) {
+        return Cow::Borrowed(name);
+    }
+    let mut text = String::new();
+    for c in name.chars() {
+        if acts(c) {
+            text.extend(c.escape_default());
+        } else {
+            text.push(c);
+        }
+    }
+    Cow::Owned(text)
+}
+
+/// A count with commas between its thousands.
+pub struct Grouped(pub u64);
+
+impl fmt::Display for Grouped {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&indicatif::HumanCount(self.0).to_string())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// An escape code in a name is shown, not obeyed, and other text is left alone.
+    #[test]
+    fn escape_codes_stay_text() {
+        assert_eq!(printable("a\x1b[2J\né"), "a\\u{1b}[2J\\né");
+    }
+}
