@@ -5,6 +5,7 @@ mod ids;
 mod notice;
 mod process;
 mod sample;
+pub(crate) mod wire;
 
 pub use header::{EventInfo, Fields, Header, Host, PmuInfo};
 pub use ids::{Address, EventIndex, Pid, Task, Tid, Time};
