@@ -1,2 +1,3 @@
 //! What pmu and its BPF programs share.
 #![cfg_attr(not(test), no_std)]
+pub mod memory;

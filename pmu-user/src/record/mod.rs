@@ -1,14 +1,18 @@
 //! The one record type that capture, files and views all speak.
 
 mod header;
+pub(crate) mod ibs;
 mod ids;
+pub(crate) mod mem;
 mod notice;
 mod process;
 mod sample;
 pub(crate) mod wire;
 
 pub use header::{EventInfo, Fields, Header, Host, PmuInfo};
+pub use ibs::{Decoded, Ibs, IbsFetch, IbsOp};
 pub use ids::{Address, EventIndex, Pid, Task, Tid, Time};
+pub use mem::{Mem, MemLevel, MemOp};
 pub use notice::{CpuChange, CpuState, Gap, GapReason, Loss, LossReason, Summary, Throttle};
 pub use process::{BuildId, Comm, Exit, Fork, Mmap};
 pub use sample::{Absence, Delta, Mode, Sample, UncoreReading, UserState, Weight};

@@ -1,0 +1,95 @@
+//! What served a load, and how the kernel says so in `perf_mem_data_src`.
+
+use serde::Serialize;
+
+use super::access::{Access, HitState};
+use super::registers::{Caps, OpData2};
+use crate::record::mem::data_src::*;
+
+/// What served a load that left the core.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    /// L3 or another core's cache in this core complex. From Zen 4.
+    LocalCache,
+    /// Another core complex of this node. From Zen 4.
+    NearCache,
+    /// Either of those two. Before Zen 4.
+    NodeCache,
+    /// A cache of another node.
+    FarCache,
+    Dram,
+    Pmem,
+    Io,
+    Cxl,
+    PeerAgent,
+}
+
+impl Source {
+    /// `None` for "no status" and for reserved codes.
+    pub(super) fn new(data2: OpData2, caps: Caps) -> Option<Self> {
+        Some(match (data2.source(caps), caps.zen4()) {
+            (1, true) => Self::LocalCache,
+            (2, true) => Self::NearCache,
+            (2, false) => Self::NodeCache,
+            (3, _) => Self::Dram,
+            (4, false) | (5, true) => Self::FarCache,
+            (6, true) => Self::Pmem,
+            (7, _) => Self::Io,
+            (8, true) => Self::Cxl,
+            (12, true) => Self::PeerAgent,
+            _ => return None,
+        })
+    }
+
+    pub(super) fn is_cache(self) -> bool {
+        use Source::*;
+        matches!(self, LocalCache | NearCache | NodeCache | FarCache)
+    }
+
+    fn level(self, remote_node: bool) -> Option<u64> {
+        const FAR: u64 = REMOTE | HOPS_OTHER_NODE;
+        const NEAR_CACHE: u64 = LVL_HIT | LVL_REMOTE_CACHE_1 | NUM_ANY_CACHE | HOPS_SAME_NODE;
+        let distance = if remote_node { FAR } else { 0 };
+        Some(match self {
+            Self::LocalCache => LVL_HIT | LVL_L3 | NUM_L3,
+            Self::NearCache => NEAR_CACHE | REMOTE,
+            Self::NodeCache => NEAR_CACHE | LVL_L3,
+            Self::FarCache => LVL_HIT | LVL_REMOTE_CACHE_2 | NUM_ANY_CACHE | FAR,
+            Self::Dram if remote_node => LVL_HIT | LVL_REMOTE_RAM_1 | NUM_RAM | FAR,
+            Self::Dram => LVL_HIT | LVL_LOCAL_RAM | NUM_RAM,
+            Self::Pmem => NUM_PMEM | distance,
+            Self::Cxl => NUM_CXL | distance,
+            Self::Io => LVL_HIT | LVL_IO | NUM_IO,
+            Self::PeerAgent => return None,
+        })
+    }
+}
+
+/// The `perf_mem_data_src` of an access.
+pub(super) fn data_src(access: &Access, caps: Caps) -> u64 {
+    let op = if access.load { OP_LOAD } else { OP_STORE };
+    let served = access
+        .source
+        .and_then(|source| source.level(access.remote_node == Some(true)));
+    let level = match (access.dcache_miss, access.l2_miss, served) {
+        (None, ..) => LVL_HIT | LVL_UNCACHED | NUM_UNCACHED,
+        (Some(false), ..) => LVL_HIT | LVL_L1 | NUM_L1,
+        (_, Some(false), _) => LVL_HIT | LVL_L2 | NUM_L2,
+        (.., Some(level)) => level,
+        _ if access.no_miss_buffer => LVL_HIT | LVL_LFB | NUM_LFB,
+        _ => LVL_NA | NUM_NA,
+    };
+    // Before Zen 4 the hit state is defined only for a cache of this node.
+    let modified = access.hit_state == Some(HitState::Modified)
+        && (caps.zen4() || access.source == Some(Source::NodeCache));
+    let snoop = if modified { SNOOP_HITM } else { SNOOP_NA };
+    let lock = if access.locked { LOCKED } else { LOCK_NA };
+    let tlb = match access.translation {
+        None => TLB_NA,
+        Some(tlb) if !tlb.l1_tlb_miss => TLB_L1 | TLB_HIT,
+        Some(tlb) if !tlb.l2_tlb_miss => TLB_L2 | TLB_HIT,
+        Some(_) => TLB_L2 | TLB_MISS,
+    };
+    op | level | snoop | lock | tlb
+}
