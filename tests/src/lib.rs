@@ -1,1 +1,13 @@
-//! Support for the end-to-end tests.
+//! Support for the end-to-end tests. `tests/README.md` shows how to use it.
+//!
+//! Everything here panics on failure, with what went wrong: that is how a test fails.
+
+pub mod guest;
+mod needs;
+mod programs;
+mod run;
+
+pub use needs::{in_ci, is_root, private_tracefs, skip, test_data};
+pub use programs::{Unprivileged, perf, pmu, pmu_path, scratch, tool, workload, workload_path};
+pub use run::{Ran, Run, Running, json_lines, wait_until};
+pub use rustix::process::Signal;

@@ -1,3 +1,35 @@
-//! Project automation.
+//! Project automation: `cargo xtask --help`.
 
-fn main() {}
+mod arch;
+
+mod ebpf;
+mod programs;
+mod run;
+mod setup;
+mod shell;
+mod test;
+mod vm;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+/// Builds, tests and packages pmu. Each task first installs what it needs.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    Run(run::Args),
+    Test(test::Args),
+    Vm(vm::Args),
+    BuildEbpf(ebpf::Args),
+}
+
+fn main() -> Result<ExitCode> {
+    match Task::parse() {
+        Task::Run(args) => args.run(),
+        Task::Test(args) => args.run(),
+        Task::Vm(args) => args.run(),
+        Task::BuildEbpf(args) => args.run().map(|()| ExitCode::SUCCESS),
+    }
+}

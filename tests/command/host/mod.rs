@@ -1,0 +1,1 @@
+//! Tests that the guests leave out: they are slow, or need a browser, Python or Prometheus.

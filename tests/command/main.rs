@@ -1,0 +1,5 @@
+//! Tests that watch only processes that they started. They run on the host and in the guests.
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+mod host;
+mod workloads;

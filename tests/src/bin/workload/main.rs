@@ -1,0 +1,25 @@
+//! Programs with known answers, for the tests to measure.
+#![expect(unsafe_code, reason = "workloads make raw calls and touch raw memory")]
+
+mod faults;
+mod getppid;
+mod spin;
+mod workers;
+
+use anyhow::Result;
+use clap::Parser;
+
+#[derive(Parser)]
+enum Workload {
+    Faults(faults::Faults),
+    Getppid(getppid::Getppid),
+    Spin(spin::Spin),
+}
+
+fn main() -> Result<()> {
+    match Workload::parse() {
+        Workload::Faults(workload) => workload.run(),
+        Workload::Getppid(workload) => workload.run(),
+        Workload::Spin(workload) => workload.run(),
+    }
+}

@@ -1,0 +1,70 @@
+//! The independent programs that tests check pmu against.
+
+use std::ffi::OsString;
+
+use anyhow::Result;
+
+use super::apt::{self, Archive, With};
+use super::cached;
+use crate::arch::Arch;
+use crate::shell::{Finish, assignment, command, path_with};
+
+/// A shell command that succeeds when a tool is there, and where to get the tool otherwise.
+type Tool = (&'static str, Source);
+
+pub enum Source {
+    /// A Debian package, installed.
+    Debian(&'static str),
+    /// A Debian package, only unpacked, because installing it would start a service.
+    DebianService(&'static str),
+    /// A Python package, kept in the cache.
+    Python(&'static str),
+}
+
+/// What tests use in guests and on the host alike.
+pub const EVERYWHERE: &[Tool] = &[("perf version", Source::Debian("linux-perf"))];
+
+/// What only the host's tests use.
+pub const HOST_ONLY: &[Tool] = &[
+    (
+        "/sbin/ldconfig -p | grep libpfm.so.4",
+        Source::Debian("libpfm4"),
+    ),
+    ("command -v chromium", Source::Debian("chromium")),
+    (
+        "command -v prometheus promtool",
+        Source::DebianService("prometheus"),
+    ),
+    ("go tool -n pprof", Source::Debian("golang-go")),
+    ("python3 -m pip --version", Source::Debian("python3-pip")),
+    ("python3 -c 'import duckdb'", Source::Python("duckdb")),
+    ("python3 -c 'import pyarrow'", Source::Python("pyarrow")),
+];
+
+/// Gets the missing tools, and gives the variables through which programs find them.
+pub fn provide(tools: &[Tool]) -> Result<[OsString; 2]> {
+    let mut programs = Vec::new();
+    let mut modules = Vec::new();
+    for (probe, source) in tools {
+        if command("sh", "-c").arg(probe).works() {
+            continue;
+        }
+        match *source {
+            Source::Debian(package) => apt::install(&[package])?,
+            Source::DebianService(package) => {
+                let folder = cached(package, |folder| {
+                    Archive::open(Arch::HOST)?.unpack(&[package], With::WhatTheHostLacks, folder)
+                })?;
+                programs.push(folder.join("usr/bin"));
+            }
+            Source::Python(package) => modules.push(cached(package, |folder| {
+                let mut pip = command("python3", "-m pip install --target");
+                pip.arg(folder).arg(package).read().map(drop)
+            })?),
+        }
+    }
+    Ok([
+        assignment("PATH", path_with(programs)?),
+        assignment("PYTHONPATH", std::env::join_paths(modules)?),
+    ])
+}

@@ -1,0 +1,25 @@
+//! Checks that run no test.
+
+use super::licences;
+use super::tally::Tally;
+use crate::ebpf;
+use crate::shell::{Finish, cargo};
+
+pub fn run(tally: &Tally) {
+    tally.check("rustfmt", || {
+        cargo("fmt --all --check").run()?;
+        cargo("fmt --check --manifest-path pmu-ebpf/Cargo.toml").run()
+    });
+    tally.check("clippy", || {
+        // `--all-targets` leaves out the programs that plain `cargo test` must not run.
+        cargo("clippy --workspace --locked --all-targets --test guest --test arm -- -Dwarnings")
+            .run()
+    });
+    tally.check("rustdoc", || {
+        let mut doc = cargo("doc --workspace --lib --no-deps --document-private-items");
+        doc.env("RUSTDOCFLAGS", "-Dwarnings").run()
+    });
+    tally.check("licences", licences::check);
+    tally.check("BPF source hash", ebpf::check_source_hash);
+    tally.check("BPF clippy", ebpf::clippy);
+}

@@ -1,0 +1,168 @@
+//! QEMU guests that run the host's programs on Debian's kernels. `tests/vm` has the guest's side.
+
+mod job;
+mod kernel;
+mod models;
+mod qemu;
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal as _, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ExitCode, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result, bail};
+
+use self::job::Job;
+pub use self::kernel::Series;
+use crate::arch::Arch;
+use crate::programs::Programs;
+use crate::setup::tools;
+
+/// About one emulated boot in sixty dies before init. Only those are tried again.
+const BOOT_ATTEMPTS: usize = 3;
+const BOOT_LIMIT: Duration = Duration::from_secs(180);
+
+/// Run a command as root in a guest, with pmu, workload and perf on its PATH
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  cargo xtask vm -- pmu stat -a -- workload getppid 1000
+  cargo xtask vm --kernel 6.1 --share out -- pmu record -g -- workload spin 500
+  cargo xtask vm --arch arm64 -- pmu stat -e cycles -- workload spin 100
+  cargo xtask vm -- bash")]
+pub struct Args {
+    #[command(flatten)]
+    guest: Guest,
+    /// Take the programs from this folder and build nothing
+    #[arg(long, value_name = "DIR")]
+    programs: Option<PathBuf>,
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        let programs = match self.programs {
+            Some(folder) => folder.canonicalize()?,
+            None => Programs::build(self.guest.arch, &[])?.folder()?.to_owned(),
+        };
+        let mut stdout = io::stdout();
+        let interactive = io::stdin().is_terminal() && stdout.is_terminal();
+        let output = (!interactive).then_some(&mut stdout as &mut (dyn Write + Send));
+        Ok(self.guest.run(&programs, &self.command, output)?.into())
+    }
+}
+
+/// A machine to boot.
+#[derive(Clone, clap::Args)]
+pub struct Guest {
+    /// Debian's kernel series
+    #[arg(long, default_value = "6.12")]
+    pub kernel: Series,
+    /// An arm64 guest has an emulated PMU, and a small root of its own
+    #[arg(long, default_value = "x86_64")]
+    pub arch: Arch,
+    /// The topology, as QEMU's -smp takes it
+    #[arg(long, default_value = Self::TWO_SOCKETS)]
+    pub cpus: String,
+    /// The CPU, as QEMU's -cpu takes it, such as Skylake-Server or EPYC-Milan
+    #[arg(long)]
+    pub cpu_model: Option<String>,
+    /// More kernel parameters, such as maxcpus=3
+    #[arg(long, default_value = "")]
+    pub append: String,
+    /// A folder of the host's that the guest starts in and may write to [default: its own /tmp]
+    #[arg(long, value_name = "DIR")]
+    pub share: Option<PathBuf>,
+    /// Stop the guest after this long
+    #[arg(long, value_name = "SECONDS", default_value_t = Self::TIMEOUT)]
+    pub timeout: u64,
+}
+
+impl Guest {
+    const TWO_SOCKETS: &str = "4,sockets=2,cores=2";
+    const TIMEOUT: u64 = 1800;
+
+    /// The default machine.
+    pub fn new(arch: Arch, kernel: Series) -> Self {
+        Self {
+            kernel,
+            arch,
+            cpus: Self::TWO_SOCKETS.into(),
+            cpu_model: None,
+            append: String::new(),
+            share: None,
+            timeout: Self::TIMEOUT,
+        }
+    }
+
+    /// Downloads and builds what a boot needs, ahead of time.
+    pub fn prepare(&self) -> Result<()> {
+        qemu::program(self.arch)?;
+        Job::new(self, Path::new("/"), &[], false).map(drop)
+    }
+
+    /// Runs `command` with `programs` on its PATH, and gives its exit status.
+    ///
+    /// Its standard output goes to `output`; without one, it gets our terminal.
+    pub fn run(
+        &self,
+        programs: &Path,
+        command: &[OsString],
+        mut output: Option<&mut (dyn Write + Send)>,
+    ) -> Result<u8> {
+        tools::provide(tools::EVERYWHERE)?;
+        let job = Job::new(self, programs, command, output.is_none())?;
+        for _ in 0..BOOT_ATTEMPTS {
+            let mut qemu = qemu::command_line(self, &job)?;
+            if output.is_some() {
+                qemu.stdin(Stdio::null())
+                    .stdout(Stdio::piped())
+                    .stderr(Stdio::piped());
+            }
+            let mut qemu = qemu.spawn().context("cannot start QEMU")?;
+            let in_time = thread::scope(|scope| {
+                if let Some((mut from, to)) = qemu.stdout.take().zip(output.as_deref_mut()) {
+                    scope.spawn(move || io::copy(&mut from, to));
+                }
+                if let Some(mut from) = qemu.stderr.take() {
+                    scope.spawn(move || io::copy(&mut from, &mut io::stderr()));
+                }
+                self.wait(&mut qemu, &job)
+            })?;
+            match job.status() {
+                Some(status) => return Ok(status),
+                None if !job.started() => eprintln!("xtask: the guest did not boot"),
+                None if in_time => bail!("the guest died. Its console:\n{}", job.console()),
+                None => bail!(
+                    "the guest ran for over {} s. Its console:\n{}",
+                    self.timeout,
+                    job.console()
+                ),
+            }
+        }
+        bail!("the guest does not boot. Its console:\n{}", job.console())
+    }
+
+    /// Waits for QEMU's end, and gives whether that came in time.
+    fn wait(&self, qemu: &mut Child, job: &Job) -> Result<bool> {
+        let start = Instant::now();
+        while qemu.try_wait()?.is_none() {
+            let limit = if job.started() {
+                Duration::from_secs(self.timeout)
+            } else {
+                BOOT_LIMIT
+            };
+            if start.elapsed() > limit {
+                // Unlike a kill, this lets QEMU restore the terminal.
+                let pid = rustix::process::Pid::from_child(qemu);
+                rustix::process::kill_process(pid, rustix::process::Signal::TERM)?;
+                qemu.wait()?;
+                return Ok(false);
+            }
+            thread::sleep(Duration::from_millis(50));
+        }
+        Ok(true)
+    }
+}
