@@ -1,5 +1,7 @@
 //! The command line: clap definitions and wiring, a file for each subcommand.
 
+mod machine;
+
 use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -1,7 +1,13 @@
 //! Text to encoded event: perf's grammar, sysfs aliases, vendor tables and offcore bits.
 
+mod alias;
 mod catalog;
+mod generic;
+mod group;
 mod model;
+mod modifiers;
+mod syntax;
+mod terms;
 
 pub use catalog::Catalog;
-pub use model::{Encoding, Entry, Event, Group, Grouping, Modifiers, Rate, Unit};
+pub use model::{Constraint, Encoding, Entry, Event, Group, Grouping, Modifiers, Rate, Unit};

@@ -82,6 +82,37 @@ pub struct Event {
     /// From a `period=` or `freq=` term.
     pub rate: Option<Rate>,
     pub unit: Unit,
+    pub constraint: Constraint,
+    /// A tracepoint's system and name, as tracefs spells them.
+    pub tracepoint: Option<(String, String)>,
+}
+
+impl Event {
+    /// An event with no modifiers, rate, unit or constraint.
+    pub fn new(name: &str, pmu: &Arc<Pmu>, encoding: Encoding) -> Self {
+        Self {
+            name: name.to_owned(),
+            entry: Entry::default(),
+            pmu: Arc::clone(pmu),
+            encoding,
+            modifiers: Modifiers::default(),
+            rate: None,
+            unit: Unit::default(),
+            constraint: Constraint::default(),
+            tracepoint: None,
+        }
+    }
+}
+
+/// What the vendor's table says about an event's place. The kernel has rules of its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Constraint {
+    /// The counters that it counts on: general ones from bit 0, fixed ones from bit 32.
+    pub counters: Option<u64>,
+    /// No other event may use a general counter meanwhile.
+    pub taken_alone: bool,
+    /// It can be sampled only precisely.
+    pub needs_pebs: bool,
 }
 
 /// What the planner may do with a group.

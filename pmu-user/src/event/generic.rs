@@ -1,0 +1,171 @@
+//! The names that mean the same on every machine: hardware, cache, software and raw events.
+
+use perf_event_open_sys::bindings as abi;
+
+/// An event that the kernel's ABI numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Generic {
+    Hardware(u64),
+    Cache(u64),
+    Software(u64),
+    Raw(u64),
+}
+
+/// Spellings and a description, in the order of the ABI's numbers.
+type Names = &'static [(&'static [&'static str], &'static str)];
+
+const HARDWARE: Names = &[
+    (&["cycles", "cpu-cycles"], "Core clock cycles"),
+    (&["instructions"], "Instructions retired"),
+    (&["cache-references"], "Accesses to the last-level cache"),
+    (&["cache-misses"], "Misses in the last-level cache"),
+    (&["branches", "branch-instructions"], "Branches retired"),
+    (&["branch-misses"], "Mispredicted branches"),
+    (&["bus-cycles"], "Bus clock cycles"),
+    (
+        &["stalled-cycles-frontend", "idle-cycles-frontend"],
+        "Cycles stalled in issue",
+    ),
+    (
+        &["stalled-cycles-backend", "idle-cycles-backend"],
+        "Cycles stalled in retirement",
+    ),
+    (
+        &["ref-cycles"],
+        "Cycles of a clock that frequency scaling leaves alone",
+    ),
+];
+
+const SOFTWARE: Names = &[
+    (&["cpu-clock"], "Time, by a timer on each CPU"),
+    (&["task-clock"], "Time that the task ran"),
+    (&["page-faults", "faults"], "Page faults"),
+    (&["context-switches", "cs"], "Context switches"),
+    (&["cpu-migrations", "migrations"], "Moves to another CPU"),
+    (&["minor-faults"], "Page faults that needed no I/O"),
+    (&["major-faults"], "Page faults that needed I/O"),
+    (
+        &["alignment-faults"],
+        "Unaligned accesses that the kernel fixed",
+    ),
+    (
+        &["emulation-faults"],
+        "Instructions that the kernel emulated",
+    ),
+    (&["dummy"], "Counts nothing"),
+    (&["bpf-output"], "Output of BPF programs"),
+    (
+        &["cgroup-switches"],
+        "Context switches to a task of another cgroup",
+    ),
+];
+
+/// Each cache's spellings, and how many of `OPERATIONS` it has.
+const CACHES: [(&[&str], &[usize]); 7] = [
+    (&["L1-dcache", "l1-d", "l1d", "L1-data"], &[0, 1, 2]),
+    (&["L1-icache", "l1-i", "l1i", "L1-instruction"], &[0, 2]),
+    (&["LLC", "L2"], &[0, 1, 2]),
+    (&["dTLB", "d-tlb", "Data-TLB"], &[0, 1, 2]),
+    (&["iTLB", "i-tlb", "Instruction-TLB"], &[0]),
+    (&["branch", "bpu", "btb", "bpc"], &[0]),
+    (&["node"], &[0, 1, 2]),
+];
+
+const OPERATIONS: [&[&str]; 3] = [
+    &["loads", "load", "read"],
+    &["stores", "store", "write"],
+    &[
+        "prefetches",
+        "prefetch",
+        "speculative-read",
+        "speculative-load",
+    ],
+];
+
+const RESULTS: [&[&str]; 2] = [&["refs", "reference", "ops", "access"], &["misses", "miss"]];
+
+impl Generic {
+    pub fn named(name: &str) -> Option<Self> {
+        let position = |names: Names| {
+            let is_name = |spelling: &&str| spelling.eq_ignore_ascii_case(name);
+            (0..)
+                .zip(names)
+                .find(|(_, (all, _))| all.iter().any(is_name))
+                .map(|(id, _)| id)
+        };
+        (position(HARDWARE).map(Self::Hardware))
+            .or_else(|| position(SOFTWARE).map(Self::Software))
+            .or_else(|| cache(name).map(Self::Cache))
+            .or_else(|| raw(name).map(Self::Raw))
+    }
+
+    /// Each event's spellings, the usual one first, and its description.
+    pub fn all() -> impl Iterator<Item = (Vec<String>, String)> {
+        let fixed = HARDWARE.iter().chain(SOFTWARE).map(|(names, description)| {
+            (
+                names.iter().map(ToString::to_string).collect(),
+                description.to_string(),
+            )
+        });
+        let caches = CACHES.iter().flat_map(|(names, operations)| {
+            operations.iter().flat_map(|&operation| {
+                let (cache, many, one) =
+                    (names[0], OPERATIONS[operation][0], OPERATIONS[operation][1]);
+                [
+                    (
+                        vec![format!("{cache}-{many}")],
+                        format!("All {many} at the {cache} level"),
+                    ),
+                    (
+                        vec![format!("{cache}-{one}-misses")],
+                        format!("The {many} that missed at the {cache} level"),
+                    ),
+                ]
+            })
+        });
+        fixed.chain(caches)
+    }
+
+    /// Whether it counts nanoseconds.
+    pub fn is_clock(self) -> bool {
+        [abi::PERF_COUNT_SW_CPU_CLOCK, abi::PERF_COUNT_SW_TASK_CLOCK]
+            .map(|id| Self::Software(id.into()))
+            .contains(&self)
+    }
+}
+
+/// `CACHE[-OPERATION][-RESULT]`, the last two in either order.
+fn cache(name: &str) -> Option<u64> {
+    let mut rest = name;
+    let cache = take(&mut rest, CACHES.map(|(names, _)| names))?;
+    let early_operation = take(&mut rest, OPERATIONS);
+    let result = take(&mut rest, RESULTS).unwrap_or(0);
+    let operation = early_operation
+        .or_else(|| take(&mut rest, OPERATIONS))
+        .unwrap_or(0);
+    let valid = rest.is_empty() && !name.ends_with('-') && CACHES[cache].1.contains(&operation);
+    valid.then_some((cache | operation << 8 | result << 16) as u64)
+}
+
+/// Takes a whole word off `rest`, and tells which of `choices` it spells.
+fn take<const N: usize>(rest: &mut &str, choices: [&[&str]; N]) -> Option<usize> {
+    choices.iter().position(|spellings| {
+        let after = spellings.iter().find_map(|word| {
+            let (start, after) = rest.split_at_checked(word.len())?;
+            let after = after.strip_prefix('-').or(after.is_empty().then_some(""));
+            after.filter(|_| start.eq_ignore_ascii_case(word))
+        });
+        after.map(|after| *rest = after).is_some()
+    })
+}
+
+/// `r1a8` or `r0x1a8`.
+fn raw(name: &str) -> Option<u64> {
+    let name = name.to_ascii_lowercase();
+    let digits = name
+        .strip_prefix("r0x")
+        .or_else(|| name.strip_prefix('r'))?;
+    u64::from_str_radix(digits, 16)
+        .ok()
+        .filter(|_| !digits.starts_with('+'))
+}
