@@ -1,6 +1,7 @@
 //! Changing the machine. Everything here refuses to run outside a guest.
 
 mod cpus;
+mod cycling;
 mod kernel_log;
 mod models;
 mod setting;
@@ -9,6 +10,7 @@ use std::fs;
 use std::path::Path;
 
 pub use cpus::{CpuState, offline, online, online_cpus, set_online, suspend};
+pub use cycling::{Burst, GETPPID, arrive_and_cycle, call_on, call_on_arrival};
 pub use kernel_log::KernelLog;
 pub use models::Model;
 pub use setting::Setting;
