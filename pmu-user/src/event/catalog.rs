@@ -8,7 +8,7 @@ use perf_event_open_sys::bindings as abi;
 
 use super::generic::Generic;
 use super::syntax::{self, Item, Spec, Term};
-use super::{Encoding, Entry, Event, Group, Grouping, alias, group, modifiers, terms};
+use super::{Encoding, Entry, Event, Group, Grouping, alias, group, memory, modifiers, terms};
 use crate::error::{Refusal, Result};
 use crate::machine::{Machine, Pmu, PmuKind};
 
@@ -66,6 +66,7 @@ impl<'m> Catalog<'m> {
                 let entry = self.new_entry()?;
                 for event in &mut events {
                     (event.entry, event.modifiers) = (entry, modifiers);
+                    self.warnings.borrow_mut().extend(memory::check(event)?);
                 }
                 members.push(events);
             }
@@ -168,6 +169,8 @@ impl<'m> Catalog<'m> {
                     spec.terms.as_deref().unwrap_or_default(),
                 )?;
                 events.push(event);
+            } else if memory::is_ibs(pmu) && pmu.name.eq_ignore_ascii_case(name) {
+                events.push(blank(spec, pmu));
             }
         }
         Ok(events)
@@ -255,6 +258,9 @@ impl<'m> Catalog<'m> {
     }
 
     fn unknown(&self, spec: &Spec<'_>, name: &str) -> Refusal {
+        if memory::lacks_ibs(self.machine, name) {
+            return memory::missing_ibs(self.machine, spec.text);
+        }
         let rule = format!("this machine has no event or PMU called {name}");
         Refusal::new(spec.text, rule, "search with `pmu list PATTERN`")
     }

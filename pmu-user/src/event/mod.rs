@@ -4,6 +4,7 @@ mod alias;
 mod catalog;
 mod generic;
 mod group;
+pub(crate) mod memory;
 mod model;
 mod modifiers;
 mod syntax;

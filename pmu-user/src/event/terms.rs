@@ -1,7 +1,7 @@
 //! Puts `term=value` pairs into an event.
 
 use super::syntax::{self, Term};
-use super::{Encoding, Event, Rate};
+use super::{Encoding, Event, Rate, memory};
 use crate::error::Refusal;
 use crate::machine::{Field, Pmu, Register};
 
@@ -27,7 +27,9 @@ const UNSUPPORTED: [&str; 15] = [
 /// Whether `pmu` takes a term of this name.
 pub fn is_known(pmu: &Pmu, name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    matches!(&*name, "name" | "period" | "freq" | "metric-id") || field(pmu, &name).is_some()
+    matches!(&*name, "name" | "period" | "freq" | "metric-id")
+        || field(pmu, &name).is_some()
+        || memory::is_ibs_term(pmu, &name)
 }
 
 /// Whether the term is one of perf's that is refused by name.
@@ -69,6 +71,9 @@ pub fn apply(event: &mut Event, subject: &str, term: Term<'_>) -> Result<(), Ref
             );
             refuse(rule, &format!("use a value up to {:#x}", field.max()))
         })?,
+        _ if memory::is_ibs_term(&event.pmu, &name) => {
+            memory::absent_term(&event.pmu, subject, &name)?;
+        }
         _ if is_unsupported(&name) => {
             let rule = format!("perf's term {name} is not supported");
             return Err(refuse(rule, "leave it out, and use the command's flags"));
