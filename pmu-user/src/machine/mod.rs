@@ -1,8 +1,10 @@
 //! What a computer has: PMUs, topology and CPU id, read from a sysfs root.
 
+pub mod build_id;
 mod cpu;
 mod cpu_id;
 mod format;
+pub mod kernel_image;
 mod pmu;
 mod sysfs;
 mod topology;

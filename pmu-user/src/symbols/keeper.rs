@@ -1,0 +1,133 @@
+//! Saves what a later `report` could not find: the binaries and perf maps of containers.
+
+use std::fs::{self, File};
+use std::io::{self, Seek};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+use std::thread::{self, JoinHandle};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::files::{self, Folders};
+use super::jit::MapFile;
+use super::libraries::Kind;
+use super::origin::{Origin, Warnings};
+use crate::machine::build_id;
+use crate::record::{BuildId, Header, Mmap, Pid, Record};
+
+/// Files that wait, open, to be copied. With more, the recorder waits too.
+const MOST_WAITING: usize = 256;
+
+type Job = (File, PathBuf);
+
+/// Watches a live recording's mappings. A thread of its own does the copying.
+pub struct Keeper {
+    folders: Folders,
+    run: Option<u64>,
+    seen: FxHashSet<(PathBuf, BuildId)>,
+    /// `None` for a process whose map is in the usual place.
+    perf_maps: FxHashMap<Pid, Option<MapFile>>,
+    copier: Option<(mpsc::SyncSender<Job>, JoinHandle<Warnings>)>,
+}
+
+impl Keeper {
+    pub fn new(header: &Header) -> Self {
+        Self {
+            folders: Folders::from_environment(),
+            run: Origin::new(header, true).run(),
+            seen: FxHashSet::default(),
+            perf_maps: FxHashMap::default(),
+            copier: None,
+        }
+    }
+
+    /// Looks at the next record. Only the first mapping of each binary costs any system call.
+    #[inline]
+    pub fn observe(&mut self, record: &Record) {
+        match record {
+            Record::Mmap(mmap) => match Kind::of(mmap) {
+                Kind::Binary => _ = self.keep_binary(mmap),
+                Kind::Jit => {
+                    let pid = mmap.task.pid;
+                    self.perf_maps
+                        .entry(pid)
+                        .or_insert_with(|| MapFile::contained(pid));
+                }
+                _ => {}
+            },
+            Record::Exit(exit) if exit.task.pid.0 == exit.task.tid.0 => {
+                _ = self.keep_perf_map(exit.task.pid)
+            }
+            _ => {}
+        }
+    }
+
+    /// Waits for the copies, and says which could not be made.
+    pub fn finish(mut self) -> Vec<String> {
+        for pid in self.perf_maps.keys().copied().collect::<Vec<_>>() {
+            self.keep_perf_map(pid);
+        }
+        let Some((jobs, copier)) = self.copier else {
+            return Vec::new();
+        };
+        drop(jobs);
+        copier.join().unwrap_or_default().take()
+    }
+
+    fn keep_binary(&mut self, mmap: &Mmap) -> Option<()> {
+        let key = (mmap.path.clone(), mmap.build_id.clone()?);
+        if self.seen.contains(&key) {
+            return None;
+        }
+        let copy = self.folders.kept_binary(&key.1)?;
+        if !key.1.matches(build_id::of_path(&mmap.path)) && !copy.exists() {
+            // If this process is already gone, the next one that maps the file may not be.
+            self.copy(files::out_of_reach(mmap)?, copy);
+        }
+        self.seen.insert(key);
+        Some(())
+    }
+
+    fn keep_perf_map(&mut self, pid: Pid) -> Option<()> {
+        let file = self.perf_maps.remove(&pid)??.open()?;
+        self.copy(file, self.folders.kept_perf_map(self.run?, pid)?);
+        Some(())
+    }
+
+    fn copy(&mut self, file: File, to: PathBuf) {
+        let (jobs, _) = self.copier.get_or_insert_with(|| {
+            let (jobs, queue) = mpsc::sync_channel(MOST_WAITING);
+            (jobs, thread::spawn(|| copy_all(queue)))
+        });
+        // The thread ends only when we hang up.
+        let _ = jobs.send((file, to));
+    }
+}
+
+fn copy_all(queue: mpsc::Receiver<Job>) -> Warnings {
+    let mut warnings = Warnings::default();
+    for (file, to) in queue {
+        let folder = to.parent().unwrap_or(&to);
+        if let Err(error) = save(file, folder, &to) {
+            warnings.add(format!(
+                "cannot keep a container's symbols in {}: {error}",
+                folder.display()
+            ));
+        }
+    }
+    warnings
+}
+
+/// The copy is private, and appears whole or not at all.
+fn save(mut file: File, folder: &Path, to: &Path) -> io::Result<()> {
+    fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)?;
+    let mut copy = tempfile::NamedTempFile::new_in(folder)?;
+    file.rewind()?;
+    io::copy(&mut file, copy.as_file_mut())?;
+    copy.persist(to)?;
+    Ok(())
+}

@@ -1,0 +1,243 @@
+//! Names for addresses in the kernel and its modules.
+
+use std::fs;
+use std::path::Path;
+
+use rustc_hash::FxHashMap;
+
+use super::libraries::{Kind, Libraries, LibraryId};
+use super::ranges::Ranges;
+use super::table::{Symbol, SymbolTable};
+use crate::machine::build_id;
+use crate::machine::kernel_image::{self, KernelSymbol};
+use crate::record::Mmap;
+
+/// kallsyms gives no sizes. Outside the kernel's own image, no symbol is taken to be larger.
+const LARGEST_MODULE_SYMBOL: u64 = 64 << 10;
+const PAGE: u64 = 4096;
+
+/// The recording's kernel.
+#[derive(Default)]
+pub struct Kernel {
+    /// A symbol, and the address that it had in the recording's boot.
+    anchor: Option<(String, u64)>,
+    modules: Ranges<(LibraryId, u64)>,
+    /// Read on first use, since that takes a tenth of a second.
+    symbols: Option<Symbols>,
+}
+
+#[derive(Default)]
+struct Symbols {
+    core: SymbolTable,
+    /// From an address of the recording to the same place in `core`.
+    slide: u64,
+    /// Each module's symbols, and those of BPF programs under `bpf`.
+    owned: FxHashMap<String, SymbolTable>,
+    /// Where each module is loaded now.
+    loaded: FxHashMap<String, u64>,
+    /// For each module of the recording, its name and slide if it can be named.
+    checked: FxHashMap<(LibraryId, u64), Option<(String, u64)>>,
+}
+
+impl Kernel {
+    pub fn map(&mut self, mmap: &Mmap, libraries: &mut Libraries) {
+        let path = mmap.path.to_string_lossy();
+        if let Some(symbol) = path.strip_prefix("[kernel.kallsyms]") {
+            self.anchor = (mmap.offset != 0).then(|| (symbol.to_owned(), mmap.offset));
+            if let Some(id) = mmap.build_id.clone() {
+                libraries.set_kernel_id(id);
+            }
+            return;
+        }
+        let file = path.rsplit('/').next().unwrap_or_default();
+        let module = file
+            .split(".ko")
+            .next()
+            .unwrap_or_default()
+            .trim_matches(['[', ']']);
+        let name = format!("[{}]", module.replace('-', "_"));
+        let library = libraries.intern(
+            Kind::Kernel,
+            Path::new(&name),
+            libraries.recorded_id(mmap),
+            None,
+        );
+        let start = mmap.start.0;
+        self.modules
+            .insert(start..start.saturating_add(mmap.len), (library, start));
+    }
+
+    /// The kernel or module that `address` is in, and the symbol, at its address in the recording.
+    pub fn find(
+        &mut self,
+        address: u64,
+        libraries: &mut Libraries,
+    ) -> (LibraryId, Option<Symbol<'_>>) {
+        let symbols = self.symbols.get_or_insert_with(|| {
+            Symbols::load(self.anchor.as_ref(), libraries).unwrap_or_else(|reason| {
+                libraries
+                    .warnings
+                    .add(format!("no symbols for the kernel: {reason}"));
+                Symbols::default()
+            })
+        });
+        let module = self.modules.get(address).copied();
+        if libraries.origin.live {
+            for (owner, table) in &symbols.owned {
+                if let Some(symbol) = table.find(address) {
+                    let name = format!("[{owner}]");
+                    let known = module
+                        .map(|(id, _)| id)
+                        .filter(|&id| libraries.get(id).name == name);
+                    let id = known.unwrap_or_else(|| {
+                        libraries.intern(Kind::Kernel, Path::new(&name), None, None)
+                    });
+                    return (id, Some(symbol));
+                }
+            }
+            return (
+                module.map_or(LibraryId::KERNEL, |(id, _)| id),
+                symbols.core.find(address),
+            );
+        }
+        let Some((id, start)) = module else {
+            return (
+                LibraryId::KERNEL,
+                slid(&symbols.core, symbols.slide, address),
+            );
+        };
+        let checked = (symbols.checked.entry((id, start)))
+            .or_insert_with(|| check_module(id, start, &symbols.loaded, libraries));
+        let symbol = checked
+            .as_ref()
+            .and_then(|(name, slide)| slid(symbols.owned.get(name)?, *slide, address));
+        (id, symbol)
+    }
+}
+
+fn slid(table: &SymbolTable, slide: u64, address: u64) -> Option<Symbol<'_>> {
+    let symbol = table.find(address.wrapping_add(slide))?;
+    Some(Symbol {
+        start: symbol.start.wrapping_sub(slide),
+        ..symbol
+    })
+}
+
+/// The name and slide of a module that was at `start`, if that same module is loaded now.
+fn check_module(
+    id: LibraryId,
+    start: u64,
+    loaded: &FxHashMap<String, u64>,
+    libraries: &mut Libraries,
+) -> Option<(String, u64)> {
+    let module = libraries.get(id);
+    let name = module.name.trim_matches(['[', ']']).to_owned();
+    let same = |_: &&u64| match &module.build_id {
+        Some(id) => id.matches(build_id::of_module(&name)),
+        None => libraries.origin.this_kernel,
+    };
+    let Some(now) = loaded.get(&name).filter(same) else {
+        libraries.warnings.add(format!(
+            "no symbols for the module {name}: the build that ran is not loaded here"
+        ));
+        return None;
+    };
+    Some((name, now.wrapping_sub(start)))
+}
+
+impl Symbols {
+    fn load(anchor: Option<&(String, u64)>, libraries: &Libraries) -> Result<Self, String> {
+        let (origin, id) = (
+            libraries.origin,
+            libraries.get(LibraryId::KERNEL).build_id.as_ref(),
+        );
+        let running =
+            origin.live || id.map_or(origin.this_kernel, |id| id.matches(build_id::of_kernel()));
+        let text = if running {
+            fs::read_to_string("/proc/kallsyms")
+                .map_err(|error| format!("cannot read /proc/kallsyms: {error}"))?
+        } else {
+            id.and_then(|id| {
+                build_id::open_regular(&libraries.folders.kept_by_perf(id, "kallsyms")?).ok()
+            })
+            .and_then(|file| std::io::read_to_string(file).ok())
+            .ok_or("the recording was made under another one than is running here")?
+        };
+        let mut all: Vec<_> = text.lines().filter_map(KernelSymbol::parse).collect();
+        if all.iter().all(|symbol| symbol.address == 0) {
+            return Err("/proc/kallsyms hides its addresses\n  \
+                fix: run as root, or: sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1"
+                .to_owned());
+        }
+        all.sort_by_key(|symbol| symbol.address);
+        let mut symbols = Self::new(&all);
+        if !origin.live {
+            let now = |name: &str| all.iter().find(|symbol| symbol.name == name);
+            symbols.slide = anchor
+                .and_then(|(name, then)| Some(now(name)?.address.wrapping_sub(*then)))
+                .ok_or("the recording does not say where it was loaded")?;
+        }
+        if running {
+            symbols.loaded = kernel_image::modules()
+                .into_iter()
+                .map(|module| (module.name, module.start))
+                .collect();
+        }
+        Ok(symbols)
+    }
+
+    fn new(sorted: &[KernelSymbol]) -> Self {
+        let mut symbols = Self::default();
+        for run in sorted.chunk_by(|a, b| a.owner == b.owner) {
+            let (table, largest) = match run[0].owner {
+                Some(owner) => (
+                    symbols.owned.entry(owner.to_owned()).or_default(),
+                    LARGEST_MODULE_SYMBOL,
+                ),
+                None => (&mut symbols.core, u32::MAX.into()),
+            };
+            for (index, symbol) in run.iter().enumerate() {
+                let (start, next) = (symbol.address, run.get(index + 1).map(|next| next.address));
+                let end = next
+                    .filter(|next| next - start <= largest)
+                    .unwrap_or((start | (PAGE - 1)).saturating_add(1));
+                table.add(start..end, symbol.name, 0);
+            }
+        }
+        symbols.core.sort();
+        symbols.owned.values_mut().for_each(SymbolTable::sort);
+        symbols
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// After a reboot moved the kernel, symbols move with it, and none reaches over a hole.
+    #[test]
+    fn symbols_slide_and_end() {
+        let lines = [
+            "ffffffff81000000 T _text",
+            "ffffffff81000100 T read",
+            "ffffffffc0000000 t probe\t[disk]",
+        ];
+        let symbols = Symbols::new(&lines.map(|line| KernelSymbol::parse(line).unwrap()));
+        let found = slid(&symbols.core, 0x100_0000, 0xffff_ffff_8000_0110);
+        assert_eq!(
+            found,
+            Some(Symbol {
+                name: "read",
+                start: 0xffff_ffff_8000_0100
+            })
+        );
+        assert_eq!(symbols.core.find(0xffff_ffff_9000_0000), None);
+        assert_eq!(
+            symbols.owned["disk"]
+                .find(0xffff_ffff_c000_0010)
+                .unwrap()
+                .name,
+            "probe"
+        );
+    }
+}

@@ -1,0 +1,271 @@
+//! One address to its frames.
+
+use rustc_hash::FxHashMap;
+
+use super::elf::Image;
+use super::frames::{Code, DataSymbol, Frame, FrameId, Frames, Names, SourceLine};
+use super::jit::{MapFile, PerfMap};
+use super::kernel::Kernel;
+use super::libraries::{Kind, Libraries, LibraryId};
+use super::origin::Options;
+use super::processes::{Mapping, Process};
+use super::table::{Symbol, demangle};
+use crate::record::{Address, Mmap, Pid};
+
+/// A cache of addresses starts afresh at this size: a broken stack walk can yield any number.
+const MOST_KNOWN: usize = 1 << 20;
+/// How many mappings can lie between a binary's code and one of its variables.
+const NEIGHBOURS: usize = 8;
+
+/// Names addresses, and owns the names.
+pub struct Namer {
+    pub names: Names,
+    pub frames: Frames,
+    pub libraries: Libraries,
+    options: Options,
+    kernel: Kernel,
+    known_in_kernel: FxHashMap<Code, FrameId>,
+    /// By offset in the file.
+    known_in_files: FxHashMap<(LibraryId, Code), FrameId>,
+}
+
+impl Namer {
+    pub fn new(libraries: Libraries, options: Options) -> Self {
+        Self {
+            names: Names::default(),
+            frames: Frames::default(),
+            libraries,
+            options,
+            kernel: Kernel::default(),
+            known_in_kernel: FxHashMap::default(),
+            known_in_files: FxHashMap::default(),
+        }
+    }
+
+    pub fn map_kernel(&mut self, mmap: &Mmap) {
+        self.kernel.map(mmap, &mut self.libraries);
+        self.known_in_kernel.clear();
+    }
+
+    /// The frame of an address about which nothing is known.
+    pub fn unknown(&mut self) -> FrameId {
+        self.frames.intern(Frame::default())
+    }
+
+    #[inline]
+    pub fn in_kernel(&mut self, code: Code) -> FrameId {
+        match self.known_in_kernel.get(&code) {
+            Some(&frame) => frame,
+            None => self.new_in_kernel(code),
+        }
+    }
+
+    fn new_in_kernel(&mut self, code: Code) -> FrameId {
+        let (library, symbol) = self.kernel.find(code.instruction(), &mut self.libraries);
+        let frame = Frame {
+            kernel: true,
+            ..named(&mut self.names, library, symbol, code)
+        };
+        let frame = self.frames.intern(frame);
+        remember(&mut self.known_in_kernel, code, frame)
+    }
+
+    #[inline]
+    pub fn in_process(&mut self, pid: Pid, process: &mut Process, code: Code) -> FrameId {
+        match process.known.get(&code) {
+            Some(&frame) => frame,
+            None => self.new_in_process(pid, process, code),
+        }
+    }
+
+    fn new_in_process(&mut self, pid: Pid, process: &mut Process, code: Code) -> FrameId {
+        let Some(&mapping) = process.mappings.get(code.instruction()) else {
+            return self.unknown();
+        };
+        let library = mapping.library;
+        let frame = match self.libraries.get(library).kind {
+            Kind::Binary | Kind::Vdso => {
+                self.in_file(library, code.at(mapping.offset_of(code.address)))
+            }
+            Kind::Jit => {
+                let symbol = self.perf_map(pid, process).find(code.instruction());
+                let frame = Frame {
+                    address: None,
+                    ..named(&mut self.names, library, symbol, code)
+                };
+                let frame = self.frames.intern(frame);
+                // A running compiler may yet name this address, or name it again.
+                if self.options.live {
+                    return frame;
+                }
+                frame
+            }
+            Kind::Kernel | Kind::Memory => self.frames.intern(Frame {
+                library: Some(library),
+                ..Frame::default()
+            }),
+        };
+        remember(&mut process.known, code, frame)
+    }
+
+    /// The process's perf map. In a live run this takes hold of its container's `/tmp`.
+    pub fn perf_map<'a>(&self, pid: Pid, process: &'a mut Process) -> &'a mut PerfMap {
+        process.perf_map.get_or_insert_with(|| {
+            let Libraries {
+                origin, folders, ..
+            } = &self.libraries;
+            let kept = || {
+                folders
+                    .kept_perf_map(origin.run()?, pid)
+                    .filter(|path| path.exists())
+            };
+            let file = if origin.live {
+                MapFile::contained(pid)
+            } else {
+                kept().map(MapFile::at)
+            };
+            Box::new(PerfMap::new(
+                file.unwrap_or_else(|| MapFile::usual(pid)),
+                origin.live,
+            ))
+        })
+    }
+
+    fn in_file(&mut self, library: LibraryId, offset: Code) -> FrameId {
+        *self
+            .known_in_files
+            .entry((library, offset))
+            .or_insert_with(|| {
+                let found = self.libraries.image(library).and_then(|image| {
+                    let address = image.address_of(offset.instruction())?;
+                    Some((
+                        image,
+                        offset.at(address.wrapping_add(offset.returned_to.into())),
+                    ))
+                });
+                match found {
+                    Some((image, code)) => {
+                        self.frames
+                            .add(chain(&mut self.names, self.options, library, image, code))
+                    }
+                    None => self
+                        .frames
+                        .add([named(&mut self.names, library, None, offset)]),
+                }
+            })
+    }
+
+    pub fn data_in_kernel(&mut self, address: u64) -> Option<DataSymbol> {
+        let (library, symbol) = self.kernel.find(address, &mut self.libraries);
+        Some(variable(&mut self.names, library, symbol?, address))
+    }
+
+    pub fn data_in_process(&mut self, process: &Process, address: u64) -> Option<DataSymbol> {
+        // Zeroed variables lie in anonymous memory, so the search starts from the code nearby.
+        let is_code = |mapping: &&Mapping| mapping.executable;
+        let below = process
+            .mappings
+            .below(address)
+            .take(NEIGHBOURS)
+            .find(is_code);
+        let above = process
+            .mappings
+            .above(address)
+            .take(NEIGHBOURS)
+            .find(is_code);
+        let in_binary = |code: &Mapping| {
+            // Another file's variable cannot be here, so that file need not be read.
+            if code.start.abs_diff(address) > u32::MAX.into() {
+                return None;
+            }
+            let image = self.libraries.image(code.library)?;
+            let start = image.address_of_code(code.offset..code.offset.saturating_add(code.len))?;
+            let address = address.wrapping_sub(code.start).wrapping_add(start);
+            Some(variable(
+                &mut self.names,
+                code.library,
+                image.symbols.find(address)?,
+                address,
+            ))
+        };
+        below
+            .into_iter()
+            .chain(above)
+            .find_map(in_binary)
+            .or_else(|| {
+                let mapping = process.mappings.get(address)?;
+                Some(DataSymbol {
+                    symbol: None,
+                    library: mapping.library,
+                    offset: address - mapping.start,
+                })
+            })
+    }
+}
+
+fn remember(known: &mut FxHashMap<Code, FrameId>, code: Code, frame: FrameId) -> FrameId {
+    if known.len() >= MOST_KNOWN {
+        known.clear();
+    }
+    known.insert(code, frame);
+    frame
+}
+
+fn named(names: &mut Names, library: LibraryId, symbol: Option<Symbol>, code: Code) -> Frame {
+    Frame {
+        symbol: symbol.map(|symbol| names.intern(&demangle(symbol.name))),
+        library: Some(library),
+        address: Some(Address(code.address)),
+        offset: symbol.map_or(0, |symbol| code.address.wrapping_sub(symbol.start)),
+        ..Frame::default()
+    }
+}
+
+fn variable(names: &mut Names, library: LibraryId, symbol: Symbol, address: u64) -> DataSymbol {
+    DataSymbol {
+        symbol: Some(names.intern(&demangle(symbol.name))),
+        library,
+        offset: address.wrapping_sub(symbol.start),
+    }
+}
+
+/// The functions that were inlined at `code`, innermost first, and then the one that holds them.
+fn chain(
+    names: &mut Names,
+    options: Options,
+    library: LibraryId,
+    image: &Image,
+    code: Code,
+) -> Vec<Frame> {
+    let holder = named(names, library, image.symbols.find(code.instruction()), code);
+    let scopes = image
+        .dwarf
+        .iter()
+        .flat_map(|dwarf| dwarf.scopes(code.instruction()));
+    let mut chain: Vec<_> = scopes
+        .map(|scope| Frame {
+            symbol: scope.function.map(|name| names.intern(&demangle(&name))),
+            source: (scope.line.filter(|_| options.lines)).map(|(file, line)| SourceLine {
+                file: names.intern(file),
+                line,
+            }),
+            inlined: true,
+            ..holder
+        })
+        .collect();
+    let innermost = chain.first().and_then(|frame| frame.source);
+    let outermost = chain.pop().unwrap_or(holder);
+    if !options.inlined {
+        chain.clear();
+    }
+    chain.push(Frame {
+        symbol: holder.symbol.or(outermost.symbol),
+        source: if options.inlined {
+            outermost.source
+        } else {
+            innermost
+        },
+        ..holder
+    });
+    chain
+}

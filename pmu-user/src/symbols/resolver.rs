@@ -1,0 +1,216 @@
+//! Follows a stream of records, and puts names to its samples.
+
+use super::elf::Parts;
+use super::frames::{Code, DataSymbol, Frame, FrameId, Frames, Name, Site};
+use super::libraries::{Kind, Libraries, Library, LibraryId};
+use super::namer::Namer;
+use super::origin::{Options, Origin};
+use super::processes::{Process, Processes};
+use super::unwind::Unwinder;
+use crate::record::{Address, Header, Mode, Pid, Record, Sample, Task, Time};
+
+/// How often a live run frees the libraries that are no longer mapped.
+const SWEEP_NS: u64 = 30_000_000_000;
+
+/// Names threads, code and data. It must [`observe`](Self::observe) every record, in order.
+///
+/// An address that was seen before costs one hash lookup and no allocation.
+pub struct Resolver {
+    processes: Processes,
+    namer: Namer,
+    unwinder: Option<Unwinder>,
+    unwound: Vec<Address>,
+    next_sweep: Time,
+}
+
+impl Resolver {
+    pub fn new(header: &Header, options: Options) -> Self {
+        let unwinder = Unwinder::new(header);
+        let parts = Parts {
+            dwarf: options.inlined || options.lines,
+            unwind: unwinder.is_some(),
+        };
+        let origin = Origin::new(header, options.live);
+        let mut namer = Namer::new(
+            Libraries::new(origin, header.build_ids.clone(), parts),
+            options,
+        );
+        let mut processes = Processes::default();
+        processes.rename(Task::default(), namer.names.intern("swapper"), false);
+        Self {
+            processes,
+            namer,
+            unwinder,
+            unwound: Vec::new(),
+            next_sweep: Time(if options.live { 0 } else { u64::MAX }),
+        }
+    }
+
+    /// Learns from the next record.
+    pub fn observe(&mut self, record: &Record) {
+        match record {
+            Record::Sample(sample) => {
+                if let Some(now) = sample.time.filter(|&now| now > self.next_sweep) {
+                    self.next_sweep = Time(now.0.saturating_add(SWEEP_NS));
+                    self.processes.expire(now);
+                    self.namer
+                        .libraries
+                        .release_all_but(&self.processes.mapped_libraries());
+                }
+            }
+            Record::Comm(comm) => {
+                self.processes
+                    .rename(comm.task, self.namer.names.intern(&comm.name), comm.exec)
+            }
+            Record::Fork(fork) => self.processes.fork(fork),
+            Record::Exit(exit) => self.processes.exit(exit),
+            Record::Mmap(mmap) if mmap.task.pid == Pid::KERNEL => self.namer.map_kernel(mmap),
+            Record::Mmap(mmap) => {
+                let library = self.namer.libraries.add(mmap);
+                let process = self.processes.map(mmap, library);
+                if self.namer.libraries.get(library).kind == Kind::Jit {
+                    self.namer.perf_map(mmap.task.pid, process);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// The name that a thread has now.
+    pub fn comm(&self, task: Task) -> Option<Name> {
+        self.processes.name(task)
+    }
+
+    /// The sample's instruction, in the innermost function.
+    pub fn leaf(&mut self, sample: &Sample) -> Option<Site> {
+        let ip = sample.ip?;
+        let code = Code {
+            address: ip.0,
+            returned_to: false,
+        };
+        let frame = match (mode(sample), process_of(&mut self.processes, sample)) {
+            (Mode::Kernel, _) => self.namer.in_kernel(code),
+            (Mode::User, Some((pid, process))) => self.namer.in_process(pid, process, code),
+            _ => self.namer.unknown(),
+        };
+        Some(Site { ip, frame })
+    }
+
+    /// Fills `stack` with the sample's frames, innermost first: the kernel's, then the user's.
+    /// A sample that has no stack gives its instruction.
+    pub fn stack(&mut self, sample: &Sample, stack: &mut Vec<Site>) {
+        stack.clear();
+        self.unwound.clear();
+        if let Some(unwinder) = &mut self.unwinder
+            && let Some((_, process)) = process_of(&mut self.processes, sample)
+        {
+            unwinder.unwind(
+                sample,
+                process,
+                &mut self.namer.libraries,
+                &mut self.unwound,
+            );
+        }
+        let has_instruction = match mode(sample) {
+            Mode::Kernel => !sample.kernel_stack.is_empty(),
+            Mode::User => !sample.user_stack.is_empty() || !self.unwound.is_empty(),
+            _ => false,
+        };
+        if !has_instruction && let Some(site) = self.leaf(sample) {
+            push(stack, &self.namer.frames, site);
+        }
+        for (ip, code) in codes(&sample.kernel_stack) {
+            stack.push(Site {
+                ip,
+                frame: self.namer.in_kernel(code),
+            });
+        }
+        let mut process = process_of(&mut self.processes, sample);
+        for (ip, code) in codes(if self.unwound.is_empty() {
+            &sample.user_stack
+        } else {
+            &self.unwound
+        }) {
+            let frame = match &mut process {
+                Some((pid, process)) => self.namer.in_process(*pid, process, code),
+                None => self.namer.unknown(),
+            };
+            push(stack, &self.namer.frames, Site { ip, frame });
+        }
+    }
+
+    /// The variable or mapping at a data address of a process, or of the kernel.
+    pub fn data(&mut self, pid: Pid, address: Address) -> Option<DataSymbol> {
+        if in_upper_half(address) {
+            return self.namer.data_in_kernel(address.0);
+        }
+        self.namer
+            .data_in_process(self.processes.get_mut(pid)?, address.0)
+    }
+
+    pub fn frame(&self, id: FrameId) -> &Frame {
+        self.namer.frames.get(id)
+    }
+
+    /// The function whose machine code a frame is in: the frame itself, unless it was inlined.
+    pub fn holder(&self, mut id: FrameId) -> FrameId {
+        while self.frame(id).inlined {
+            id = id.outer();
+        }
+        id
+    }
+
+    pub fn library(&self, id: LibraryId) -> &Library {
+        self.namer.libraries.get(id)
+    }
+
+    /// The text of a name. It may hold any character.
+    pub fn text(&self, name: Name) -> &str {
+        self.namer.names.text(name)
+    }
+
+    /// Why names are missing. Each reason is given once.
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        self.namer.libraries.warnings.take()
+    }
+}
+
+fn in_upper_half(address: Address) -> bool {
+    address.0 >> 63 == 1
+}
+
+fn mode(sample: &Sample) -> Mode {
+    match sample.mode {
+        Mode::Unknown if sample.ip.is_some_and(in_upper_half) => Mode::Kernel,
+        Mode::Unknown => Mode::User,
+        known => known,
+    }
+}
+
+fn process_of<'a>(processes: &'a mut Processes, sample: &Sample) -> Option<(Pid, &'a mut Process)> {
+    let pid = sample.task?.pid;
+    Some((pid, processes.get_mut(pid)?))
+}
+
+fn codes(stack: &[Address]) -> impl Iterator<Item = (Address, Code)> {
+    let code = |(depth, &ip): (usize, &Address)| {
+        (
+            ip,
+            Code {
+                address: ip.0,
+                returned_to: depth > 0,
+            },
+        )
+    };
+    stack.iter().enumerate().map(code)
+}
+
+/// Adds a site, and those that its function was inlined into.
+#[inline]
+fn push(stack: &mut Vec<Site>, frames: &Frames, mut site: Site) {
+    stack.push(site);
+    while frames.get(site.frame).inlined {
+        site.frame = site.frame.outer();
+        stack.push(site);
+    }
+}

@@ -1,0 +1,111 @@
+//! A sorted table of symbols, and their names as people write them.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+/// Symbols by address. All names share one buffer, as a table can hold a million.
+#[derive(Default)]
+pub struct SymbolTable {
+    entries: Vec<Entry>,
+    names: String,
+}
+
+struct Entry {
+    addresses: Range<u64>,
+    name: Range<usize>,
+    rank: u32,
+}
+
+/// A symbol that covers an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Symbol<'a> {
+    pub name: &'a str,
+    pub start: u64,
+}
+
+impl SymbolTable {
+    /// Adds a symbol. Of several at one address the highest `rank` stays, or else the last.
+    pub fn add(&mut self, addresses: Range<u64>, name: &str, rank: u32) {
+        let start = self.names.len();
+        self.names.push_str(name);
+        self.entries.push(Entry {
+            addresses,
+            name: start..self.names.len(),
+            rank,
+        });
+    }
+
+    /// Makes the table ready for look-ups.
+    pub fn sort(&mut self) {
+        self.entries
+            .sort_by_key(|entry| (entry.addresses.start, entry.rank));
+        self.entries.dedup_by(|later, kept| {
+            let alias = later.addresses.start == kept.addresses.start;
+            if alias {
+                std::mem::swap(later, kept);
+            }
+            alias
+        });
+    }
+
+    /// The symbol that starts nearest below `address`, if it reaches that far.
+    pub fn find(&self, address: u64) -> Option<Symbol<'_>> {
+        let after = self
+            .entries
+            .partition_point(|entry| entry.addresses.start <= address);
+        let entry = self.entries.get(after.checked_sub(1)?)?;
+        entry.addresses.contains(&address).then(|| Symbol {
+            name: &self.names[entry.name.clone()],
+            start: entry.addresses.start,
+        })
+    }
+}
+
+/// A Rust or C++ name without its hash or parameters, as perf shows it. Others are unchanged.
+pub fn demangle(name: &str) -> Cow<'_, str> {
+    if !name.starts_with("_Z") && !name.starts_with("_R") {
+        return Cow::Borrowed(name);
+    }
+    let (mangled, suffix) = name.split_at(name.find('@').unwrap_or(name.len()));
+    if let Ok(rust) = rustc_demangle::try_demangle(mangled) {
+        return Cow::Owned(format!("{rust:#}{suffix}"));
+    }
+    let options = cpp_demangle::DemangleOptions::new()
+        .no_params()
+        .no_return_type();
+    cpp_demangle::Symbol::new(mangled)
+        .ok()
+        .and_then(|symbol| symbol.demangle_with_options(&options).ok())
+        .map_or(Cow::Borrowed(name), |plain| Cow::Owned(plain + suffix))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Both of Rust's manglings and C++'s are undone, and what only looks mangled is left alone.
+    #[test]
+    fn names_are_demangled() {
+        for (mangled, plain) in [
+            ("_ZN2db4scan17h0123456789abcdefE", "db::scan"),
+            ("_RNvCs1234_2db4scan", "db::scan"),
+            ("_ZN2db5TableIiE4scanEPKcm", "db::Table<int>::scan"),
+            ("_Znwm@plt", "operator new@plt"),
+            ("_Zoo", "_Zoo"),
+            ("f", "f"),
+        ] {
+            assert_eq!(demangle(mangled), plain);
+        }
+    }
+
+    /// An address in the hole after a symbol has no name, and the best alias wins.
+    #[test]
+    fn holes_have_no_name() {
+        let mut table = SymbolTable::default();
+        table.add(10..20, "read", 2);
+        table.add(10..20, "__read", 1);
+        table.sort();
+        let names = [9, 10, 19, 20].map(|address| table.find(address).map(|symbol| symbol.name));
+        assert_eq!(names, [None, Some("read"), Some("read"), None]);
+    }
+}
