@@ -5,6 +5,7 @@ mod cpu;
 mod cpu_id;
 mod format;
 pub mod kernel_image;
+mod microarch;
 mod pmu;
 mod sysfs;
 mod topology;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 pub use cpu::{Cpu, CpuSet};
 pub use cpu_id::{CpuId, Vendor};
 pub use format::{Field, Register};
+pub(crate) use microarch::{Family, Microarch, Rows, UncoreBox};
 pub use pmu::{Pmu, PmuKind};
 pub use topology::{Place, Topology};
 

@@ -1,8 +1,27 @@
 //! Events and a machine to groups and placements. Pure: no I/O.
+//!
+//! A plan is made in three steps: `arrange` makes the user's groups acceptable to the kernel or
+//! refuses them, `pack` gathers the loose events, and `predict` runs the kernel's rotation.
+
+mod arrange;
+mod demand;
+mod draft;
+mod explain;
+mod helpers;
+mod pack;
+mod predict;
+mod unit;
+
+use std::collections::BTreeMap;
+
+use pmu_common::placement::{Counter, Counters};
 
 use crate::error::Result;
 use crate::event::{Event, Group};
 use crate::machine::Machine;
+pub use explain::{WATCHDOG_FIX, group_name};
+pub use unit::Holder;
+use unit::Units;
 
 /// What the events are for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,25 +39,80 @@ pub struct Request {
     pub reads: Vec<Event>,
 }
 
+impl Request {
+    /// The events of the groups, then the reads.
+    pub fn events(&self) -> impl Iterator<Item = &Event> {
+        let grouped = self.groups.iter().flat_map(|group| &group.events);
+        grouped.chain(&self.reads)
+    }
+}
+
+/// What a core PMU turned out to have when events were opened on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Measured {
+    /// Its general counters: a guest often has fewer than its processor.
+    pub general: u32,
+    /// How many of those no pinned event holds.
+    pub free: u32,
+    /// A bit for each of its fixed counters.
+    pub fixed: u16,
+    /// Those of them that no pinned event holds.
+    pub free_fixed: u16,
+}
+
+/// Measurements by the name of their PMU.
+pub type Measurements = BTreeMap<String, Measured>;
+
 /// Events that are opened as one kernel group. The first is the leader.
 #[derive(Clone, Debug)]
 pub struct PlannedGroup {
     pub events: Vec<Event>,
+    /// For each event, the counter that it gets, if it needs and gets one.
+    pub counters: Vec<Option<Counter>>,
     /// The predicted share of time on the counters.
     pub coverage: f64,
     /// Why `coverage` is below 1, with the way out.
     pub shortfall: Option<String>,
 }
 
+/// A PMU whose counters the plan uses.
+#[derive(Clone, Debug)]
+pub struct PlannedPmu {
+    pub name: String,
+    /// The microarchitecture, for a core PMU that we know.
+    pub core: Option<&'static str>,
+    pub counters: Counters,
+    /// The counters that were taken before the plan, each with what holds it.
+    pub taken: Vec<(Counter, Holder)>,
+}
+
 /// The groups to open, in the order to open them.
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub groups: Vec<PlannedGroup>,
+    /// The request's `reads` in their order, each a group of its own.
+    pub reads: Vec<PlannedGroup>,
+    pub pmus: Vec<PlannedPmu>,
     pub warnings: Vec<String>,
 }
 
 impl Plan {
+    /// Plans from what is known of the machine's processor.
     pub fn new(machine: &Machine, request: Request) -> Result<Self> {
-        todo!("{machine:?}{request:?}")
+        Self::measured(machine, request, &Measurements::new())
+    }
+
+    /// Plans with the counters that were really found, where they were measured.
+    pub fn measured(machine: &Machine, request: Request, measured: &Measurements) -> Result<Self> {
+        let units = Units::new(machine, &request, measured);
+        let purpose = request.purpose;
+        let arranged = arrange::arrange(&units, request)?;
+        let mut drafts = arranged.drafts;
+        if purpose == Purpose::Count {
+            drafts = pack::pack(&units, &arranged.reads, drafts);
+        }
+        let mut plan = predict::predict(&units, &arranged.reads, &drafts)?;
+        plan.warnings.extend(arranged.warnings);
+        Ok(plan)
     }
 }

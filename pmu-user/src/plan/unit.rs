@@ -1,0 +1,195 @@
+//! The hardware PMUs that a request uses, with their counters and what already holds them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use pmu_common::placement::{Board, Counters, Demand};
+
+use super::{Measured, Measurements, Request, demand};
+use crate::event::Event;
+use crate::machine::{Family, Machine, Microarch, Pmu, PmuKind, UncoreBox};
+
+/// What holds a counter before any of the plan's events is opened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Holder {
+    Watchdog,
+    /// A pinned event of another program.
+    Stranger,
+}
+
+/// How a PMU turns an event into a demand.
+#[derive(Clone, Copy)]
+pub(super) enum Rules {
+    Core {
+        facts: &'static Microarch,
+        smt: bool,
+    },
+    Uncore,
+    /// One event at a time.
+    Ibs,
+    FreeRunning,
+}
+
+/// One hardware PMU. All of its CPUs or domains are planned alike.
+pub(super) struct Unit {
+    pub(super) pmu: Arc<Pmu>,
+    pub(super) rules: Rules,
+    /// We have this PMU's own rules, rather than an assumption.
+    pub(super) known: bool,
+    /// Its number of counters is known or was measured.
+    pub(super) sized: bool,
+    pub(super) empty: Board,
+    pub(super) holders: Vec<(Holder, Demand)>,
+}
+
+impl Unit {
+    fn new(machine: &Machine, pmu: &Arc<Pmu>, measured: Option<&Measured>) -> Self {
+        let plain = |rules, known, counters| Self {
+            pmu: Arc::clone(pmu),
+            rules,
+            known,
+            sized: known || measured.is_some(),
+            empty: Board::new(counters),
+            holders: Vec::new(),
+        };
+        let uncore = |general| Counters::first_general(general) | Counters::fixed(1);
+        match pmu.kind {
+            PmuKind::Core => {
+                let facts = Microarch::find_or_assume(machine.cpu_id, pmu);
+                let smt = facts.doubles_without_smt && machine.smt();
+                let known = Microarch::find(machine.cpu_id, &pmu.name).is_some();
+                let counters = core_counters(facts, smt, measured);
+                Self {
+                    holders: holders(machine.nmi_watchdog, facts, counters, measured),
+                    ..plain(Rules::Core { facts, smt }, known, counters)
+                }
+            }
+            PmuKind::Uncore => match UncoreBox::find(machine.cpu_id, &pmu.name) {
+                UncoreBox::FreeRunning => plain(Rules::FreeRunning, true, Counters::NONE),
+                UncoreBox::Programmable(general) => plain(Rules::Uncore, true, uncore(general)),
+                UncoreBox::Unknown => plain(Rules::Uncore, false, uncore(4)),
+            },
+            _ => plain(Rules::Ibs, true, Counters::first_general(1)),
+        }
+    }
+
+    pub(super) fn facts(&self) -> Option<&'static Microarch> {
+        match self.rules {
+            Rules::Core { facts, .. } => Some(facts),
+            _ => None,
+        }
+    }
+
+    /// The PMU with those of its holders that `keep` chooses.
+    pub(super) fn held_by(&self, keep: impl Fn(Holder) -> bool) -> Board {
+        let kept = self.holders.iter().filter(|(holder, _)| keep(*holder));
+        kept.fold(self.empty.clone(), |board, (_, demand)| {
+            board.with(&[*demand]).unwrap_or(board)
+        })
+    }
+
+    /// The PMU as the plan finds it.
+    pub(super) fn held(&self) -> Board {
+        self.held_by(|_| true)
+    }
+}
+
+fn core_counters(facts: &Microarch, smt: bool, measured: Option<&Measured>) -> Counters {
+    let threads = if facts.doubles_without_smt && !smt {
+        2
+    } else {
+        1
+    };
+    let all_fixed = facts.fixed.iter().fold(0, |mask, (_, at)| mask | 1 << at);
+    let (general, fixed) = measured.map_or((facts.general * threads, all_fixed), |measured| {
+        (measured.general, measured.fixed)
+    });
+    // The topdown metrics are shares of fixed counter 3.
+    let metrics = if fixed >> 3 & 1 == 1 {
+        facts.metrics
+    } else {
+        0
+    };
+    Counters::first_general(general)
+        | Counters::fixed(fixed)
+        | Counters::metrics((1 << metrics) - 1)
+}
+
+/// The watchdog counts cycles. What else a measurement found taken is put down to strangers.
+fn holders(
+    watchdog: bool,
+    facts: &Microarch,
+    counters: Counters,
+    measured: Option<&Measured>,
+) -> Vec<(Holder, Demand)> {
+    let cycles = demand::fixed_counter(facts, demand::cycles_code(facts)) & counters;
+    let Some(measured) = measured else {
+        let demand = Demand::any_of(cycles | Counters::ANY_GENERAL);
+        return Vec::from_iter(watchdog.then_some((Holder::Watchdog, demand)));
+    };
+    let held_fixed = measured.fixed & !measured.free_fixed;
+    let fixed = (0..16).map(|at| Counters::fixed(held_fixed & 1 << at));
+    let general = (measured.free..measured.general.min(32)).map(|_| Counters::ANY_GENERAL);
+    let mut unnamed = watchdog;
+    let name = |held: Counters| {
+        let is_watchdog = unnamed && (held == cycles || held == Counters::ANY_GENERAL);
+        unnamed &= !is_watchdog;
+        let holder = if is_watchdog {
+            Holder::Watchdog
+        } else {
+            Holder::Stranger
+        };
+        (holder, Demand::any_of(held))
+    };
+    fixed
+        .filter(|held| !held.is_empty())
+        .chain(general)
+        .map(name)
+        .collect()
+}
+
+/// Every hardware PMU of a request, by name.
+pub(super) struct Units<'m> {
+    pub(super) machine: &'m Machine,
+    units: BTreeMap<String, Unit>,
+}
+
+impl<'m> Units<'m> {
+    pub(super) fn new(machine: &'m Machine, request: &Request, measured: &Measurements) -> Self {
+        let mut units = BTreeMap::new();
+        for pmu in request
+            .events()
+            .filter_map(|event| hardware_pmu(machine, event))
+        {
+            if !units.contains_key(&pmu.name) {
+                let unit = Unit::new(machine, pmu, measured.get(&pmu.name));
+                units.insert(pmu.name.clone(), unit);
+            }
+        }
+        Self { machine, units }
+    }
+
+    /// The PMU that counts `event`, unless software does.
+    pub(super) fn of(&self, event: &Event) -> Option<&Unit> {
+        self.units.get(&hardware_pmu(self.machine, event)?.name)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Unit> {
+        self.units.values()
+    }
+}
+
+fn hardware_pmu<'a>(machine: &'a Machine, event: &'a Event) -> Option<&'a Arc<Pmu>> {
+    match event.pmu.kind {
+        PmuKind::Software | PmuKind::Tracepoint | PmuKind::Other => None,
+        _ if event.pmu.is_missing() => None,
+        // AMD's driver hands precise events to IBS.
+        PmuKind::Core
+            if event.modifiers.precise > 0
+                && Microarch::find_or_assume(machine.cpu_id, &event.pmu).family == Family::Amd =>
+        {
+            machine.pmu("ibs_op").or(Some(&event.pmu))
+        }
+        _ => Some(&event.pmu),
+    }
+}
