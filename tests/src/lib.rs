@@ -6,8 +6,10 @@ pub mod guest;
 mod needs;
 mod programs;
 mod run;
+mod sysfs;
 
 pub use needs::{in_ci, is_root, private_tracefs, skip, test_data};
 pub use programs::{Unprivileged, perf, pmu, pmu_path, scratch, tool, workload, workload_path};
 pub use run::{Ran, Run, Running, json_lines, wait_until};
 pub use rustix::process::Signal;
+pub use sysfs::Sysfs;
