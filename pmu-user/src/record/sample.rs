@@ -42,6 +42,13 @@ pub struct Sample {
 }
 
 impl Sample {
+    /// Whether it has frames, or a copy of the stack to find them in.
+    pub(crate) fn has_stack(&self) -> bool {
+        !(self.kernel_stack.is_empty()
+            && self.user_stack.is_empty()
+            && self.user_state.registers.is_empty())
+    }
+
     /// Makes this the default sample, but keeps its buffers.
     pub(crate) fn clear(&mut self) {
         self.event = EventIndex::default();

@@ -11,6 +11,13 @@ use crate::record::Address;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Name(u32);
 
+impl Name {
+    /// Ids count up from 0.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
 /// A [`Frame`]. It is the same in every process, wherever the library was loaded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FrameId(u32);
@@ -88,7 +95,7 @@ impl Names {
     }
 
     pub fn text(&self, name: Name) -> &str {
-        &self.texts[name.0 as usize]
+        &self.texts[name.index()]
     }
 }
 

@@ -1,7 +1,10 @@
 //! What people and other tools see. The same code serves live and recorded data.
 
+pub mod lines;
 mod table;
 mod text;
+mod totals;
 
 pub use table::{Align, Table};
 pub use text::{Grouped, printable};
+pub use totals::totals;

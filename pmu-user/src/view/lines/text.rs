@@ -1,0 +1,237 @@
+//! Lines for people. Samples are laid out as by `perf script`; the rest start with `#`.
+
+use std::fmt::Write as _;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{Put, Rendered, Scene, Style, hex};
+use crate::machine::Cpu;
+use crate::record::{EventInfo, Header, LossReason, Record, Sample, Summary, Time};
+use crate::symbols::{FrameId, Resolver};
+use crate::view::{Grouped, printable};
+
+/// The text style.
+pub struct Text {
+    events: Vec<String>,
+    counters: Vec<String>,
+    uncore: Vec<String>,
+    names: Rendered,
+    frames: Rendered,
+}
+
+impl Text {
+    pub fn new(header: &Header) -> Self {
+        let names = |events: &[EventInfo]| {
+            events
+                .iter()
+                .map(|event| printable(&event.name).into_owned())
+                .collect()
+        };
+        Self {
+            events: names(&header.events),
+            counters: names(&header.counters),
+            uncore: names(&header.uncore),
+            names: Rendered::default(),
+            frames: Rendered::default(),
+        }
+    }
+
+    /// What the sample holds besides code, each as ` name=value`.
+    fn values(&self, out: &mut Vec<u8>, scene: &mut Scene, sample: &Sample) -> io::Result<()> {
+        for (name, delta) in self.counters.iter().zip(&sample.counters) {
+            out.put(" ").put(name).put("=");
+            match delta {
+                Ok(delta) => _ = out.number(*delta),
+                Err(cause) => write!(out, "<{}>", words(cause))?,
+            }
+        }
+        for reading in &sample.uncore {
+            if let Some(name) = self.uncore.get(reading.counter) {
+                out.put(" ")
+                    .put(name)
+                    .put("[")
+                    .number(reading.domain)
+                    .put("]=")
+                    .number(reading.total);
+                seconds(out.put("@"), reading.time);
+            }
+        }
+        let decoded = sample.decode(&scene.header);
+        if let Some(mem) = decoded.mem {
+            pairs(out, "mem", &serde_json::to_value(mem)?)?;
+            if let Some(data) = (sample.task.zip(mem.addr))
+                .and_then(|(task, addr)| scene.resolver.data(task.pid, addr))
+            {
+                let mapping = || scene.resolver.library(data.library).file_name();
+                let name = data
+                    .symbol
+                    .map_or_else(mapping, |name| scene.resolver.text(name));
+                write!(out, " data={}+{:#x}", printable(name), data.offset)?;
+            }
+        }
+        if let Some(ibs) = decoded.ibs {
+            pairs(out, "ibs", &serde_json::to_value(ibs)?)?;
+        }
+        for (name, value) in scene
+            .tracepoint(sample)
+            .into_iter()
+            .flat_map(|format| format.values(&sample.raw))
+        {
+            pairs(out, &printable(name), &value)?;
+        }
+        Ok(())
+    }
+}
+
+impl Style for Text {
+    fn sample(&mut self, out: &mut Vec<u8>, scene: &mut Scene, sample: &Sample) -> io::Result<()> {
+        if let Some(task) = sample.task {
+            let resolver = &scene.resolver;
+            out.put(match resolver.comm(task) {
+                Some(name) => self.names.get(name.index(), || {
+                    format!("{:>15}", printable(resolver.text(name)))
+                }),
+                None => b"      [unknown]",
+            });
+            out.put(" ")
+                .number(task.pid.0 as i32)
+                .put("/")
+                .number(task.tid.0 as i32)
+                .put(" ");
+        }
+        place(out, sample.cpu, sample.time);
+        if let Some(period) = sample.period {
+            out.number(period).put(" ");
+        }
+        if let Some(event) = self.events.get(sample.event.0) {
+            out.put(event).put(":");
+        }
+        // A precise event's instruction can differ from the one that the stack was taken at.
+        if scene.stack.first().map(|site| site.ip) != sample.ip
+            && let Some(site) = scene.instruction(sample)
+        {
+            out.put(" ").put(hex(site.ip.0).0).put(self.frames.frame(
+                &scene.resolver,
+                site.frame,
+                frame,
+            ));
+        }
+        self.values(out, scene, sample)?;
+        for site in &scene.stack {
+            out.put("\n\t").put(hex(site.ip.0).0).put(self.frames.frame(
+                &scene.resolver,
+                site.frame,
+                frame,
+            ));
+        }
+        out.put(if scene.stack.is_empty() { "\n" } else { "\n\n" });
+        Ok(())
+    }
+
+    fn notice(&self, out: &mut Vec<u8>, _: &Header, record: &Record) -> io::Result<()> {
+        let (cpu, time, text) = match record {
+            Record::Cpu(change) => (
+                Some(change.cpu),
+                change.time,
+                format!("CPU {}", words(&change.state)),
+            ),
+            Record::Gap(gap) => {
+                let length = Duration::from_nanos(gap.nanoseconds());
+                (
+                    Some(gap.cpu),
+                    gap.start,
+                    format!("not watched for {length:.1?} ({})", words(&gap.reason)),
+                )
+            }
+            Record::Lost(loss) => {
+                let count = Grouped(loss.count);
+                let text = match loss.reason {
+                    LossReason::Filtered => return Ok(()),
+                    LossReason::SideBand => {
+                        format!("lost {count} records of processes and mappings")
+                    }
+                    reason => format!("lost {count} samples ({})", words(&reason)),
+                };
+                (loss.cpu, loss.time, text)
+            }
+            Record::Throttle(throttle) => {
+                let event = self
+                    .events
+                    .get(throttle.event.0)
+                    .map_or("an event", String::as_str);
+                let state = if throttle.stopped {
+                    "throttled"
+                } else {
+                    "resumed"
+                };
+                (throttle.cpu, throttle.time, format!("{event} {state}"))
+            }
+            _ => return Ok(()),
+        };
+        place(out.put("# "), cpu, Some(time));
+        writeln!(out, "{text}")
+    }
+
+    fn summary(&self, out: &mut Vec<u8>, summary: &Summary) -> io::Result<()> {
+        writeln!(out, "# {}", crate::view::totals(summary))
+    }
+}
+
+fn place(out: &mut Vec<u8>, cpu: Option<Cpu>, time: Option<Time>) {
+    if let Some(cpu) = cpu {
+        out.put("[").padded(cpu.0.into(), 3).put("] ");
+    }
+    if let Some(time) = time {
+        seconds(out, time).put(": ");
+    }
+}
+
+fn seconds(out: &mut Vec<u8>, time: Time) -> &mut Vec<u8> {
+    out.number(time.0 / 1_000_000_000)
+        .put(".")
+        .padded(time.0 % 1_000_000_000, 9)
+}
+
+/// What follows a frame's address.
+fn frame(resolver: &Resolver, id: FrameId) -> String {
+    let frame = resolver.frame(id);
+    let mut text = match frame.symbol.map(|name| resolver.text(name)) {
+        Some(name) if frame.inlined => format!(" {name}"),
+        Some(name) => format!(" {name}+{:#x}", frame.offset),
+        None => " [unknown]".to_owned(),
+    };
+    let library = frame
+        .library
+        .map_or("[unknown]", |id| &resolver.library(id).name);
+    let _ = write!(
+        text,
+        " ({})",
+        if frame.inlined { "inlined" } else { library }
+    );
+    if let Some(source) = frame.source {
+        let _ = write!(text, " {}:{}", resolver.text(source.file), source.line);
+    }
+    printable(&text).into_owned()
+}
+
+/// A state or reason by its name in JSON, with spaces.
+fn words(variant: &impl Serialize) -> String {
+    let name = serde_json::to_value(variant).unwrap_or_default();
+    name.as_str().unwrap_or_default().replace('_', " ")
+}
+
+/// A value as ` key.inner=value` for each of its parts, less the flags that are off.
+fn pairs(out: &mut Vec<u8>, key: &str, value: &Value) -> io::Result<()> {
+    match value {
+        Value::Object(parts) => parts
+            .iter()
+            .try_for_each(|(inner, part)| pairs(out, &format!("{key}.{inner}"), part)),
+        Value::Bool(false) => Ok(()),
+        Value::Bool(true) => write!(out, " {key}"),
+        Value::String(text) => write!(out, " {key}={}", printable(text)),
+        other => write!(out, " {key}={other}"),
+    }
+}
