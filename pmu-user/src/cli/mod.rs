@@ -1,5 +1,6 @@
 //! The command line: clap definitions and wiring, a file for each subcommand.
 
+mod input;
 mod machine;
 
 use std::io;

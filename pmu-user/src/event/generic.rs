@@ -134,6 +134,18 @@ impl Generic {
     }
 }
 
+impl super::Encoding {
+    /// The usual name of a generic hardware or software event.
+    pub fn generic_name(self) -> Option<&'static str> {
+        let names = match self.type_id {
+            abi::PERF_TYPE_HARDWARE => HARDWARE,
+            abi::PERF_TYPE_SOFTWARE => SOFTWARE,
+            _ => return None,
+        };
+        Some(names.get(usize::try_from(self.config).ok()?)?.0[0])
+    }
+}
+
 /// `CACHE[-OPERATION][-RESULT]`, the last two in either order.
 fn cache(name: &str) -> Option<u64> {
     let mut rest = name;

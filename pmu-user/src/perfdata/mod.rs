@@ -1,1 +1,13 @@
-//! Records to and from `perf.data`.
+//! Records to and from `perf.data`. `docs/file-format.md` describes what is written.
+
+mod description;
+mod extras;
+mod features;
+mod format;
+mod note;
+mod read;
+mod write;
+
+pub use format::MAGIC;
+pub use read::Reader;
+pub use write::{WriteOptions, Writer};

@@ -1,12 +1,12 @@
 //! Records that say what was not seen, and their sum.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{EventIndex, Record, Time};
 use crate::machine::Cpu;
 
 /// Whether a CPU can run tasks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CpuState {
     /// It can.
@@ -28,7 +28,7 @@ pub struct CpuChange {
 }
 
 /// Why a CPU was not watched.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum GapReason {

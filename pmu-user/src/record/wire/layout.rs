@@ -75,7 +75,7 @@ struct Position {
 
 impl Position {
     #[inline]
-    fn read(self, frame: Frame) -> Option<&[u8]> {
+    fn read(self, frame: Frame<'_>) -> Option<&[u8]> {
         let start = if frame.is_sample() {
             self.in_sample? * 8
         } else {
@@ -154,6 +154,6 @@ pub(super) fn known_time(time: u64) -> Option<Time> {
 
 /// Only a number that a CPU can have, so that it is safe to size a table by it.
 #[inline]
-pub(super) fn known_cpu(cpu: u32) -> Option<Cpu> {
+pub fn known_cpu(cpu: u32) -> Option<Cpu> {
     (cpu < Cpu::LIMIT).then_some(Cpu(cpu))
 }

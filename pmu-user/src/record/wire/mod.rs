@@ -11,5 +11,5 @@ mod side_band;
 
 pub use cursor::{Cursor, Malformed};
 pub use frame::Frame;
-pub use layout::{Layout, ReadFormat, SampleType};
+pub use layout::{Layout, ReadFormat, SampleType, known_cpu};
 pub use sample::ReadValue;

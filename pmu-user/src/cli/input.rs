@@ -1,0 +1,105 @@
+//! `-i FILE`: the recording that `script`, `report` and `export` read.
+
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use super::notice;
+use crate::perfdata::Reader;
+use crate::record::{Header, Record};
+
+/// A smaller file is read before a bar could be seen.
+const LARGE_BYTES: u64 = 64 << 20;
+const RECORDS_PER_UPDATE: u64 = 1 << 14;
+
+#[derive(clap::Args)]
+pub struct InputArgs {
+    /// The recording to read, pmu's or perf's; `-` is standard input
+    #[arg(short, long, value_name = "FILE", default_value = "perf.data")]
+    pub input: PathBuf,
+}
+
+/// An open recording.
+pub struct Input {
+    name: String,
+    reader: Reader,
+    /// The size to show progress against.
+    large: Option<u64>,
+}
+
+impl InputArgs {
+    /// Opens the recording and reads its header.
+    pub fn open(&self) -> Result<Input> {
+        let (name, file) = if self.input.as_os_str() == "-" {
+            let stdin = io::stdin().as_fd().try_clone_to_owned();
+            ("standard input".to_owned(), stdin.map(File::from))
+        } else {
+            (self.input.display().to_string(), File::open(&self.input))
+        };
+        let file = match file {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                bail!("{name} does not exist: make it with `pmu record`, or name another with -i")
+            }
+            file => file.with_context(|| format!("cannot open {name}"))?,
+        };
+        if file.is_terminal() {
+            bail!("{name} is a terminal: pipe a recording into it, or name one with -i");
+        }
+        let size = file.metadata().map_or(0, |metadata| metadata.len());
+        Ok(Input {
+            reader: Reader::new(file).with_context(|| format!("cannot read {name}"))?,
+            name,
+            large: (size >= LARGE_BYTES).then_some(size),
+        })
+    }
+}
+
+impl Input {
+    pub fn header(&self) -> &Header {
+        self.reader.header()
+    }
+
+    /// For a command that prints as it reads: a bar would be mixed into its lines on a terminal.
+    pub fn without_progress(self) -> Self {
+        Self {
+            large: None,
+            ..self
+        }
+    }
+
+    /// Feeds every record to `take` in time order, then tells the user of any damage.
+    pub fn for_each(&mut self, mut take: impl FnMut(&Record) -> Result<()>) -> Result<()> {
+        let style =
+            ProgressStyle::with_template("reading {wide_bar} {bytes}/{total_bytes}, {eta} left")?;
+        let bar = self
+            .large
+            .map_or_else(ProgressBar::hidden, ProgressBar::new);
+        let bar = bar.with_style(style).with_finish(ProgressFinish::AndClear);
+        let cannot_read = || format!("cannot read {}", self.name);
+        let mut records = 0;
+        while let Some(record) = self.reader.next_record().with_context(cannot_read)? {
+            take(record)?;
+            records += 1;
+            if records % RECORDS_PER_UPDATE == 0 {
+                bar.set_position(self.reader.position());
+            }
+        }
+        drop(bar);
+        if let Some(damage) = self.damage() {
+            notice(format_args!(
+                "read what is whole of {}: {damage}",
+                self.name
+            ));
+        }
+        Ok(())
+    }
+
+    /// What could not be read, once [`for_each`](Self::for_each) has returned.
+    pub fn damage(&self) -> Option<String> {
+        self.reader.damage().map(ToString::to_string)
+    }
+}

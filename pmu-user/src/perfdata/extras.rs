@@ -1,0 +1,61 @@
+//! What a sample holds beyond perf's fields. It follows the last of them, where perf stops reading.
+//!
+//! Each item starts with a 32-bit tag and the position of its counter in the header.
+
+use super::format::Put;
+use crate::record::wire::{Cursor, Malformed};
+use crate::record::{Absence, Sample, Time, UncoreReading};
+
+const UNCORE: u32 = 1;
+const OFF_PMU: u32 = 2;
+const UNWATCHED: u32 = 3;
+const SWITCHING: u32 = 4;
+
+/// No fewer bytes than [`put`] writes.
+pub fn most_bytes(sample: &Sample) -> usize {
+    sample.counters.len() * 8 + sample.uncore.len() * 32
+}
+
+#[inline]
+pub fn put(out: &mut Vec<u8>, sample: &Sample) {
+    for (counter, delta) in (0_u32..).zip(&sample.counters) {
+        let tag = match delta {
+            Ok(_) => continue,
+            Err(Absence::OffPmu) => OFF_PMU,
+            Err(Absence::Unwatched) => UNWATCHED,
+            Err(Absence::Switching) => SWITCHING,
+        };
+        out.put([tag, counter]);
+    }
+    for reading in &sample.uncore {
+        out.put([UNCORE, reading.counter as u32, reading.domain, 0]);
+        out.put([reading.total, reading.time.0]);
+    }
+}
+
+/// Adds the extras to a sample that has its counters. `uncore` is the number in the header.
+#[inline]
+pub fn decode(bytes: &[u8], uncore: usize, sample: &mut Sample) -> Result<(), Malformed> {
+    let mut items = Cursor(bytes);
+    while !items.0.is_empty() {
+        let (tag, counter) = (items.u32()?, items.u32()? as usize);
+        let absence = match tag {
+            OFF_PMU => Absence::OffPmu,
+            UNWATCHED => Absence::Unwatched,
+            SWITCHING => Absence::Switching,
+            UNCORE if counter < uncore => {
+                let (domain, _unused) = (items.u32()?, items.u32()?);
+                sample.uncore.push(UncoreReading {
+                    counter,
+                    domain,
+                    total: items.u64()?,
+                    time: Time(items.u64()?),
+                });
+                continue;
+            }
+            _ => return Err(Malformed),
+        };
+        *sample.counters.get_mut(counter).ok_or(Malformed)? = Err(absence);
+    }
+    Ok(())
+}

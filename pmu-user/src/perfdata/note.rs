@@ -1,0 +1,130 @@
+//! What perf has no record for, as JSON in an `EVENT_UPDATE` of a type that perf passes over.
+
+use serde::{Deserialize, Serialize};
+
+use super::format::{Put, kind};
+use crate::machine::Cpu;
+use crate::record::wire::{Cursor, Frame, Malformed};
+use crate::record::{CpuChange, CpuState, Gap, GapReason, Loss, LossReason, Record, Time};
+
+/// The version of all that we add to perf's format.
+pub const VERSION: u32 = 1;
+
+/// What an `EVENT_UPDATE` of ours holds. With the version, it stands for the update's type.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Payload {
+    /// The next piece of the [`Description`](super::description::Description).
+    Description,
+    Note,
+}
+
+impl Payload {
+    fn tag(self) -> [u8; 4] {
+        match self {
+            Self::Description => *b"pmuD",
+            Self::Note => *b"pmuN",
+        }
+    }
+
+    pub fn put(self, out: &mut Vec<u8>, json: &[u8]) {
+        out.put_record(kind::EVENT_UPDATE, 0, |out| {
+            out.put(self.tag());
+            out.put(VERSION);
+            // perf wants the id of an event, and the first has this one.
+            out.put(1_u64);
+            out.put_text(json);
+        });
+    }
+
+    /// The version and the JSON, if `frame` holds this payload.
+    pub fn within(self, frame: Frame<'_>) -> Option<(u32, &[u8])> {
+        let mut body = Cursor(frame.body);
+        let (tag, version, _id) = (body.array().ok()?, body.u32().ok()?, body.u64().ok()?);
+        (frame.kind == kind::EVENT_UPDATE && tag == self.tag()).then(|| (version, body.until_nul()))
+    }
+}
+
+/// A record as files hold it: a type of its own, since this one may never change.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Note {
+    Cpu {
+        time: u64,
+        cpu: u32,
+        state: CpuState,
+    },
+    Gap {
+        cpu: u32,
+        start: u64,
+        end: u64,
+        reason: GapReason,
+    },
+    Filtered {
+        time: u64,
+        cpu: Option<u32>,
+        count: u64,
+    },
+}
+
+impl Note {
+    pub fn cpu(change: &CpuChange) -> Self {
+        Self::Cpu {
+            time: change.time.0,
+            cpu: change.cpu.0,
+            state: change.state,
+        }
+    }
+
+    pub fn gap(gap: &Gap) -> Self {
+        Self::Gap {
+            cpu: gap.cpu.0,
+            start: gap.start.0,
+            end: gap.end.0,
+            reason: gap.reason,
+        }
+    }
+
+    pub fn filtered(loss: &Loss) -> Self {
+        Self::Filtered {
+            time: loss.time.0,
+            cpu: loss.cpu.map(|cpu| cpu.0),
+            count: loss.count,
+        }
+    }
+
+    pub fn put(&self, out: &mut Vec<u8>) -> serde_json::Result<()> {
+        Payload::Note.put(out, &serde_json::to_vec(self)?);
+        Ok(())
+    }
+
+    pub fn decode(json: &[u8]) -> Result<Record, Malformed> {
+        Ok(match serde_json::from_slice(json).map_err(|_| Malformed)? {
+            Self::Cpu { time, cpu, state } => Record::Cpu(CpuChange {
+                time: Time(time),
+                cpu: checked_cpu(cpu)?,
+                state,
+            }),
+            Self::Gap {
+                cpu,
+                start,
+                end,
+                reason,
+            } => Record::Gap(Gap {
+                cpu: checked_cpu(cpu)?,
+                start: Time(start),
+                end: Time(end),
+                reason,
+            }),
+            Self::Filtered { time, cpu, count } => Record::Lost(Loss {
+                time: Time(time),
+                cpu: cpu.map(checked_cpu).transpose()?,
+                count,
+                reason: LossReason::Filtered,
+            }),
+        })
+    }
+}
+
+pub fn checked_cpu(number: u32) -> Result<Cpu, Malformed> {
+    crate::record::wire::known_cpu(number).ok_or(Malformed)
+}

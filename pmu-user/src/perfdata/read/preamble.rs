@@ -1,0 +1,233 @@
+//! Gathers all that a recording says before its first record, from either format.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::FileExt;
+
+use perf_event_open_sys::bindings::{PERF_ATTR_SIZE_VER0, perf_event_attr};
+use rustc_hash::FxHashMap;
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::Damage;
+use super::frames::Frames;
+use crate::perfdata::features::{Feature, Features};
+use crate::perfdata::format::{
+    FileHeader, MAGIC, MAX_SECTION_BYTES, PIPE_HEADER_BYTES, Section, UPDATE_NAME, invalid, kind,
+};
+use crate::perfdata::note::{Payload, VERSION};
+use crate::record::wire::{Cursor, Frame, Malformed};
+use crate::sys::attr_from_bytes;
+
+const MAX_EVENTS: usize = 1 << 14;
+const MAX_IDS: usize = 1 << 22;
+
+#[derive(Default)]
+pub struct Preamble {
+    pub attrs: Vec<perf_event_attr>,
+    /// The position in `attrs` of each id.
+    pub ids: FxHashMap<u64, u32>,
+    pub features: Features,
+    /// The names that records give, by id.
+    pub names_by_id: HashMap<u64, String>,
+    /// The names that an old perf's records give, by config.
+    pub names_by_config: HashMap<u64, String>,
+    /// The JSON that opens a recording of ours.
+    pub description: Vec<u8>,
+    pub damage: Damage,
+    /// What has been read in sections and records, held against one limit.
+    bytes: u64,
+}
+
+fn past_limit(what: &str, limit: impl std::fmt::Display) -> io::Error {
+    invalid(format!(
+        "its header has more {what} than the limit of {limit}"
+    ))
+}
+
+/// Says that the header ends early, where `error` means that.
+fn cut_short(error: io::Error) -> io::Error {
+    match error.kind() {
+        io::ErrorKind::UnexpectedEof | io::ErrorKind::InvalidInput => {
+            invalid("it is empty, truncated or corrupt within its header, so nothing is whole")
+        }
+        _ => error,
+    }
+}
+
+impl Preamble {
+    /// Reads up to the first record that tells of something that happened.
+    pub fn read(mut file: File) -> io::Result<(Self, Frames)> {
+        let mut start = [[0; 8]; 2];
+        file.read_exact(&mut start[0]).map_err(cut_short)?;
+        if start[0].iter().rev().eq(&MAGIC) {
+            return Err(invalid(
+                "it was recorded on a big-endian machine; use perf for it",
+            ));
+        } else if start[0] != MAGIC {
+            return Err(invalid(
+                "it is not a perf.data recording, which starts with PERFILE2",
+            ));
+        }
+        file.read_exact(&mut start[1]).map_err(cut_short)?;
+        let mut preamble = Self::default();
+        let mut frames = if u64::from_ne_bytes(start[1]) == PIPE_HEADER_BYTES {
+            Frames::new(file, PIPE_HEADER_BYTES, None)
+        } else {
+            let file = seekable(file, start.as_flattened())?;
+            preamble.read_sections(file).map_err(cut_short)?
+        };
+        preamble.read_records(&mut frames)?;
+        if preamble.features.contains_key(&Feature::Directory) {
+            return Err(invalid(
+                "it is one part of a recording made with --threads; join them with `perf inject`",
+            ));
+        } else if preamble.attrs.is_empty() {
+            return Err(invalid(
+                "it is truncated or corrupt: its header names no event",
+            ));
+        }
+        Ok((preamble, frames))
+    }
+
+    fn read_sections(&mut self, mut file: File) -> io::Result<Frames> {
+        let mut header = FileHeader::default();
+        file.read_exact_at(header.as_mut_bytes(), 0)?;
+        let entry_size = usize::try_from(header.attr_entry_size).unwrap_or(0);
+        if entry_size < PERF_ATTR_SIZE_VER0 as usize + size_of::<Section>() {
+            return Err(io::ErrorKind::InvalidInput.into());
+        }
+        for entry in self.section(&file, header.attrs)?.chunks_exact(entry_size) {
+            let (attr, ids) = Section::read_from_suffix(entry).unwrap_or_default();
+            let ids = self.section(&file, ids)?;
+            self.add_attr(attr, &ids)?;
+        }
+        let size = Some(header.data.size).filter(|&size| size != 0);
+        if size.is_none() {
+            self.damage.add(
+                "its recorder did not finish, so its last moments and its event names are missing",
+            );
+        } else if self.read_features(&file, &header).is_err() {
+            self.damage
+                .add("its description of the machine and the events is truncated or corrupt");
+        }
+        file.seek(SeekFrom::Start(header.data.offset))?;
+        Ok(Frames::new(file, header.data.offset, size))
+    }
+
+    fn read_features(&mut self, file: &File, header: &FileHeader) -> io::Result<()> {
+        let bits = (0..256).filter(|bit| header.feature_bits[bit / 64] >> (bit % 64) & 1 != 0);
+        let table = Section {
+            offset: header.data.end(),
+            size: (bits.clone().count() * size_of::<Section>()) as u64,
+        };
+        let table = self.section(file, table)?;
+        let sections = table
+            .chunks(size_of::<Section>())
+            .flat_map(Section::read_from_bytes);
+        let mut outcome = Ok(());
+        for (bit, section) in bits.zip(sections) {
+            if let Some(feature) = Feature::wanted(bit as u64) {
+                match self.section(file, section) {
+                    Ok(body) => drop(self.features.insert(feature, body)),
+                    Err(error) => outcome = Err(error),
+                }
+            }
+        }
+        outcome
+    }
+
+    fn section(&mut self, file: &File, section: Section) -> io::Result<Vec<u8>> {
+        self.charge(section.size)?;
+        let mut bytes = vec![0; section.size as usize];
+        file.read_exact_at(&mut bytes, section.offset)?;
+        Ok(bytes)
+    }
+
+    fn charge(&mut self, bytes: u64) -> io::Result<()> {
+        if bytes > MAX_SECTION_BYTES - self.bytes {
+            return Err(past_limit(
+                "bytes",
+                indicatif::HumanBytes(MAX_SECTION_BYTES),
+            ));
+        }
+        self.bytes += bytes;
+        Ok(())
+    }
+
+    fn add_attr(&mut self, attr: &[u8], ids: &[u8]) -> io::Result<()> {
+        let (ids, _) = ids.as_chunks();
+        if self.attrs.len() >= MAX_EVENTS {
+            return Err(past_limit("events", MAX_EVENTS));
+        } else if self.ids.len() + ids.len() > MAX_IDS {
+            return Err(past_limit("event ids", MAX_IDS));
+        }
+        let position = self.attrs.len() as u32;
+        self.ids
+            .extend(ids.iter().map(|id| (u64::from_ne_bytes(*id), position)));
+        self.attrs.push(attr_from_bytes(attr));
+        Ok(())
+    }
+
+    fn read_records(&mut self, frames: &mut Frames) -> io::Result<()> {
+        let describes = |frame: Frame| {
+            frame.kind >= kind::ATTR
+                && ![kind::FINISHED_ROUND, kind::AUXTRACE].contains(&frame.kind)
+        };
+        while let Some(frame) = frames.next_if(describes)? {
+            self.charge(frame.size() as u64)?;
+            if frame.kind == kind::TRACING_DATA {
+                let size = Frames::payload_size(frame);
+                self.charge(size)?;
+                frames
+                    .copy_payload(size, self.features.entry(Feature::TracingData).or_default())?;
+            } else if frame.kind == kind::ATTR {
+                let size = attr_from_bytes(frame.body).size.max(PERF_ATTR_SIZE_VER0);
+                let (attr, ids) = (frame.body.split_at_checked(size as usize))
+                    .ok_or_else(|| cut_short(io::ErrorKind::InvalidInput.into()))?;
+                self.add_attr(attr, ids)?;
+            } else if let Some((version, json)) = Payload::Description.within(frame) {
+                if version != VERSION {
+                    return Err(invalid(format!(
+                        "it has format version {version}, and this pmu reads {VERSION}; use a newer pmu"
+                    )));
+                }
+                self.description.extend_from_slice(json);
+            } else if self.add_record(frame).is_err() {
+                self.damage.corrupt_records += 1;
+            }
+        }
+        Ok(())
+    }
+
+    fn add_record(&mut self, frame: Frame) -> Result<(), Malformed> {
+        let mut body = Cursor(frame.body);
+        let names = match frame.kind {
+            kind::FEATURE => {
+                let feature = Feature::wanted(body.u64()?);
+                self.features
+                    .extend(feature.map(|feature| (feature, body.0.to_vec())));
+                return Ok(());
+            }
+            kind::EVENT_UPDATE if body.u64()? == UPDATE_NAME => &mut self.names_by_id,
+            kind::EVENT_TYPE => &mut self.names_by_config,
+            _ => return Ok(()),
+        };
+        names.insert(
+            body.u64()?,
+            String::from_utf8_lossy(body.until_nul()).into_owned(),
+        );
+        Ok(())
+    }
+}
+
+/// The file format keeps its features last, so from a pipe it goes through a temporary file.
+fn seekable(mut file: File, already_read: &[u8]) -> io::Result<File> {
+    if file.stream_position().is_ok() {
+        return Ok(file);
+    }
+    let mut copy = tempfile::tempfile()?;
+    copy.write_all(already_read)?;
+    io::copy(&mut file, &mut copy)?;
+    Ok(copy)
+}

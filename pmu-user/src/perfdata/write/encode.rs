@@ -1,0 +1,315 @@
+//! Records as the kernel would have written them.
+
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+
+use perf_event_open_sys::bindings as abi;
+
+use super::attr::{Attr, id_at};
+use crate::machine::Cpu;
+use crate::perfdata::extras;
+use crate::perfdata::format::{MAX_RECORD_BYTES, Put, SIDE_BAND_ID, invalid};
+use crate::perfdata::note::Note;
+use crate::record::wire::SampleType as Has;
+use crate::record::{
+    Address, EventIndex, Loss, LossReason, Mmap, Mode, Pid, Record, Sample, Task, Time,
+};
+
+/// What perf takes for an unknown CPU or thread.
+const NONE: u32 = u32::MAX;
+
+/// The fields that may follow a sample's user stack: its length, weight, source and address.
+const BYTES_AFTER_STACK: usize = 4 * 8;
+
+pub struct Encoder {
+    /// The fields of each event that samples.
+    events: Vec<Has>,
+    /// The sum of what has been written under each id. perf subtracts each value from the next.
+    sums: Vec<u64>,
+}
+
+/// What ends a record other than a sample.
+#[derive(Default)]
+struct Trailer {
+    task: Option<Task>,
+    time: Time,
+    cpu: Option<Cpu>,
+    event: EventIndex,
+}
+
+impl Trailer {
+    fn of(task: Task, time: Time) -> Self {
+        Self {
+            task: Some(task),
+            time,
+            ..Self::default()
+        }
+    }
+}
+
+fn task_ids(task: Option<Task>) -> [u32; 2] {
+    task.map_or([NONE; 2], |task| [task.pid.0, task.tid.0])
+}
+
+fn cpu_field(cpu: Option<Cpu>) -> [u32; 2] {
+    [cpu.map_or(NONE, |cpu| cpu.0), 0]
+}
+
+fn address(address: Option<Address>) -> u64 {
+    address.unwrap_or_default().0
+}
+
+impl Encoder {
+    /// The first `events` of the attrs sample.
+    pub fn new(attrs: &[Attr], events: usize) -> Self {
+        let fields = |attr: &Attr| Has::from_bits_retain(attr.attr.sample_type);
+        Self {
+            events: attrs.iter().take(events).map(fields).collect(),
+            sums: vec![0; attrs.len()],
+        }
+    }
+
+    #[inline]
+    pub fn put(&mut self, out: &mut Vec<u8>, record: &Record) -> io::Result<()> {
+        match record {
+            Record::Sample(sample) => self.put_sample(out, sample)?,
+            Record::Cpu(change) => Note::cpu(change).put(out)?,
+            Record::Gap(gap) => Note::gap(gap).put(out)?,
+            Record::Lost(loss) => self.put_loss(out, loss)?,
+            Record::Throttle(throttle) => {
+                let kind = match throttle.stopped {
+                    true => abi::PERF_RECORD_THROTTLE,
+                    false => abi::PERF_RECORD_UNTHROTTLE,
+                };
+                let trailer = Trailer {
+                    task: None,
+                    time: throttle.time,
+                    cpu: throttle.cpu,
+                    event: throttle.event,
+                };
+                let id = id_at(throttle.event.0);
+                self.put_side_band(out, kind, 0, trailer, |out| {
+                    out.put([throttle.time.0, id, id])
+                });
+            }
+            Record::Comm(comm) => {
+                let misc = if comm.exec {
+                    abi::PERF_RECORD_MISC_COMM_EXEC
+                } else {
+                    0
+                };
+                let trailer = Trailer::of(comm.task, comm.time);
+                self.put_side_band(out, abi::PERF_RECORD_COMM, misc, trailer, |out| {
+                    out.put(task_ids(Some(comm.task)));
+                    out.put_text(comm.name.as_bytes());
+                });
+            }
+            Record::Fork(fork) => {
+                self.put_task(
+                    out,
+                    abi::PERF_RECORD_FORK,
+                    fork.task,
+                    fork.parent,
+                    fork.time,
+                );
+            }
+            Record::Exit(exit) => {
+                self.put_task(out, abi::PERF_RECORD_EXIT, exit.task, exit.task, exit.time);
+            }
+            Record::Mmap(mmap) => self.put_mmap(out, mmap),
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn put_sample(&mut self, out: &mut Vec<u8>, sample: &Sample) -> io::Result<()> {
+        let counters = self.sums.len() - self.events.len();
+        let fields = match self.events.get(sample.event.0) {
+            Some(&fields) if [0, counters].contains(&sample.counters.len()) => fields,
+            _ => {
+                return Err(invalid(
+                    "a sample has an event or counters that the header lacks",
+                ));
+            }
+        };
+        let has = |field| fields.contains(field);
+        let misc = match sample.mode {
+            Mode::Unknown => abi::PERF_RECORD_MISC_CPUMODE_UNKNOWN,
+            Mode::Kernel => abi::PERF_RECORD_MISC_KERNEL,
+            Mode::User => abi::PERF_RECORD_MISC_USER,
+            Mode::Virtual => abi::PERF_RECORD_MISC_HYPERVISOR,
+        };
+        let limit = out.len() + MAX_RECORD_BYTES;
+        out.put_record(abi::PERF_RECORD_SAMPLE, misc as u16, |out| {
+            if has(Has::IDENTIFIER) {
+                out.put(id_at(sample.event.0));
+            }
+            out.put(address(sample.ip));
+            out.put(task_ids(sample.task));
+            out.put(sample.time.map_or(u64::MAX, |time| time.0));
+            if has(Has::ADDR) {
+                out.put(address(sample.addr));
+            }
+            out.put(cpu_field(sample.cpu));
+            out.put(sample.period.unwrap_or(0));
+            if has(Has::READ) {
+                self.put_group(out, sample);
+            }
+            if has(Has::CALLCHAIN) {
+                put_callchain(out, sample);
+            }
+            if has(Has::RAW) {
+                out.put(((4 + sample.raw.len()).next_multiple_of(8) - 4) as u32);
+                out.put_padded(4, &sample.raw);
+            }
+            if has(Has::REGS_USER) {
+                put_registers(out, &sample.user_state.registers);
+            }
+            if has(Has::STACK_USER) {
+                let taken = out.len() + 8 + BYTES_AFTER_STACK + extras::most_bytes(sample);
+                put_user_stack(out, &sample.user_state.stack, limit.saturating_sub(taken));
+            }
+            if has(Has::DATA_SRC) {
+                let weight = sample.weight.unwrap_or_default();
+                out.put(u32::try_from(weight.latency).unwrap_or(u32::MAX));
+                out.put([weight.instruction, weight.retire]);
+                out.put([sample.data_src.unwrap_or(0), address(sample.phys_addr)]);
+            }
+            extras::put(out, sample);
+        });
+        Ok(())
+    }
+
+    /// perf weighs the leader by its value too, and drops a sample whose value has not moved.
+    fn put_group(&mut self, out: &mut Vec<u8>, sample: &Sample) {
+        let leader = (sample.event.0, sample.period.unwrap_or(1));
+        let deltas = sample.counters.iter().map(|delta| delta.unwrap_or(0));
+        out.put(1 + sample.counters.len() as u64);
+        for (position, delta) in [leader]
+            .into_iter()
+            .chain((self.events.len()..).zip(deltas))
+        {
+            let sum = &mut self.sums[position];
+            *sum = sum.wrapping_add(delta);
+            out.put([*sum, id_at(position)]);
+        }
+    }
+
+    fn put_loss(&self, out: &mut Vec<u8>, loss: &Loss) -> io::Result<()> {
+        let (kind, id) = match loss.reason {
+            LossReason::RingFull => (abi::PERF_RECORD_LOST, Some(id_at(0))),
+            LossReason::SideBand => (abi::PERF_RECORD_LOST, Some(SIDE_BAND_ID)),
+            LossReason::Dropped => (abi::PERF_RECORD_LOST_SAMPLES, None),
+            LossReason::Filtered => return Ok(Note::filtered(loss).put(out)?),
+        };
+        let trailer = Trailer {
+            time: loss.time,
+            cpu: loss.cpu,
+            ..Trailer::default()
+        };
+        self.put_side_band(out, kind, 0, trailer, |out| {
+            id.into_iter()
+                .chain([loss.count])
+                .for_each(|word| out.put(word));
+        });
+        Ok(())
+    }
+
+    fn put_task(&self, out: &mut Vec<u8>, kind: u32, task: Task, parent: Task, time: Time) {
+        self.put_side_band(out, kind, 0, Trailer::of(task, time), |out| {
+            out.put([task.pid.0, parent.pid.0, task.tid.0, parent.tid.0]);
+            out.put(time.0);
+        });
+    }
+
+    fn put_mmap(&self, out: &mut Vec<u8>, mmap: &Mmap) {
+        let mut misc = match mmap.task.pid {
+            Pid::KERNEL => abi::PERF_RECORD_MISC_KERNEL,
+            _ => abi::PERF_RECORD_MISC_USER,
+        };
+        let mut protection = libc::PROT_READ;
+        if mmap.executable {
+            protection |= libc::PROT_EXEC;
+        } else {
+            misc |= abi::PERF_RECORD_MISC_MMAP_DATA;
+        }
+        // The length, three spare bytes and the id. One that is too long for them is left out.
+        let mut identity = [0; 24];
+        if let Some(id) = &mmap.build_id
+            && let Some(room) = identity.get_mut(4..4 + id.0.len())
+        {
+            room.copy_from_slice(&id.0);
+            identity[0] = id.0.len() as u8;
+            misc |= abi::PERF_RECORD_MISC_MMAP_BUILD_ID;
+        }
+        let trailer = Trailer::of(mmap.task, mmap.time);
+        self.put_side_band(out, abi::PERF_RECORD_MMAP2, misc, trailer, |out| {
+            out.put(task_ids(Some(mmap.task)));
+            out.put([mmap.start.0, mmap.len, mmap.offset]);
+            out.put(identity);
+            out.put([protection, libc::MAP_PRIVATE]);
+            out.put_text(mmap.path.as_os_str().as_bytes());
+        });
+    }
+
+    fn put_side_band(
+        &self,
+        out: &mut Vec<u8>,
+        kind: u32,
+        misc: u32,
+        trailer: Trailer,
+        body: impl FnOnce(&mut Vec<u8>),
+    ) {
+        out.put_record(kind, misc as u16, |out| {
+            body(out);
+            out.put(task_ids(trailer.task));
+            out.put(trailer.time.0);
+            out.put(cpu_field(trailer.cpu));
+            if self.events.iter().any(|has| has.contains(Has::IDENTIFIER)) {
+                out.put(id_at(trailer.event.0));
+            }
+        });
+    }
+}
+
+#[inline]
+fn put_callchain(out: &mut Vec<u8>, sample: &Sample) {
+    // A stack that has run into garbage may hold what perf would take for a marker.
+    let [kernel, user] = [&sample.kernel_stack, &sample.user_stack].map(|stack| {
+        let mut parts = stack.split(|frame| frame.0 >= abi::PERF_CONTEXT_MAX);
+        parts.next().unwrap_or_default()
+    });
+    let stacks = [
+        (abi::PERF_CONTEXT_KERNEL, kernel),
+        (abi::PERF_CONTEXT_USER, user),
+    ];
+    let stacks = stacks.iter().filter(|(_, stack)| !stack.is_empty());
+    out.put(
+        stacks
+            .clone()
+            .map(|(_, stack)| 1 + stack.len() as u64)
+            .sum::<u64>(),
+    );
+    for &(marker, stack) in stacks {
+        out.put(marker);
+        out.extend(stack.iter().flat_map(|frame| frame.0.to_ne_bytes()));
+    }
+}
+
+fn put_registers(out: &mut Vec<u8>, registers: &[u64]) {
+    out.put(u64::from(match registers {
+        [] => abi::PERF_SAMPLE_REGS_ABI_NONE,
+        _ => abi::PERF_SAMPLE_REGS_ABI_64,
+    }));
+    registers.iter().for_each(|&register| out.put(register));
+}
+
+/// Only the bytes that were copied, where the kernel writes all that were asked for.
+fn put_user_stack(out: &mut Vec<u8>, stack: &[u8], room: usize) {
+    let stack = stack.get(..room).unwrap_or(stack);
+    out.put(stack.len().next_multiple_of(8) as u64);
+    if !stack.is_empty() {
+        out.put_padded(0, stack);
+        out.put(stack.len() as u64);
+    }
+}
