@@ -2,6 +2,7 @@
 
 mod input;
 mod machine;
+mod output;
 
 use std::io;
 use std::path::PathBuf;
