@@ -1,6 +1,7 @@
 //! What people and other tools see. The same code serves live and recorded data.
 
 pub mod lines;
+pub mod mem;
 mod table;
 mod text;
 mod totals;

@@ -5,6 +5,8 @@ mod fetch;
 mod op;
 mod registers;
 mod source;
+#[cfg(test)]
+mod tests;
 
 use serde::Serialize;
 

@@ -256,3 +256,57 @@ impl Serialize for MemLevel {
         serializer.collect_str(self)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn level(bits: u64) -> (Option<MemLevel>, Option<MemLevel>, Option<bool>) {
+        let mem = Mem::new(None, None, None, Some(OP_LOAD | bits)).unwrap();
+        (mem.level, mem.missed, mem.remote)
+    }
+
+    /// Old kernels' bits and new kernels' numbers name the same places.
+    #[test]
+    fn both_encodings_agree() {
+        use MemLevel::*;
+        let cases = [
+            (LVL_L2, NUM_L2, L2, false),
+            (LVL_LFB, NUM_LFB, Lfb, false),
+            (LVL_LOCAL_RAM, NUM_RAM, Ram, false),
+            (LVL_REMOTE_RAM_1, NUM_RAM | REMOTE, Ram, true),
+            (LVL_REMOTE_CACHE_1, NUM_L3 | REMOTE, Cache, true),
+            (
+                LVL_L3 | LVL_REMOTE_CACHE_1,
+                NUM_ANY_CACHE | HOPS_SAME_NODE,
+                Cache,
+                false,
+            ),
+        ];
+        for (old, new, place, remote) in cases {
+            for bits in [LVL_HIT | old, LVL_HIT | old | NUM_NA, new] {
+                assert_eq!(level(bits), (Some(place), None, Some(remote)), "{bits:#x}");
+            }
+        }
+    }
+
+    /// A level that was missed is not given as the one that served.
+    #[test]
+    fn a_miss_is_no_level() {
+        assert_eq!(
+            level(LVL_MISS | LVL_L3 | NUM_L3),
+            (None, Some(MemLevel::L3), None)
+        );
+    }
+
+    /// The kernel's defaults are no access, and an address alone is one.
+    #[test]
+    fn defaults_are_no_access() {
+        let with = |addr| Mem::new(Some(Address(addr)), None, None, Some(NOT_AVAILABLE));
+        assert_eq!(with(0), None);
+        assert_eq!(
+            serde_json::json!(with(0x10)),
+            serde_json::json!({"addr": "0x10"})
+        );
+    }
+}
