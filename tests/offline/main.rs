@@ -1,2 +1,4 @@
 //! Tests that need no rights and no particular kernel.
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+mod plan;

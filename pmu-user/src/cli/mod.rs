@@ -3,6 +3,7 @@
 mod input;
 mod machine;
 mod output;
+mod plan;
 
 use std::io;
 use std::path::PathBuf;
@@ -59,9 +60,7 @@ enum Command {
     // export
 
     // list
-
-    // plan
-
+    Plan(plan::Args),
     // events
 
     // doctor
@@ -88,9 +87,7 @@ pub fn main() -> ExitCode {
         // export
 
         // list
-
-        // plan
-
+        Command::Plan(args) => plan::run(&args, &global),
         // events
 
         // doctor

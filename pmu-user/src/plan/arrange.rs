@@ -18,11 +18,10 @@ pub(super) struct Arranged<'u> {
 }
 
 pub(super) fn arrange<'u>(units: &'u Units, request: Request) -> Result<Arranged<'u>, Refusal> {
-    let typed = request.events().map(|event| event.entry.0 + 1).max();
     let mut arranger = Arranger {
         units,
         purpose: request.purpose,
-        helpers: Helpers::new(units, request.purpose, typed.unwrap_or(0)),
+        helpers: Helpers::new(units, request.purpose, request.entries()),
         loose: Vec::new(),
         drafts: Vec::new(),
         warnings: Vec::new(),
@@ -34,7 +33,7 @@ pub(super) fn arrange<'u>(units: &'u Units, request: Request) -> Result<Arranged
     let reads = request.reads.into_iter().map(|event| arranger.read(event));
     let reads = reads.collect::<Result<_, _>>()?;
     let mut drafts = arranger.drafts;
-    drafts.sort_by_key(Draft::first_entry);
+    drafts.sort_by_cached_key(|draft| draft.position(units));
     Ok(Arranged {
         drafts,
         reads,

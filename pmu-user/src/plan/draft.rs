@@ -39,9 +39,11 @@ impl<'u> Draft<'u> {
         self.members.iter().map(|member| &member.event)
     }
 
-    /// Where the group stands among what the user typed.
-    pub(super) fn first_entry(&self) -> Option<Entry> {
-        self.events().map(|event| event.entry).min()
+    /// Where the group stands among what the user typed, and then among the PMUs.
+    pub(super) fn position(&self, units: &Units) -> Option<(Entry, Option<usize>)> {
+        self.events()
+            .map(|event| (event.entry, units.position(event)))
+            .min()
     }
 
     /// The demands of the members that make one.

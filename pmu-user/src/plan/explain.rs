@@ -2,10 +2,10 @@
 
 use pmu_common::placement::{Conflict, Counters};
 
-use super::Purpose;
 use super::demand::register_name;
 use super::draft::Draft;
 use super::unit::{Holder, Rules, Unit};
+use super::{PlannedGroup, Purpose};
 use crate::error::Refusal;
 use crate::event::Event;
 use crate::machine::{Machine, PmuKind};
@@ -28,7 +28,7 @@ fn names<'e>(events: impl IntoIterator<Item = &'e Event>) -> String {
 }
 
 /// An event's name, or a group's in braces.
-pub fn group_name<'e>(events: impl IntoIterator<Item = &'e Event>) -> String {
+fn group_name<'e>(events: impl IntoIterator<Item = &'e Event>) -> String {
     let events: Vec<_> = events.into_iter().collect();
     match events[..] {
         [only] => only.name.clone(),
@@ -57,6 +57,29 @@ fn general_counters(unit: &Unit) -> String {
 /// A refusal's rule and fix, for a group that is kept in the plan.
 pub(super) fn as_shortfall(refusal: &Refusal) -> String {
     format!("{}; {}", refusal.rule, refusal.fix)
+}
+
+pub(super) fn shortfalls(groups: &[PlannedGroup]) -> Vec<String> {
+    let mut causes: Vec<(&str, Vec<&PlannedGroup>)> = Vec::new();
+    for group in groups {
+        let Some(cause) = &group.shortfall else {
+            continue;
+        };
+        match causes.iter_mut().find(|(known, _)| known == cause) {
+            Some((_, hit)) => hit.push(group),
+            None => causes.push((cause, vec![group])),
+        }
+    }
+    let sentence = |(cause, hit): &(&str, Vec<&PlannedGroup>)| {
+        let subject = match hit[..] {
+            [only] => group_name(&only.events),
+            _ => names(hit.iter().flat_map(|group| &group.events)),
+        };
+        let never = hit.iter().all(|group| group.coverage == 0.0);
+        let outcome = if never { "never run" } else { "be multiplexed" };
+        format!("{subject} will {outcome}: {cause}")
+    };
+    causes.iter().map(sentence).collect()
 }
 
 pub(super) fn no_pmu(machine: &Machine, event: &Event, purpose: Purpose) -> Refusal {

@@ -13,13 +13,14 @@ mod predict;
 mod unit;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use pmu_common::placement::{Counter, Counters};
 
 use crate::error::Result;
 use crate::event::{Event, Group};
-use crate::machine::Machine;
-pub use explain::{WATCHDOG_FIX, group_name};
+use crate::machine::{Machine, Pmu};
+pub use explain::WATCHDOG_FIX;
 pub use unit::Holder;
 use unit::Units;
 
@@ -40,6 +41,39 @@ pub struct Request {
 }
 
 impl Request {
+    /// Samples `groups` and reads `reads`, whose entries are renumbered to follow theirs.
+    /// In `{a,b,c}:S` only `a` samples, and `b` and `c` are read too.
+    pub fn sampling(groups: Vec<Group>, reads: Vec<Group>) -> Self {
+        let mut request = Self {
+            purpose: Purpose::Sample,
+            groups,
+            reads: Vec::new(),
+        };
+        let typed = request.entries();
+        for group in request
+            .groups
+            .iter_mut()
+            .filter(|group| group.leader_samples)
+        {
+            request
+                .reads
+                .extend(group.events.split_off(group.events.len().min(1)));
+        }
+        for mut event in reads.into_iter().flat_map(|group| group.events) {
+            event.entry.0 += typed;
+            request.reads.push(event);
+        }
+        request
+    }
+
+    /// How many events the user typed.
+    fn entries(&self) -> usize {
+        self.events()
+            .map(|event| event.entry.0 + 1)
+            .max()
+            .unwrap_or(0)
+    }
+
     /// The events of the groups, then the reads.
     pub fn events(&self) -> impl Iterator<Item = &Event> {
         let grouped = self.groups.iter().flat_map(|group| &group.events);
@@ -50,14 +84,20 @@ impl Request {
 /// What a core PMU turned out to have when events were opened on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Measured {
-    /// Its general counters: a guest often has fewer than its processor.
+    /// The counters that exist: a guest often has fewer than its processor.
+    pub present: Tally,
+    /// Those that no pinned event held. A saved description of a machine leaves this out.
+    #[serde(skip)]
+    pub free: Option<Tally>,
+}
+
+/// Some of a core PMU's counters.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Tally {
+    /// How many general counters.
     pub general: u32,
-    /// How many of those no pinned event holds.
-    pub free: u32,
-    /// A bit for each of its fixed counters.
+    /// A bit for each fixed counter.
     pub fixed: u16,
-    /// Those of them that no pinned event holds.
-    pub free_fixed: u16,
 }
 
 /// Measurements by the name of their PMU.
@@ -67,6 +107,8 @@ pub type Measurements = BTreeMap<String, Measured>;
 #[derive(Clone, Debug)]
 pub struct PlannedGroup {
     pub events: Vec<Event>,
+    /// The hardware PMU that counts them, unless software does.
+    pub pmu: Option<Arc<Pmu>>,
     /// For each event, the counter that it gets, if it needs and gets one.
     pub counters: Vec<Option<Counter>>,
     /// The predicted share of time on the counters.
@@ -78,7 +120,7 @@ pub struct PlannedGroup {
 /// A PMU whose counters the plan uses.
 #[derive(Clone, Debug)]
 pub struct PlannedPmu {
-    pub name: String,
+    pub pmu: Arc<Pmu>,
     /// The microarchitecture, for a core PMU that we know.
     pub core: Option<&'static str>,
     pub counters: Counters,
@@ -114,5 +156,10 @@ impl Plan {
         let mut plan = predict::predict(&units, &arranged.reads, &drafts)?;
         plan.warnings.extend(arranged.warnings);
         Ok(plan)
+    }
+
+    /// A sentence for each cause of lost time, naming the groups that it hits.
+    pub fn shortfalls(&self) -> Vec<String> {
+        explain::shortfalls(&self.groups)
     }
 }

@@ -22,7 +22,7 @@ pub(super) fn pack<'u>(
         let loose = drafts.extract_if(.., may_join).collect();
         drafts.extend(first_fit(&board, loose));
     }
-    drafts.sort_by_key(Draft::first_entry);
+    drafts.sort_by_cached_key(|draft| draft.position(units));
     drafts
 }
 

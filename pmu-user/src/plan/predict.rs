@@ -1,5 +1,7 @@
 //! Runs the kernel's scheduler over the groups, to learn each one's share of the time.
 
+use std::sync::Arc;
+
 use pmu_common::placement::{Board, Contender, Counter, Demand, rotate};
 
 use super::draft::Draft;
@@ -13,6 +15,7 @@ pub(super) fn predict(units: &Units, reads: &[Draft], drafts: &[Draft]) -> Resul
         let no_pmu = |event| explain::no_pmu(units.machine, event, Purpose::Count);
         PlannedGroup {
             events: draft.events().cloned().collect(),
+            pmu: draft.unit.map(|unit| Arc::clone(&unit.pmu)),
             counters: vec![None; draft.members.len()],
             coverage: if missing.is_some() { 0.0 } else { 1.0 },
             shortfall: missing.map(|event| explain::as_shortfall(&no_pmu(event))),
@@ -171,7 +174,7 @@ fn describe(unit: &Unit) -> Option<PlannedPmu> {
     let taken = held.assignment().zip(&unit.holders);
     let taken = taken.filter_map(|(counter, (holder, _))| Some((counter?, *holder)));
     (!matches!(unit.rules, Rules::FreeRunning)).then(|| PlannedPmu {
-        name: unit.pmu.name.clone(),
+        pmu: Arc::clone(&unit.pmu),
         core: unit.facts().filter(|_| unit.known).map(|facts| facts.name),
         counters: held.counters(),
         taken: taken.collect(),

@@ -1,6 +1,6 @@
 //! The hardware PMUs that a request uses, with their counters and what already holds them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use pmu_common::placement::{Board, Counters, Demand};
@@ -102,7 +102,7 @@ fn core_counters(facts: &Microarch, smt: bool, measured: Option<&Measured>) -> C
     };
     let all_fixed = facts.fixed.iter().fold(0, |mask, (_, at)| mask | 1 << at);
     let (general, fixed) = measured.map_or((facts.general * threads, all_fixed), |measured| {
-        (measured.general, measured.fixed)
+        (measured.present.general, measured.present.fixed)
     });
     // The topdown metrics are shares of fixed counter 3.
     let metrics = if fixed >> 3 & 1 == 1 {
@@ -123,13 +123,14 @@ fn holders(
     measured: Option<&Measured>,
 ) -> Vec<(Holder, Demand)> {
     let cycles = demand::fixed_counter(facts, demand::cycles_code(facts)) & counters;
-    let Some(measured) = measured else {
+    let Some((present, free)) = measured.and_then(|found| Some((found.present, found.free?)))
+    else {
         let demand = Demand::any_of(cycles | Counters::ANY_GENERAL);
         return Vec::from_iter(watchdog.then_some((Holder::Watchdog, demand)));
     };
-    let held_fixed = measured.fixed & !measured.free_fixed;
+    let held_fixed = present.fixed & !free.fixed;
     let fixed = (0..16).map(|at| Counters::fixed(held_fixed & 1 << at));
-    let general = (measured.free..measured.general.min(32)).map(|_| Counters::ANY_GENERAL);
+    let general = (free.general..present.general).map(|_| Counters::ANY_GENERAL);
     let mut unnamed = watchdog;
     let name = |held: Counters| {
         let is_watchdog = unnamed && (held == cycles || held == Counters::ANY_GENERAL);
@@ -148,34 +149,42 @@ fn holders(
         .collect()
 }
 
-/// Every hardware PMU of a request, by name.
+/// Every hardware PMU of a request.
 pub(super) struct Units<'m> {
     pub(super) machine: &'m Machine,
-    units: BTreeMap<String, Unit>,
+    /// In the machine's order.
+    units: Vec<Unit>,
+    by_name: BTreeMap<&'m str, usize>,
 }
 
 impl<'m> Units<'m> {
     pub(super) fn new(machine: &'m Machine, request: &Request, measured: &Measurements) -> Self {
-        let mut units = BTreeMap::new();
-        for pmu in request
+        let used = request
             .events()
-            .filter_map(|event| hardware_pmu(machine, event))
-        {
-            if !units.contains_key(&pmu.name) {
-                let unit = Unit::new(machine, pmu, measured.get(&pmu.name));
-                units.insert(pmu.name.clone(), unit);
-            }
+            .filter_map(|event| hardware_pmu(machine, event));
+        let used: BTreeSet<_> = used.map(|pmu| &pmu.name).collect();
+        let pmus = machine.pmus.iter().filter(|pmu| used.contains(&pmu.name));
+        let unit = |pmu: &Arc<Pmu>| Unit::new(machine, pmu, measured.get(&pmu.name));
+        Self {
+            machine,
+            units: pmus.clone().map(unit).collect(),
+            by_name: pmus.map(|pmu| pmu.name.as_str()).zip(0..).collect(),
         }
-        Self { machine, units }
     }
 
     /// The PMU that counts `event`, unless software does.
     pub(super) fn of(&self, event: &Event) -> Option<&Unit> {
-        self.units.get(&hardware_pmu(self.machine, event)?.name)
+        self.units.get(self.position(event)?)
+    }
+
+    /// Where that PMU stands among the others.
+    pub(super) fn position(&self, event: &Event) -> Option<usize> {
+        let pmu = hardware_pmu(self.machine, event)?;
+        self.by_name.get(pmu.name.as_str()).copied()
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Unit> {
-        self.units.values()
+        self.units.iter()
     }
 }
 

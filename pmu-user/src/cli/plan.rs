@@ -1,0 +1,82 @@
+//! `pmu plan`.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use super::Global;
+use super::machine::MachineArgs;
+use crate::error::Refusal;
+use crate::event::Catalog;
+use crate::machine::CpuSet;
+use crate::plan::{Plan, Purpose, Request};
+use crate::view::PlanView;
+
+/// Show how events would be encoded, grouped and scheduled, without opening them
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  pmu plan -e '{cycles,instructions},LLC-loads,LLC-stores,node-loads'
+  pmu plan -e cycles --read instructions,uncore_imc/cas_count_read/
+  pmu plan -e '{r1,r2,r3,r4,r5,r6}' --sysfs server --nmi-watchdog on --json")]
+pub struct Args {
+    /// The events, as for `pmu stat`
+    #[arg(short, long = "event", value_name = "EVENTS", required = true)]
+    events: Vec<String>,
+    /// Counters to read with every sample; implies --sample
+    #[arg(long, value_name = "EVENTS")]
+    read: Vec<String>,
+    /// Plan as `pmu record` would, and not as `pmu stat`
+    #[arg(long)]
+    sample: bool,
+    /// Plan for these CPUs, as in 0-3,8
+    #[arg(short = 'C', long, value_name = "CPUS")]
+    cpu: Option<CpuSet>,
+    /// Print one JSON object
+    #[arg(short, long)]
+    json: bool,
+    #[command(flatten)]
+    machine: MachineArgs,
+}
+
+pub fn run(args: &Args, global: &Global) -> anyhow::Result<ExitCode> {
+    let machine = args.machine.machine()?;
+    let online = &machine.topology.online;
+    let cpus = args.cpu.as_ref().unwrap_or(online);
+    if cpus.is_empty() || cpus.iter().any(|cpu| !online.contains(cpu)) {
+        let offline: CpuSet = cpus.iter().filter(|&cpu| !online.contains(cpu)).collect();
+        let rule = match offline.len() {
+            0 => "it names no CPU".to_owned(),
+            _ => format!("CPU {offline} is offline or absent"),
+        };
+        let fix = format!("choose among the online CPUs, {online}");
+        return Err(Refusal::new(format!("-C {cpus}"), rule, fix).into());
+    }
+
+    let catalog = Catalog::new(&machine, global.events_dir.as_deref());
+    let (groups, reads) = (catalog.parse(&args.events)?, catalog.parse(&args.read)?);
+    let samples =
+        args.sample || !reads.is_empty() || groups.iter().any(|group| group.leader_samples);
+    let request = match samples {
+        true => Request::sampling(groups, reads),
+        false => Request {
+            purpose: Purpose::Count,
+            groups,
+            reads: Vec::new(),
+        },
+    };
+    let mut plan = Plan::new(&machine, request)?;
+    plan.warnings.splice(..0, catalog.take_warnings());
+
+    let view = PlanView {
+        machine: &machine,
+        plan: &plan,
+        cpus,
+    };
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    match args.json {
+        true => view.write_json(&mut out)?,
+        false => write!(out, "{view}")?,
+    }
+    out.flush()?;
+    Ok(ExitCode::SUCCESS)
+}

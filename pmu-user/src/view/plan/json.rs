@@ -1,0 +1,74 @@
+//! The JSON form of a plan.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use serde::Serialize;
+
+use super::PlanView;
+use crate::machine::Cpu;
+
+#[derive(Serialize)]
+struct Document<'a> {
+    events: Vec<Entry<'a>>,
+    warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    name: &'a str,
+    pmu: &'a str,
+    #[serde(rename = "type")]
+    type_id: u32,
+    config: String,
+    config1: String,
+    config2: String,
+    cpus: &'a [Cpu],
+    group: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    counter: Option<String>,
+    coverage: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'a str>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    read: bool,
+}
+
+impl PlanView<'_> {
+    /// Writes one object on one line.
+    pub fn write_json(&self, mut out: impl io::Write) -> io::Result<()> {
+        let mut cpus: BTreeMap<&str, Vec<Cpu>> = BTreeMap::new();
+        for event in self.groups().flat_map(|numbered| &numbered.group.events) {
+            cpus.entry(&event.pmu.name)
+                .or_insert_with(|| self.cpus_of(&event.pmu).iter().collect());
+        }
+        let mut events = Vec::new();
+        for numbered in self.groups() {
+            let group = numbered.group;
+            for (event, counter) in group.events.iter().zip(&group.counters) {
+                let entry = Entry {
+                    name: &event.name,
+                    pmu: &event.pmu.name,
+                    type_id: event.encoding.type_id,
+                    config: format!("{:#x}", event.encoding.config),
+                    config1: format!("{:#x}", event.encoding.config1),
+                    config2: format!("{:#x}", event.encoding.config2),
+                    cpus: &cpus[event.pmu.name.as_str()],
+                    group: numbered.number,
+                    counter: counter.map(|counter| counter.to_string()),
+                    coverage: group.coverage,
+                    reason: group.shortfall.as_deref(),
+                    read: numbered.is_read,
+                };
+                events.push((event.entry, entry));
+            }
+        }
+        events.sort_by_key(|(typed_at, _)| *typed_at);
+        let document = Document {
+            events: events.into_iter().map(|(_, entry)| entry).collect(),
+            warnings: [self.warnings(), self.plan.shortfalls()].concat(),
+        };
+        serde_json::to_writer(&mut out, &document)?;
+        writeln!(out)
+    }
+}
