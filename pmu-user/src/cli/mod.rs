@@ -1,9 +1,11 @@
 //! The command line: clap definitions and wiring, a file for each subcommand.
 
+mod export;
 mod input;
 mod machine;
 mod output;
 mod plan;
+mod script;
 
 use std::io;
 use std::path::PathBuf;
@@ -53,11 +55,11 @@ enum Command {
 
     // serve
 
-    // script
+    Script(script::Args),
 
     // report
 
-    // export
+    Export(export::Args),
 
     // list
     Plan(plan::Args),
@@ -80,11 +82,11 @@ pub fn main() -> ExitCode {
 
         // serve
 
-        // script
+        Command::Script(args) => script::run(&args),
 
         // report
 
-        // export
+        Command::Export(args) => export::run(&args),
 
         // list
         Command::Plan(args) => plan::run(&args, &global),

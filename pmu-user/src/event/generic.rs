@@ -135,6 +135,11 @@ impl Generic {
 }
 
 impl super::Encoding {
+    /// Whether it counts nanoseconds.
+    pub fn is_clock(self) -> bool {
+        self.type_id == abi::PERF_TYPE_SOFTWARE && Generic::Software(self.config).is_clock()
+    }
+
     /// The usual name of a generic hardware or software event.
     pub fn generic_name(self) -> Option<&'static str> {
         let names = match self.type_id {

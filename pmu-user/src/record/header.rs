@@ -69,6 +69,19 @@ pub struct Host {
     pub wall_clock: Option<(std::time::SystemTime, Time)>,
 }
 
+impl Host {
+    /// The wall-clock time of a moment on the records' clock.
+    pub fn wall_time(&self, time: Time) -> Option<std::time::SystemTime> {
+        let (wall, then) = self.wall_clock?;
+        let apart = std::time::Duration::from_nanos(time.0.abs_diff(then.0));
+        if time < then {
+            wall.checked_sub(apart)
+        } else {
+            wall.checked_add(apart)
+        }
+    }
+}
+
 /// A PMU of the machine that a stream came from.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PmuInfo {

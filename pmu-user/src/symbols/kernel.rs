@@ -148,7 +148,7 @@ fn check_module(
 impl Symbols {
     fn load(anchor: Option<&(String, u64)>, libraries: &Libraries) -> Result<Self, String> {
         let (origin, id) = (
-            libraries.origin,
+            &libraries.origin,
             libraries.get(LibraryId::KERNEL).build_id.as_ref(),
         );
         let running =

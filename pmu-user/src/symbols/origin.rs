@@ -1,9 +1,9 @@
 //! What is asked of a resolver, and how far its records are from this machine and moment.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use crate::record::{Header, Time};
+use crate::record::{Header, Host, Time};
 
 /// How a [`Resolver`](super::Resolver) works.
 #[derive(Clone, Copy, Debug)]
@@ -39,14 +39,13 @@ impl Options {
 }
 
 /// The evidence that is left for a binary that has no build id.
-#[derive(Clone, Copy, Debug)]
 pub struct Origin {
     pub live: bool,
     /// Whether the records came from this machine, for all that they tell.
     pub this_host: bool,
     /// Whether they also came from this release of the kernel.
     pub this_kernel: bool,
-    clock: Option<(SystemTime, Time)>,
+    host: Host,
 }
 
 impl Origin {
@@ -58,19 +57,18 @@ impl Origin {
             live,
             this_host: live || this_host,
             this_kernel: live || (this_host && this_release),
-            clock: host.wall_clock,
+            host: host.clone(),
         }
     }
 
     /// The wall-clock time of a record, or of the start if the record is older.
     pub fn wall_time(&self, time: Time) -> Option<SystemTime> {
-        let (wall, start) = self.clock?;
-        wall.checked_add(Duration::from_nanos(time.0.saturating_sub(start.0)))
+        self.host.wall_time(time.max(self.host.wall_clock?.1))
     }
 
     /// A name for this run that no other has.
     pub fn run(&self) -> Option<u64> {
-        self.clock.map(|(_, start)| start.0)
+        self.host.wall_clock.map(|(_, start)| start.0)
     }
 }
 

@@ -118,15 +118,15 @@ fn text_says_the_same() {
     let expected = [
         concat!(
             r#"a"\u{1b}[m\n\u{9b} 7/8 [002] 1.000000002: 1000 cycles: instructions=812 "#,
-            "branches=<off pmu> imc/reads/[1]=90210@0.000000009 mem.addr=0x7f00",
+            "branches=<off_pmu> imc/reads/[1]=90210@0.000000009 mem.addr=0x7f00",
         ),
         "\t          4011a0 [unknown] ([unknown])",
         "\t               0 [unknown] ([unknown])",
         "",
         "cycles:",
-        "# [002] 1.000000002: CPU offline",
+        "# [002] 1.000000002: offline",
         "# [002] 0.000000001: not watched for 1.5µs (rearm)",
-        "# [002] 1.000000002: lost 5 samples (ring full)",
+        "# [002] 1.000000002: lost 5 samples (ring_full)",
         "# [002] 1.000000002: lost 5 records of processes and mappings",
         "# 1.000000002: cycles throttled",
         "# 2 samples, 5 lost, 5 filtered out, 5 records of processes lost, 1 throttled, 1.5µs not watched",

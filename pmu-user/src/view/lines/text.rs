@@ -2,16 +2,14 @@
 
 use std::fmt::Write as _;
 use std::io::{self, Write};
-use std::time::Duration;
 
-use serde::Serialize;
 use serde_json::Value;
 
 use super::{Put, Rendered, Scene, Style, hex};
 use crate::machine::Cpu;
-use crate::record::{EventInfo, Header, LossReason, Record, Sample, Summary, Time};
+use crate::record::{EventInfo, Header, Record, Sample, Summary, Time};
 use crate::symbols::{FrameId, Resolver};
-use crate::view::{Grouped, printable};
+use crate::view::{Notice, json_name, printable, totals};
 
 /// The text style.
 pub struct Text {
@@ -45,7 +43,7 @@ impl Text {
             out.put(" ").put(name).put("=");
             match delta {
                 Ok(delta) => _ = out.number(*delta),
-                Err(cause) => write!(out, "<{}>", words(cause))?,
+                Err(cause) => write!(out, "<{}>", json_name(cause))?,
             }
         }
         for reading in &sample.uncore {
@@ -131,52 +129,16 @@ impl Style for Text {
         Ok(())
     }
 
-    fn notice(&self, out: &mut Vec<u8>, _: &Header, record: &Record) -> io::Result<()> {
-        let (cpu, time, text) = match record {
-            Record::Cpu(change) => (
-                Some(change.cpu),
-                change.time,
-                format!("CPU {}", words(&change.state)),
-            ),
-            Record::Gap(gap) => {
-                let length = Duration::from_nanos(gap.nanoseconds());
-                (
-                    Some(gap.cpu),
-                    gap.start,
-                    format!("not watched for {length:.1?} ({})", words(&gap.reason)),
-                )
-            }
-            Record::Lost(loss) => {
-                let count = Grouped(loss.count);
-                let text = match loss.reason {
-                    LossReason::Filtered => return Ok(()),
-                    LossReason::SideBand => {
-                        format!("lost {count} records of processes and mappings")
-                    }
-                    reason => format!("lost {count} samples ({})", words(&reason)),
-                };
-                (loss.cpu, loss.time, text)
-            }
-            Record::Throttle(throttle) => {
-                let event = self
-                    .events
-                    .get(throttle.event.0)
-                    .map_or("an event", String::as_str);
-                let state = if throttle.stopped {
-                    "throttled"
-                } else {
-                    "resumed"
-                };
-                (throttle.cpu, throttle.time, format!("{event} {state}"))
-            }
-            _ => return Ok(()),
+    fn notice(&self, out: &mut Vec<u8>, header: &Header, record: &Record) -> io::Result<()> {
+        let Some(Notice { time, cpu, text }) = Notice::of(header, record) else {
+            return Ok(());
         };
         place(out.put("# "), cpu, Some(time));
-        writeln!(out, "{text}")
+        writeln!(out, "{}", printable(&text))
     }
 
     fn summary(&self, out: &mut Vec<u8>, summary: &Summary) -> io::Result<()> {
-        writeln!(out, "# {}", crate::view::totals(summary))
+        writeln!(out, "# {}", totals(summary))
     }
 }
 
@@ -215,12 +177,6 @@ fn frame(resolver: &Resolver, id: FrameId) -> String {
         let _ = write!(text, " {}:{}", resolver.text(source.file), source.line);
     }
     printable(&text).into_owned()
-}
-
-/// A state or reason by its name in JSON, with spaces.
-fn words(variant: &impl Serialize) -> String {
-    let name = serde_json::to_value(variant).unwrap_or_default();
-    name.as_str().unwrap_or_default().replace('_', " ")
 }
 
 /// A value as ` key.inner=value` for each of its parts, less the flags that are off.

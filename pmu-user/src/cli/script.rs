@@ -1,0 +1,84 @@
+//! `pmu script`: a recording as lines.
+
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+
+use super::input::InputArgs;
+use super::notice;
+use crate::record::Header;
+use crate::symbols;
+use crate::view::lines::{Format, Lines};
+
+/// Print a recording's samples, as `stream` prints them live
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  pmu script                           print perf.data
+  pmu script -i db.data --lines        with source lines
+  pmu script --json | jq -r .symbol    one JSON object a line")]
+pub struct Args {
+    #[command(flatten)]
+    input: InputArgs,
+    /// Print one JSON object a line
+    #[arg(short, long)]
+    json: bool,
+    #[command(flatten)]
+    symbols: SymbolArgs,
+}
+
+/// How much is told of each frame.
+#[derive(clap::Args)]
+pub struct SymbolArgs {
+    /// Look up each frame's source file and line
+    #[arg(long)]
+    lines: bool,
+    /// Give inlined functions frames of their own [default: with --call-graph dwarf]
+    #[arg(long, overrides_with = "no_inline")]
+    inline: bool,
+    /// Leave inlined functions out
+    #[arg(long)]
+    no_inline: bool,
+}
+
+impl SymbolArgs {
+    /// For a recording with this header.
+    pub fn options(&self, header: &Header) -> symbols::Options {
+        let usual = symbols::Options::recorded(header);
+        symbols::Options {
+            inlined: (usual.inlined || self.inline) && !self.no_inline,
+            lines: self.lines,
+            ..usual
+        }
+    }
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    const CANNOT_WRITE: &str = "cannot write to standard output";
+    let mut input = args.input.open()?;
+    if io::stdout().is_terminal() {
+        input = input.without_progress();
+    }
+    let format = if args.json {
+        Format::Json
+    } else {
+        Format::Text
+    };
+    let mut lines = Lines::new(
+        input.header(),
+        format,
+        args.symbols.options(input.header()),
+        io::stdout().lock(),
+    );
+    let read = input.for_each(|record| lines.write(record).context(CANNOT_WRITE));
+    // After a failure the lines so far are still of use, but a summary would pass for the end.
+    let written = if read.is_ok() {
+        lines.finish().map(drop)
+    } else {
+        lines.flush()
+    };
+    lines.take_warnings().into_iter().for_each(notice);
+    read.and(written.context(CANNOT_WRITE))?;
+    Ok(ExitCode::SUCCESS)
+}
