@@ -1,4 +1,6 @@
 //! Tests that change or watch the whole machine. They run in the x86 guests, one at a time.
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod models;
+
 pmu_tests::only_in_a_guest!();

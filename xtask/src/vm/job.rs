@@ -68,7 +68,7 @@ impl Job {
         fs::write(job.path("settings"), settings.concat())?;
 
         let mut path = programs.as_os_str().to_owned();
-        path.push(":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
+        path.push(":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/guest/bin");
         let mut env = vec![
             assignment("PATH", path),
             "HOME=/tmp".into(),
