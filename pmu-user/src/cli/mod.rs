@@ -1,7 +1,9 @@
 //! The command line: clap definitions and wiring, a file for each subcommand.
 
+mod events;
 mod export;
 mod input;
+mod list;
 mod machine;
 mod output;
 mod plan;
@@ -54,17 +56,15 @@ enum Command {
     // stat
 
     // serve
-
     Script(script::Args),
 
     // report
-
     Export(export::Args),
 
-    // list
     Plan(plan::Args),
-    // events
+    List(list::Args),
 
+    Events(events::Args),
     // doctor
 }
 
@@ -81,17 +81,15 @@ pub fn main() -> ExitCode {
         // stat
 
         // serve
-
         Command::Script(args) => script::run(&args),
 
         // report
-
         Command::Export(args) => export::run(&args),
 
-        // list
         Command::Plan(args) => plan::run(&args, &global),
-        // events
+        Command::List(args) => list::run(&args, &global),
 
+        Command::Events(args) => events::run(&args, &global),
         // doctor
     };
     outcome.unwrap_or_else(|error| fail(&error))

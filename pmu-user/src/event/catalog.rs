@@ -1,16 +1,15 @@
 //! Every event name that a machine knows.
 
 use std::cell::{Cell, RefCell};
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 
-use perf_event_open_sys::bindings as abi;
-
-use super::generic::Generic;
-use super::syntax::{self, Item, Spec, Term};
-use super::{Encoding, Entry, Event, Group, Grouping, alias, group, memory, modifiers, terms};
+use super::listing::{self, Listing};
+use super::resolve::Resolver;
+use super::syntax::{self, Item};
+use super::tables::Tables;
+use super::{Entry, Group, Grouping, extra, group, memory, modifiers};
 use crate::error::{Refusal, Result};
-use crate::machine::{Machine, Pmu, PmuKind};
+use crate::machine::Machine;
 
 /// The most events in the lists of one call, once globs are expanded.
 const MAX_ENTRIES: usize = 16_384;
@@ -18,18 +17,17 @@ const MAX_ENTRIES: usize = 16_384;
 /// Resolves event lists for one machine. Vendor tables are loaded when a name first needs them.
 pub struct Catalog<'m> {
     machine: &'m Machine,
+    tables: Tables<'m>,
     next_entry: Cell<usize>,
     warnings: RefCell<Vec<String>>,
 }
 
-/// One entry of a list: an event on each PMU that it expands to.
-type Expansion = Vec<Event>;
-
 impl<'m> Catalog<'m> {
     /// `events_dir` replaces the user's cache as the place of the vendor tables.
-    pub fn new(machine: &'m Machine, _events_dir: Option<&Path>) -> Self {
+    pub fn new(machine: &'m Machine, events_dir: Option<&Path>) -> Self {
         Self {
             machine,
+            tables: Tables::new(machine, events_dir),
             next_entry: Cell::new(0),
             warnings: RefCell::default(),
         }
@@ -51,14 +49,33 @@ impl<'m> Catalog<'m> {
 
     /// Warnings about what has been parsed so far.
     pub fn take_warnings(&self) -> Vec<String> {
-        self.warnings.take()
+        let mut warnings = self.warnings.take();
+        let mut seen = std::collections::HashSet::new();
+        warnings.retain(|warning| seen.insert(warning.clone()));
+        warnings
+    }
+
+    /// Every event that has a name. What is missing or unreadable becomes a warning.
+    pub fn list(&self) -> Vec<Listing> {
+        listing::all(self.machine, &self.tables, &mut self.warnings.borrow_mut())
+    }
+
+    /// The vendor's files that may hold this processor's metrics, in whichever form it has them.
+    pub fn metric_files(&self) -> Result<Vec<PathBuf>> {
+        Ok(self.tables.metric_files()?)
     }
 
     fn item(&self, item: &Item<'_>) -> Result<Vec<Group>> {
         let shared = item.group.unwrap_or_default();
         let (mut members, mut all_letters) = (Vec::new(), shared.to_owned());
         for spec in &item.specs {
-            let (expansions, own) = self.spec(spec)?;
+            let (expansions, own) = Resolver {
+                machine: self.machine,
+                tables: &self.tables,
+                warnings: &self.warnings,
+                spec,
+            }
+            .events()?;
             let letters = format!("{own}{}{shared}", spec.letters);
             let modifiers = modifiers::parse(spec.text, &letters)?;
             all_letters += &letters;
@@ -67,6 +84,11 @@ impl<'m> Catalog<'m> {
                 for event in &mut events {
                     (event.entry, event.modifiers) = (entry, modifiers);
                     self.warnings.borrow_mut().extend(memory::check(event)?);
+                    self.warnings.borrow_mut().extend(extra::check(
+                        self.machine,
+                        spec.text,
+                        event,
+                    )?);
                 }
                 members.push(events);
             }
@@ -101,175 +123,4 @@ impl<'m> Catalog<'m> {
         }
         Ok(Entry(entry))
     }
-
-    /// What a spec stands for, and the modifier letters in its head.
-    fn spec<'a>(&self, spec: &Spec<'a>) -> Result<(Vec<Expansion>, &'a str)> {
-        let given = spec.terms.as_deref().unwrap_or_default();
-        let called = |pmu: &&Arc<Pmu>| spec.terms.is_some() && pmu.is_called(spec.head);
-        let pmus: Vec<_> = self.machine.pmus.iter().filter(called).cloned().collect();
-        if !pmus.is_empty() {
-            return Ok((vec![self.on_pmus(spec, &pmus, given)?], ""));
-        }
-        let (name, rest) = spec.head.split_once(':').unwrap_or((spec.head, ""));
-        let (mut expansions, letters) = match self.named(spec, name, &self.machine.pmus)? {
-            events if !events.is_empty() => (vec![events], rest),
-            _ if modifiers::are_letters(rest) => return Err(self.unknown(spec, name).into()),
-            _ => {
-                let (tracepoint, letters) = rest.split_once(':').unwrap_or((rest, ""));
-                (self.tracepoints(spec, name, tracepoint)?, letters)
-            }
-        };
-        for event in expansions.iter_mut().flatten() {
-            for term in given {
-                terms::apply(event, spec.text, *term)?;
-            }
-        }
-        Ok((expansions, letters))
-    }
-
-    /// `pmu/terms/`, where one bare term may name an event.
-    fn on_pmus(&self, spec: &Spec<'_>, pmus: &[Arc<Pmu>], given: &[Term<'_>]) -> Result<Expansion> {
-        let is_name = |term: &&Term<'_>| {
-            let is_term = pmus.iter().any(|pmu| terms::is_known(pmu, term.name));
-            term.value.is_none() && !is_term && !terms::is_unsupported(term.name)
-        };
-        let name = given.iter().find(is_name);
-        let mut events = match name {
-            Some(term) => match self.named(spec, term.name, pmus)? {
-                events if events.is_empty() => return Err(self.unknown(spec, term.name).into()),
-                events => events,
-            },
-            None => pmus.iter().map(|pmu| blank(spec, pmu)).collect(),
-        };
-        for event in &mut events {
-            for term in given.iter().filter(|term| Some(*term) != name) {
-                terms::apply(event, spec.text, *term)?;
-            }
-        }
-        Ok(events)
-    }
-
-    /// The event `name` on each of `pmus` that has it.
-    fn named(&self, spec: &Spec<'_>, name: &str, pmus: &[Arc<Pmu>]) -> Result<Expansion> {
-        let anywhere = std::ptr::eq(pmus, &*self.machine.pmus);
-        if let Some(generic) = Generic::named(name) {
-            let events = self.generic(spec, generic, pmus, anywhere);
-            if !events.is_empty() {
-                return Ok(events);
-            }
-        }
-        let mut events = Vec::new();
-        for pmu in pmus {
-            if let Some(alias) = alias::find(pmu, name) {
-                let mut event = blank(spec, pmu);
-                alias::apply(
-                    &mut event,
-                    spec.text,
-                    alias,
-                    spec.terms.as_deref().unwrap_or_default(),
-                )?;
-                events.push(event);
-            } else if memory::is_ibs(pmu) && pmu.name.eq_ignore_ascii_case(name) {
-                events.push(blank(spec, pmu));
-            }
-        }
-        Ok(events)
-    }
-
-    fn generic(
-        &self,
-        spec: &Spec<'_>,
-        generic: Generic,
-        pmus: &[Arc<Pmu>],
-        anywhere: bool,
-    ) -> Expansion {
-        let (kind, name, type_id) = match generic {
-            Generic::Software(_) => (PmuKind::Software, "software", abi::PERF_TYPE_SOFTWARE),
-            _ => (PmuKind::Core, "cpu", abi::PERF_TYPE_RAW),
-        };
-        let any_kind = matches!(generic, Generic::Raw(_)) && !anywhere;
-        let mut pmus: Vec<_> = pmus
-            .iter()
-            .filter(|pmu| any_kind || pmu.kind == kind)
-            .cloned()
-            .collect();
-        if pmus.is_empty() && anywhere {
-            pmus.push(Arc::new(Pmu::new(name, type_id, kind, None)));
-        }
-        let hybrid = self.machine.core_pmus().count() > 1;
-        let on = |pmu: &Arc<Pmu>| {
-            let which = if hybrid {
-                u64::from(pmu.type_id) << 32
-            } else {
-                0
-            };
-            let mut event = blank(spec, pmu);
-            (event.encoding.type_id, event.encoding.config) = match generic {
-                Generic::Hardware(id) => (abi::PERF_TYPE_HARDWARE, which | id),
-                Generic::Cache(id) => (abi::PERF_TYPE_HW_CACHE, which | id),
-                Generic::Software(id) | Generic::Raw(id) => (pmu.type_id, id),
-            };
-            if generic.is_clock() {
-                (event.unit.name, event.unit.scale) = ("msec".into(), 1e-6);
-            }
-            event
-        };
-        pmus.iter().map(on).collect()
-    }
-
-    fn tracepoints(&self, spec: &Spec<'_>, system: &str, name: &str) -> Result<Vec<Expansion>> {
-        let options = glob::MatchOptions {
-            case_sensitive: false,
-            ..Default::default()
-        };
-        let matcher = |pattern| {
-            let glob = glob::Pattern::new(pattern);
-            move |text: &str| {
-                glob.as_ref()
-                    .is_ok_and(|glob| glob.matches_with(text, options))
-            }
-        };
-        let found = self.machine.tracepoints(matcher(system), matcher(name));
-        let found = found.map_err(|refusal| Refusal {
-            subject: spec.text.into(),
-            ..refusal
-        })?;
-        if found.is_empty() {
-            return Err(self.unknown(spec, spec.head).into());
-        }
-        let pmu = Arc::new(Pmu::new(
-            "tracepoint",
-            abi::PERF_TYPE_TRACEPOINT,
-            PmuKind::Tracepoint,
-            None,
-        ));
-        let suffix = spec
-            .text
-            .get(system.len() + 1 + name.len()..)
-            .unwrap_or_default();
-        let event = |(system, name): &(String, String)| {
-            let mut event = blank(spec, &pmu);
-            event.name = format!("{system}:{name}{suffix}");
-            event.encoding.config = self.machine.tracepoint_id(system, name)?;
-            event.tracepoint = Some((system.clone(), name.clone()));
-            Ok(vec![event])
-        };
-        found.iter().map(event).collect()
-    }
-
-    fn unknown(&self, spec: &Spec<'_>, name: &str) -> Refusal {
-        if memory::lacks_ibs(self.machine, name) {
-            return memory::missing_ibs(self.machine, spec.text);
-        }
-        let rule = format!("this machine has no event or PMU called {name}");
-        Refusal::new(spec.text, rule, "search with `pmu list PATTERN`")
-    }
-}
-
-fn blank(spec: &Spec<'_>, pmu: &Arc<Pmu>) -> Event {
-    let encoding = Encoding {
-        type_id: pmu.type_id,
-        ..Encoding::default()
-    };
-    Event::new(spec.text, pmu, encoding)
 }

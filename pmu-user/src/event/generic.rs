@@ -1,6 +1,11 @@
 //! The names that mean the same on every machine: hardware, cache, software and raw events.
 
+use std::sync::Arc;
+
 use perf_event_open_sys::bindings as abi;
+
+use super::Event;
+use crate::machine::{Machine, Pmu, PmuKind};
 
 /// An event that the kernel's ABI numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,7 +65,7 @@ const SOFTWARE: Names = &[
     ),
 ];
 
-/// Each cache's spellings, and how many of `OPERATIONS` it has.
+/// Each cache's spellings, and which of `OPERATIONS` it has.
 const CACHES: [(&[&str], &[usize]); 7] = [
     (&["L1-dcache", "l1-d", "l1d", "L1-data"], &[0, 1, 2]),
     (&["L1-icache", "l1-i", "l1i", "L1-instruction"], &[0, 2]),
@@ -126,8 +131,45 @@ impl Generic {
         fixed.chain(caches)
     }
 
-    /// Whether it counts nanoseconds.
-    pub fn is_clock(self) -> bool {
+    /// The PMUs that count it. A machine that shows none gets a stand-in.
+    pub fn pmus(self, machine: &Machine) -> Vec<Arc<Pmu>> {
+        let (kind, name, type_id) = match self {
+            Self::Software(_) => (PmuKind::Software, "software", abi::PERF_TYPE_SOFTWARE),
+            _ => (PmuKind::Core, "cpu", abi::PERF_TYPE_RAW),
+        };
+        let mut pmus: Vec<_> = machine
+            .pmus
+            .iter()
+            .filter(|pmu| pmu.kind == kind)
+            .cloned()
+            .collect();
+        if pmus.is_empty() {
+            pmus.push(Arc::new(Pmu::new(name, type_id, kind, None)));
+        }
+        pmus
+    }
+
+    /// This event on `pmu`.
+    pub fn on(self, machine: &Machine, pmu: &Arc<Pmu>, name: &str) -> Event {
+        let hybrid = machine.core_pmus().count() > 1;
+        let which = if hybrid {
+            u64::from(pmu.type_id) << 32
+        } else {
+            0
+        };
+        let mut event = Event::blank(name, pmu);
+        (event.encoding.type_id, event.encoding.config) = match self {
+            Self::Hardware(id) => (abi::PERF_TYPE_HARDWARE, which | id),
+            Self::Cache(id) => (abi::PERF_TYPE_HW_CACHE, which | id),
+            Self::Software(id) | Self::Raw(id) => (pmu.type_id, id),
+        };
+        if self.is_clock() {
+            (event.unit.name, event.unit.scale) = ("msec".into(), 1e-6);
+        }
+        event
+    }
+
+    fn is_clock(self) -> bool {
         [abi::PERF_COUNT_SW_CPU_CLOCK, abi::PERF_COUNT_SW_TASK_CLOCK]
             .map(|id| Self::Software(id.into()))
             .contains(&self)

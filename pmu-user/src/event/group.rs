@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Event, Group, Grouping};
-use crate::machine::{Pmu, PmuKind};
+use crate::machine::Pmu;
 
 /// `members` holds, for each event of the group, what it expands to.
 ///
@@ -16,9 +16,7 @@ pub fn repeat(members: Vec<Vec<Event>>, grouping: Grouping, leader_samples: bool
         .take(if leader_samples { 1 } else { usize::MAX });
     let mut lanes: Vec<Arc<Pmu>> = Vec::new();
     for event in deciding.filter(|member| member.len() > 1).flatten() {
-        let related = lanes
-            .first()
-            .is_none_or(|first| are_related(first, &event.pmu));
+        let related = lanes.first().is_none_or(|first| first.is_like(&event.pmu));
         if (related || members.len() == 1) && !lanes.contains(&event.pmu) {
             lanes.push(Arc::clone(&event.pmu));
         }
@@ -34,8 +32,4 @@ pub fn repeat(members: Vec<Vec<Event>>, grouping: Grouping, leader_samples: bool
         leader_samples,
     };
     copies.into_iter().map(group).collect()
-}
-
-fn are_related(a: &Pmu, b: &Pmu) -> bool {
-    (a.kind == PmuKind::Core && b.kind == PmuKind::Core) || a.family() == b.family()
 }

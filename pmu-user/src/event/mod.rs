@@ -2,13 +2,22 @@
 
 mod alias;
 mod catalog;
+mod extra;
 mod generic;
 mod group;
+mod libpfm;
+mod listing;
 pub(crate) mod memory;
 mod model;
 mod modifiers;
+mod resolve;
 mod syntax;
+mod tables;
 mod terms;
+mod tracepoint;
+mod unknown;
 
 pub use catalog::Catalog;
+pub use listing::{Listing, Source};
 pub use model::{Constraint, Encoding, Entry, Event, Group, Grouping, Modifiers, Rate, Unit};
+pub use tables::{Fetch, Progress};

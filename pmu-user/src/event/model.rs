@@ -88,6 +88,15 @@ pub struct Event {
 }
 
 impl Event {
+    /// The event of `pmu` in which no bit is set.
+    pub(super) fn blank(name: &str, pmu: &Arc<Pmu>) -> Self {
+        let encoding = Encoding {
+            type_id: pmu.type_id,
+            ..Encoding::default()
+        };
+        Self::new(name, pmu, encoding)
+    }
+
     /// An event with no modifiers, rate, unit or constraint.
     pub fn new(name: &str, pmu: &Arc<Pmu>, encoding: Encoding) -> Self {
         Self {

@@ -63,6 +63,20 @@ pub fn apply(event: &mut Event, subject: &str, term: Term<'_>) -> Result<(), Ref
         ("period", _) => event.rate = Some(Rate::Period(positive()?)),
         ("freq", _) => event.rate = Some(Rate::Frequency(positive()?)),
         ("metric-id", _) => {}
+        // A generic event's `config` is a number of the ABI, in which the PMU's bits mean nothing.
+        (_, Some(field))
+            if field.register == Register::Config
+                && event.encoding.type_id != event.pmu.type_id =>
+        {
+            let fix = format!(
+                "use the event's code or alias, as in {}/event=0x3c,{name}=1/",
+                event.pmu.name
+            );
+            return Err(refuse(
+                format!("a generic event cannot take the term {name}"),
+                &fix,
+            ));
+        }
         (_, Some(field)) => set(&mut event.encoding, field, number()?).ok_or_else(|| {
             let (value, bits) = (term.value.unwrap_or("1"), field.mask.count_ones());
             let rule = format!(

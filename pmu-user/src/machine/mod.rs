@@ -19,6 +19,7 @@ pub use cpu_id::{CpuId, Vendor};
 pub use format::{Field, Register};
 pub(crate) use microarch::{Family, Microarch, Rows, UncoreBox};
 pub use pmu::{Pmu, PmuKind};
+pub use sysfs::names as folder_names;
 pub use topology::{Place, Topology};
 
 use crate::error::{Refusal, Result};

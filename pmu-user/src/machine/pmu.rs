@@ -110,6 +110,12 @@ impl Pmu {
         family(&self.name)
     }
 
+    /// Whether both are core PMUs, or boxes of one kind.
+    pub fn is_like(&self, other: &Self) -> bool {
+        (self.kind == PmuKind::Core && other.kind == PmuKind::Core)
+            || self.family() == other.family()
+    }
+
     /// Whether `pattern` names this PMU: by its name, its second name, its family or a glob,
     /// with or without `uncore_`.
     pub fn is_called(&self, pattern: &str) -> bool {

@@ -2,6 +2,7 @@
 
 pub mod export;
 pub mod lines;
+pub mod list;
 pub mod mem;
 mod notices;
 mod plan;

@@ -1,0 +1,60 @@
+//! `pmu list`.
+
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+
+use super::machine::MachineArgs;
+use super::{Global, notice};
+use crate::event::{Catalog, Listing};
+use crate::view;
+
+/// List events, or search their names and descriptions
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  pmu list                   everything
+  pmu list l3 miss           names and descriptions that have both words
+  pmu list 'sched:*'         names that match a glob
+  pmu list sw                one kind: hw, sw, hwcache, pmu or tracepoint
+  pmu list --json --cpuid GenuineIntel-6-8F-8 OCR")]
+pub struct Args {
+    /// Words to look for, a glob of names, or a kind of event
+    pattern: Vec<String>,
+    /// Print one JSON object
+    #[arg(short, long)]
+    json: bool,
+    #[command(flatten)]
+    machine: MachineArgs,
+}
+
+/// What `--json` prints.
+#[derive(serde::Serialize)]
+struct Found {
+    events: Vec<Listing>,
+    warnings: Vec<String>,
+}
+
+pub fn run(args: &Args, global: &Global) -> anyhow::Result<ExitCode> {
+    let machine = args.machine.machine()?;
+    let catalog = Catalog::new(&machine, global.events_dir.as_deref());
+    let pattern = args.pattern.join(" ");
+    let mut events = catalog.list();
+    events.retain(Listing::filter(&pattern));
+    let found = Found {
+        events,
+        warnings: catalog.take_warnings(),
+    };
+
+    let mut out = BufWriter::new(io::stdout().lock());
+    if args.json {
+        writeln!(out, "{}", serde_json::to_string(&found)?)?;
+    } else {
+        view::list::events(&mut out, &found.events)?;
+    }
+    out.flush()?;
+    if found.events.is_empty() {
+        notice(format_args!("no event matches {pattern:?}"));
+    }
+    found.warnings.iter().for_each(notice);
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,210 @@
+//! All the events that have a name, for `pmu list` and for near matches.
+
+use serde::Serialize;
+
+use super::generic::Generic;
+use super::tables::{Code, Tables};
+use super::{Event, alias, extra, memory, tracepoint};
+use crate::machine::{Machine, PmuKind};
+
+/// Where a name comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Source {
+    Hardware,
+    Cache,
+    Software,
+    /// A PMU's own alias in sysfs.
+    Kernel,
+    Vendor,
+    Tracepoint,
+}
+
+/// One named event. It serializes as an entry of `pmu list --json`.
+#[derive(Clone, Debug, Serialize)]
+pub struct Listing {
+    /// As `-e` takes it.
+    pub name: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub aliases: Vec<String>,
+    pub source: Source,
+    /// The PMU, or the family of uncore boxes.
+    pub pmu: String,
+    /// Whether the machine has that PMU.
+    pub available: bool,
+    /// Why it is refused although its PMU is there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refused: Option<String>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub description: String,
+    /// The PMU's terms.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub encoding: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub unit: String,
+    pub deprecated: bool,
+}
+
+impl Listing {
+    fn new(name: String, source: Source, pmu: &str) -> Self {
+        Self {
+            name,
+            aliases: Vec::new(),
+            source,
+            pmu: pmu.to_owned(),
+            available: true,
+            refused: None,
+            description: String::new(),
+            encoding: String::new(),
+            unit: String::new(),
+            deprecated: false,
+        }
+    }
+
+    /// Its names, without the PMU around a kernel alias.
+    pub(super) fn short_names(&self) -> impl Iterator<Item = &str> {
+        let name = self.name.split('/').nth(1).unwrap_or(&self.name);
+        self.aliases
+            .iter()
+            .map(String::as_str)
+            .chain([name])
+            .filter(|name| !name.is_empty())
+    }
+
+    /// The test for a pattern of `pmu list`: perf's word for a kind of event, a glob of names, or
+    /// words that must all be in the names or the description.
+    pub fn filter(pattern: &str) -> Box<dyn Fn(&Self) -> bool> {
+        let pattern = pattern.trim().to_lowercase();
+        let sources: &[Source] = match &*pattern {
+            "hw" | "hardware" => &[Source::Hardware],
+            "sw" | "software" => &[Source::Software],
+            "hwcache" => &[Source::Cache],
+            "pmu" => &[Source::Kernel, Source::Vendor],
+            "tracepoint" => &[Source::Tracepoint],
+            _ if pattern.contains(['*', '?', '[']) => {
+                let glob = tracepoint::glob(&pattern);
+                return Box::new(move |event| glob(&event.name) || event.short_names().any(&glob));
+            }
+            _ => {
+                return Box::new(move |event| {
+                    let text = [&*event.name, &event.aliases.join(" "), &event.description]
+                        .join(" ")
+                        .to_lowercase();
+                    pattern.split_whitespace().all(|word| text.contains(word))
+                });
+            }
+        };
+        Box::new(|event| sources.contains(&event.source))
+    }
+}
+
+/// Every name, source by source. A source that cannot be read adds to `warnings`.
+pub fn all(machine: &Machine, tables: &Tables<'_>, warnings: &mut Vec<String>) -> Vec<Listing> {
+    let mut all: Vec<_> = generic(machine).collect();
+    all.extend(kernel(machine, warnings));
+    warnings.extend(tables.absence());
+    let mut left_out = |refusal: crate::Refusal| warnings.push(format!("left out {refusal}"));
+    for found in tables.all(true).map_err(&mut left_out).unwrap_or_default() {
+        let (definition, pmus) = (found.definition, found.pmus(&machine.pmus));
+        let pmu = pmus.first().map_or_else(
+            || found.pmu_name(),
+            |pmu| match pmu.kind {
+                PmuKind::Core => pmu.name.clone(),
+                _ => pmu.family().to_owned(),
+            },
+        );
+        let spell = |(term, value): &(&str, u64)| format!("{term}={value:#x}");
+        let refusal = |pmu| {
+            let mut event = Event::blank(&definition.name, pmu);
+            let encoded = definition.apply(&mut event, "");
+            encoded
+                .and_then(|()| extra::check(machine, "", &event))
+                .err()
+        };
+        all.push(Listing {
+            available: !pmus.is_empty(),
+            refused: pmus.first().and_then(refusal).map(|refusal| refusal.rule),
+            description: definition.description.clone(),
+            encoding: match &definition.code {
+                Code::Terms(terms) => terms.iter().map(spell).collect::<Vec<_>>().join(","),
+                Code::Alias(alias) => alias.clone(),
+                Code::Unusable(_) => String::new(),
+            },
+            deprecated: definition.deprecated,
+            ..Listing::new(definition.name.clone(), Source::Vendor, &pmu)
+        });
+    }
+    let tracepoints = machine.tracepoints(|_| true, |_| true);
+    // A copy of another machine's sysfs is not expected to have them.
+    let tracepoints = tracepoints.map_err(|refusal| machine.is_live().then(|| left_out(refusal)));
+    for (system, name) in tracepoints.unwrap_or_default() {
+        all.push(Listing::new(
+            format!("{system}:{name}"),
+            Source::Tracepoint,
+            "tracepoint",
+        ));
+    }
+    all
+}
+
+fn generic(machine: &Machine) -> impl Iterator<Item = Listing> {
+    Generic::all().filter_map(|(mut names, description)| {
+        let name = names.remove(0);
+        let generic = Generic::named(&name)?;
+        let source = match generic {
+            Generic::Software(_) => Source::Software,
+            Generic::Cache(_) => Source::Cache,
+            _ => Source::Hardware,
+        };
+        let pmus = generic.pmus(machine);
+        let event = generic.on(machine, pmus.first()?, &name);
+        let pmus: Vec<_> = pmus.iter().map(|pmu| &*pmu.name).collect();
+        Some(Listing {
+            aliases: names,
+            available: !event.pmu.is_missing(),
+            description,
+            unit: event.unit.name,
+            ..Listing::new(name, source, &pmus.join(","))
+        })
+    })
+}
+
+fn kernel(machine: &Machine, warnings: &mut Vec<String>) -> Vec<Listing> {
+    let mut all: Vec<Listing> = Vec::new();
+    for pmu in &machine.pmus {
+        let family = if pmu.kind == PmuKind::Core {
+            &pmu.name
+        } else {
+            pmu.family()
+        };
+        if memory::is_ibs(pmu) {
+            let description = "AMD's instruction-based sampling".to_owned();
+            all.push(Listing {
+                description,
+                ..Listing::new(format!("{family}//"), Source::Kernel, family)
+            });
+        }
+        for alias in pmu.aliases() {
+            let name = format!("{family}/{alias}/");
+            if all.iter().any(|listed| listed.name == name) {
+                continue;
+            }
+            let encoding = pmu
+                .event_file(alias)
+                .and_then(Result::ok)
+                .unwrap_or_default();
+            let mut event = Event::blank(&name, pmu);
+            match alias::apply(&mut event, &name, alias, &[]) {
+                Err(refusal) if !encoding.contains("=?") => {
+                    warnings.push(format!("left out {name}: {}", refusal.rule))
+                }
+                _ => all.push(Listing {
+                    encoding,
+                    unit: event.unit.name,
+                    ..Listing::new(name, Source::Kernel, family)
+                }),
+            }
+        }
+    }
+    all
+}

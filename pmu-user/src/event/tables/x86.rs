@@ -1,0 +1,285 @@
+//! The rows of Intel's perfmon tables, and of the kernel's tables for AMD, which share their keys.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+
+use super::definition::{Code, Definition, OFFCORE_TERM};
+use crate::event::{Constraint, syntax};
+
+/// A value of a row. Every one is a string, which is borrowed unless it has escapes.
+#[derive(Default, Deserialize)]
+struct Cell<'a>(#[serde(borrow)] Cow<'a, str>);
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase", bound(deserialize = "'de: 'a"))]
+struct Row<'a> {
+    event_name: Cell<'a>,
+    brief_description: Cell<'a>,
+    deprecated: Cell<'a>,
+    unit: Cell<'a>,
+    event_code: Cell<'a>,
+    ext_sel: Cell<'a>,
+    u_mask: Cell<'a>,
+    u_mask_ext: Cell<'a>,
+    counter_mask: Cell<'a>,
+    invert: Cell<'a>,
+    edge_detect: Cell<'a>,
+    any_thread: Cell<'a>,
+    equal: Cell<'a>,
+    #[serde(rename = "MSRIndex")]
+    msr_index: Cell<'a>,
+    #[serde(rename = "MSRValue")]
+    msr_value: Cell<'a>,
+    counter: Cell<'a>,
+    #[serde(rename = "CounterHTOff")]
+    counter_without_smt: Cell<'a>,
+    counter_type: Cell<'a>,
+    taken_alone: Cell<'a>,
+    #[serde(rename = "PEBS")]
+    pebs: Cell<'a>,
+    #[serde(rename = "CollectPEBSRecord")]
+    collect_pebs_record: Cell<'a>,
+    port_mask: Cell<'a>,
+    #[serde(rename = "FCMask")]
+    fc_mask: Cell<'a>,
+    filter: Cell<'a>,
+    #[serde(rename = "FILTER_VALUE")]
+    filter_value: Cell<'a>,
+    en_all_cores: Cell<'a>,
+    en_all_slices: Cell<'a>,
+    slice_id: Cell<'a>,
+    thread_mask: Cell<'a>,
+    rd_wr_mask: Cell<'a>,
+}
+
+/// The events of a table. `smt` chooses between its two lists of counters.
+pub fn parse(text: &str, smt: bool) -> serde_json::Result<Vec<Definition>> {
+    let rows: Vec<Row<'_>> = rows(text)?;
+    // The kernel's files mix events with metrics, which have no event name.
+    let events = rows.iter().filter(|row| !row.event_name.text().is_empty());
+    Ok(events.map(|row| row.definition(smt)).collect())
+}
+
+/// The rows of a file: a bare list, or Intel's list under a header.
+pub fn rows<'a, T: Deserialize<'a>>(text: &'a str) -> serde_json::Result<Vec<T>> {
+    #[derive(Deserialize)]
+    struct WithHeader<T> {
+        #[serde(rename = "Events")]
+        events: Vec<T>,
+    }
+    if text.trim_start().starts_with('[') {
+        return serde_json::from_str(text);
+    }
+    serde_json::from_str(text).map(|file: WithHeader<T>| file.events)
+}
+
+impl Cell<'_> {
+    fn text(&self) -> &str {
+        self.0.trim()
+    }
+
+    fn is(&self, text: &str) -> bool {
+        self.text().eq_ignore_ascii_case(text)
+    }
+
+    /// An offcore event lists a value for each register; a single value serves them all.
+    fn number_for(&self, register: usize) -> Result<u64, String> {
+        let mut values = self.text().split(',');
+        match values.clone().nth(register).or_else(|| values.next()) {
+            None | Some("") => Ok(0),
+            Some(value) => syntax::number(value)
+                .ok_or_else(|| format!("its table has {:?} in place of a number", self.text())),
+        }
+    }
+
+    fn number(&self) -> Result<u64, String> {
+        self.number_for(0)
+    }
+}
+
+impl Row<'_> {
+    fn definition(&self, smt: bool) -> Definition {
+        let has_other_list = !smt && !self.counter_without_smt.text().is_empty();
+        let counters = if has_other_list {
+            &self.counter_without_smt
+        } else {
+            &self.counter
+        };
+        // For a fixed counter this gives `None`: the kernel knows it by the event's code.
+        let bit = |counter: &str| {
+            1u32.checked_shl(counter.trim().parse().ok()?)
+                .map(u64::from)
+        };
+        let counters = counters
+            .text()
+            .split(',')
+            .try_fold(0, |mask, counter| Some(mask | bit(counter)?));
+        let filter = self.filter.text();
+        let is_register = ["Filter", "filter", "Match"]
+            .iter()
+            .any(|word| filter.contains(word));
+        Definition {
+            name: self.name(),
+            description: self.brief_description.text().to_owned(),
+            boxes: self.boxes(),
+            code: self.code().unwrap_or_else(Code::Unusable),
+            constraint: Constraint {
+                counters: counters.filter(|_| !self.is_free_running()),
+                taken_alone: self.taken_alone.is("1"),
+                needs_pebs: self.pebs.is("2") || self.collect_pebs_record.is("3"),
+            },
+            open_filter: (is_register && self.filter_value.number() == Ok(0))
+                .then(|| filter.to_owned()),
+            deprecated: self.deprecated.is("1"),
+        }
+    }
+
+    /// perf's spelling, which differs from Intel's for some offcore events.
+    fn name(&self) -> String {
+        let name = self.event_name.text();
+        if !name.starts_with("OFFCORE_RESPONSE") {
+            return name.to_owned();
+        }
+        name.replace("RESPONSE_0", "RESPONSE")
+            .replace(":request=", ".")
+            .replace(":response=", ".")
+    }
+
+    fn is_free_running(&self) -> bool {
+        self.counter_type.is("FREERUN")
+    }
+
+    fn boxes(&self) -> Vec<String> {
+        let (name, unit) = (
+            self.event_name.text(),
+            self.unit.text().to_ascii_lowercase(),
+        );
+        if self.is_free_running() {
+            let controller = name.split('_').find_map(|part| part.strip_prefix("MC"));
+            let suffix = controller
+                .map(|number| format!("_{number}"))
+                .unwrap_or_default();
+            return vec![format!("{unit}_free_running{suffix}")];
+        }
+        let names: &[&str] = match &*unit {
+            "" => &[],
+            _ if name == "UNC_CLOCK.SOCKET" => &["clock", "cncu", "sncu", "cbox_0"],
+            "cbo" => &["cbox"],
+            "sbo" => &["sbox"],
+            "hac_cbo" => &["hac_cbo", "hac_cbox"],
+            "qpi ll" => &["qpi"],
+            "upi ll" => &["upi"],
+            "imc_dclk" => &["imc"],
+            "mchbm" => &["hbm"],
+            "mdf" => &["mdf", "mdf_sbo"],
+            "l3pmc" => &["amd_l3"],
+            "dfpmc" => &["amd_df"],
+            "umcpmc" => &["amd_umc"],
+            other => &[other],
+        };
+        names.iter().map(ToString::to_string).collect()
+    }
+
+    fn code(&self) -> Result<Code, String> {
+        if self.is_free_running() {
+            return self.free_running_alias().map(Code::Alias);
+        }
+        if self.counter.is("fixed") {
+            return Ok(Code::Terms(vec![("event", 0xff)]));
+        }
+        if self.event_code.text().is_empty() && self.u_mask.text().is_empty() {
+            return Err("its table gives no code for it".into());
+        }
+        let (extra_term, register) = match self.msr_index.number()? {
+            0 | 0x1a6 | 0x3e0 => (OFFCORE_TERM, 0),
+            0x1a7 => (OFFCORE_TERM, 1),
+            0x3f6 => ("ldlat", 0),
+            0x3f7 => ("frontend", 0),
+            other => {
+                return Err(format!(
+                    "it needs the register {other:#x}, which has no term"
+                ));
+            }
+        };
+        let (event, umask) = match self.fixed_code() {
+            Some(code) => code,
+            None => (
+                self.event_code.number_for(register)?,
+                self.u_mask.number_for(register)?,
+            ),
+        };
+        // An I/O unit's extension holds its port and class masks, which have terms of their own.
+        let (mut extension, mut ports, mut classes) = (
+            self.u_mask_ext.number()?,
+            self.port_mask.number()?,
+            self.fc_mask.number()?,
+        );
+        if self.unit.is("IIO") {
+            if ports == 0 && classes == 0 {
+                (ports, classes) = (extension >> 4 & 0xfff, extension >> 16);
+            }
+            extension = 0;
+        }
+        let above = |value: u64, bits: u32| {
+            value
+                .checked_mul(1 << bits)
+                .ok_or("its table has a value that is too wide")
+        };
+        let mut terms = vec![
+            ("event", event | above(self.ext_sel.number()?, 8)?),
+            ("umask", umask | above(extension, 8)?),
+            ("ch_mask", ports),
+            ("fc_mask", classes),
+            // The value is that of the second filter register, the upper half of `config1`.
+            ("config1", above(self.filter_value.number()?, 32)?),
+        ];
+        for (term, cell) in [
+            (extra_term, &self.msr_value),
+            ("cmask", &self.counter_mask),
+            ("inv", &self.invert),
+            ("edge", &self.edge_detect),
+            ("any", &self.any_thread),
+            ("eq", &self.equal),
+            ("enallcores", &self.en_all_cores),
+            ("enallslices", &self.en_all_slices),
+            ("sliceid", &self.slice_id),
+            ("threadmask", &self.thread_mask),
+            ("rdwrmask", &self.rd_wr_mask),
+        ] {
+            terms.push((term, cell.number()?));
+        }
+        terms.retain(|&(term, value)| value != 0 || term == "event");
+        Ok(Code::Terms(terms))
+    }
+
+    /// The kernel's codes for the first three fixed counters. Intel's are placeholders.
+    fn fixed_code(&self) -> Option<(u64, u64)> {
+        match self.event_name.text().strip_prefix("CPU_CLK_UNHALTED.") {
+            _ if !self.counter.text().starts_with("Fixed") => None,
+            Some("THREAD" | "THREAD_ANY" | "CORE") => Some((0x3c, 0)),
+            Some("REF" | "REF_TSC") => Some((0, 3)),
+            _ => self.event_name.is("INST_RETIRED.ANY").then_some((0xc0, 0)),
+        }
+    }
+
+    fn free_running_alias(&self) -> Result<String, String> {
+        let name = self.event_name.text();
+        let port = name
+            .split_once(".PART")
+            .and_then(|(_, rest)| rest.split('_').next())
+            .unwrap_or_default();
+        let aliases = [
+            ("BANDWIDTH_IN", "bw_in_port"),
+            ("BANDWIDTH_OUT", "bw_out_port"),
+            ("IIO_CLOCKTICKS", "ioclk"),
+            ("CLOCKTICKS", "dclk"),
+            ("TOTAL", "data_total"),
+            ("RDCAS", "data_read"),
+            ("WRCAS", "data_write"),
+        ];
+        let alias = aliases.iter().find(|(word, _)| name.contains(word));
+        let alias = alias.ok_or("the kernel has no name for this free-running counter")?;
+        Ok(format!("{}{port}", alias.1))
+    }
+}

@@ -1,0 +1,65 @@
+//! `pmu list` as text.
+
+use std::io::{self, Write};
+
+use super::{Align, Table};
+use crate::event::{Listing, Source};
+
+/// Prints a table for each source of names: one line an event, so that `grep` works on it.
+pub fn events(out: &mut impl Write, events: &[Listing]) -> io::Result<()> {
+    let mut sorted: Vec<_> = events.iter().collect();
+    sorted.sort_by_key(|event| {
+        (
+            event.source as u8,
+            (event.source == Source::Vendor).then_some(&event.pmu),
+        )
+    });
+    let same_table = |a: &&Listing, b: &&Listing| title(a) == title(b);
+    for events in sorted.chunk_by(same_table) {
+        let mut table = Table::new([
+            (title(events[0]), Align::Left),
+            (String::new(), Align::Left),
+        ]);
+        for event in events {
+            table.row([format!("  {}", event.name), details(event)]);
+        }
+        writeln!(out, "{table}")?;
+    }
+    Ok(())
+}
+
+fn title(event: &Listing) -> String {
+    let kind = match event.source {
+        Source::Hardware => "Hardware events".to_owned(),
+        Source::Cache => "Cache events".to_owned(),
+        Source::Software => "Software events".to_owned(),
+        Source::Kernel => "The kernel's PMU events".to_owned(),
+        Source::Vendor => format!("Vendor events of {}", event.pmu),
+        Source::Tracepoint => "Tracepoints".to_owned(),
+    };
+    kind + if event.available {
+        ":"
+    } else {
+        " (no such PMU here):"
+    }
+}
+
+fn details(event: &Listing) -> String {
+    let mut text = match &*event.description {
+        "" => event.encoding.clone(),
+        description => description.split_whitespace().collect::<Vec<_>>().join(" "),
+    };
+    if !event.unit.is_empty() {
+        text += &format!(" [{}]", event.unit);
+    }
+    if !event.aliases.is_empty() {
+        text += &format!(" (also {})", event.aliases.join(", "));
+    }
+    if let Some(rule) = &event.refused {
+        text += &format!(" (refused: {rule})");
+    }
+    if event.deprecated {
+        text += " (deprecated)";
+    }
+    text
+}
