@@ -8,6 +8,7 @@ mod machine;
 mod output;
 mod plan;
 mod script;
+mod report;
 
 use std::io;
 use std::path::PathBuf;
@@ -64,6 +65,16 @@ enum Command {
     Plan(plan::Args),
     List(list::Args),
 
+    // script
+    Report(report::Args),
+    // export
+
+    // list
+
+    // plan
+
+    // events
+
     Events(events::Args),
     // doctor
 }
@@ -88,6 +99,16 @@ pub fn main() -> ExitCode {
 
         Command::Plan(args) => plan::run(&args, &global),
         Command::List(args) => list::run(&args, &global),
+
+        // script
+        Command::Report(args) => args.run(),
+        // export
+
+        // list
+
+        // plan
+
+        // events
 
         Command::Events(args) => events::run(&args, &global),
         // doctor

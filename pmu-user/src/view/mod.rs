@@ -1,6 +1,7 @@
 //! What people and other tools see. The same code serves live and recorded data.
 
 pub mod export;
+pub mod html;
 pub mod lines;
 pub mod list;
 pub mod mem;
@@ -8,6 +9,12 @@ mod notices;
 mod plan;
 mod table;
 mod text;
+pub mod profile;
+pub mod report;
+mod table;
+mod text;
+pub mod top;
+mod totals;
 
 pub use notices::{Notice, json_name, totals};
 pub use plan::PlanView;

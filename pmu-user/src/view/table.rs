@@ -2,19 +2,21 @@
 
 use std::fmt;
 
+use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use super::printable;
 
 /// The side of its column that a cell keeps to: names left, numbers right.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Align {
     Left,
     Right,
 }
 
 /// Rows of cells under a line of titles. Every cell is made printable.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Table {
     aligns: Vec<Align>,
     /// The titles, then the rows.

@@ -1,1 +1,4 @@
 //! Tests that the guests leave out: they are slow, or need a browser, Python or Prometheus.
+
+mod page;
+mod report;

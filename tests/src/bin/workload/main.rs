@@ -3,6 +3,7 @@
 
 mod faults;
 mod getppid;
+mod ratios;
 mod spin;
 mod workers;
 
@@ -13,6 +14,7 @@ use clap::Parser;
 enum Workload {
     Faults(faults::Faults),
     Getppid(getppid::Getppid),
+    Ratios(ratios::Ratios),
     Spin(spin::Spin),
 }
 
@@ -20,6 +22,7 @@ fn main() -> Result<()> {
     match Workload::parse() {
         Workload::Faults(workload) => workload.run(),
         Workload::Getppid(workload) => workload.run(),
+        Workload::Ratios(workload) => workload.run(),
         Workload::Spin(workload) => workload.run(),
     }
 }

@@ -1,0 +1,237 @@
+//! `pmu report`: a recording as tables, JSON or a page.
+
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+
+use super::input::{Input, InputArgs};
+use super::notice;
+use super::output::Output;
+use crate::error::Refusal;
+use crate::record::Record;
+use crate::symbols::Options;
+use crate::view::html::{Page, Timeline};
+use crate::view::mem::{MemoryProfile, MemoryReport};
+use crate::view::printable;
+use crate::view::profile::{Caveats, Key, Keys, Labeller, Profile};
+use crate::view::report::{Report, Selection};
+
+/// The rows of a table that fit a terminal.
+const SCREENFUL: usize = 25;
+
+/// Show where a recording's samples fell
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  pmu report                          the hottest functions in perf.data
+  pmu report --sort line              the hottest source lines
+  pmu report --sort process,library   what each process ran
+  pmu report --filter malloc          who calls malloc, and what it calls
+  pmu report --mem                    slow data, from a recording made with -d
+  pmu report --html report.html       a flame graph and a timeline")]
+pub struct Args {
+    #[command(flatten)]
+    input: InputArgs,
+    #[command(flatten)]
+    sort: SortArgs,
+    /// Order the rows by total, which includes callees
+    #[arg(long, overrides_with = "no_children")]
+    children: bool,
+    /// Order the rows by self, as is the default
+    #[arg(long)]
+    no_children: bool,
+    /// Give inlined functions rows of their own [default: with --call-graph dwarf]
+    #[arg(long, overrides_with = "no_inline")]
+    inline: bool,
+    /// Never do so
+    #[arg(long)]
+    no_inline: bool,
+    /// Show only the rows that hold this text, in any letter case
+    #[arg(long, value_name = "TEXT", conflicts_with = "mem")]
+    filter: Option<String>,
+    /// Show at most this many rows in a table [default: 25 on a terminal, else all]
+    #[arg(long, value_name = "ROWS")]
+    limit: Option<usize>,
+    /// Leave out the rows below this share
+    #[arg(long, value_name = "PERCENT", value_parser = percentage, conflicts_with = "mem")]
+    percent_limit: Option<f64>,
+    /// Show the callers and callees of this many rows
+    #[arg(long, value_name = "ROWS", default_value_t = 5)]
+    calls: usize,
+    /// Show memory accesses by level, function, variable, page and cache line
+    #[arg(long, conflicts_with = "sort")]
+    mem: bool,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    /// Write one self-contained page instead; `-` is standard output
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["json", "sort"])]
+    html: Option<PathBuf>,
+    // These two of perf's ask for what is always done.
+    #[arg(long, hide = true)]
+    stdio: bool,
+    #[arg(short = 'n', long, hide = true)]
+    show_nr_samples: bool,
+}
+
+/// `--sort`, which `top` takes too.
+#[derive(clap::Args)]
+pub struct SortArgs {
+    /// What a row stands for: any of symbol, line, address, library, thread, process, command and
+    /// cpu, or perf's sym, srcline, dso, tid, pid and comm
+    #[arg(short, long, value_name = "KEYS", value_delimiter = ',', value_parser = key)]
+    #[arg(default_value = "symbol")]
+    sort: Vec<Key>,
+}
+
+impl SortArgs {
+    pub fn keys(&self) -> Keys {
+        Keys::new(&self.sort)
+    }
+}
+
+fn key(text: &str) -> Result<Key, String> {
+    Key::from_str(text.trim(), true).map_err(|_| {
+        let keys = Key::value_variants()
+            .iter()
+            .filter_map(Key::to_possible_value);
+        let names: Vec<_> = keys.map(|key| key.get_name().to_owned()).collect();
+        format!("the keys are {}", names.join(", "))
+    })
+}
+
+fn percentage(text: &str) -> Result<f64, &'static str> {
+    match text.trim().trim_end_matches('%').parse() {
+        Ok(percent @ 0.0..=100.0) => Ok(percent),
+        _ => Err("give a number from 0 to 100"),
+    }
+}
+
+/// What one pass over the recording gives.
+struct Gathered {
+    report: Report,
+    profile: Profile,
+    labeller: Labeller,
+    timeline: Timeline,
+    memory: Option<MemoryReport>,
+}
+
+impl Args {
+    pub fn run(&self) -> Result<ExitCode> {
+        let mut input = self.input.open()?;
+        match &self.html {
+            Some(path) => self.write_page(&mut input, path)?,
+            None => self.print(self.gather(&mut input)?)?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn gather(&self, input: &mut Input) -> Result<Gathered> {
+        let (header, page) = (input.header().clone(), self.html.is_some());
+        let mut options = Options::recorded(&header);
+        options.inlined = self.inline || (options.inlined && !self.no_inline);
+        let keys = match page {
+            true => Keys::new(&[Key::Symbol, Key::Library, Key::Command]),
+            false => self.sort.keys(),
+        };
+        let mut labeller = Labeller::new(&header, options, keys);
+        let mut profile = Profile::new(&header);
+        let mut caveats = Caveats::new(&header);
+        let mut timeline = Timeline::new(&header);
+        let mut memory = MemoryProfile::default();
+        input.for_each(|record| {
+            caveats.add(record);
+            profile.add(record, &mut labeller);
+            if page {
+                timeline.add(record);
+            }
+            if let (Record::Sample(sample), true) = (record, page || self.mem) {
+                memory.add(&header, sample, &mut labeller.resolver);
+            }
+            Ok(())
+        })?;
+        if self.mem && memory.is_empty() {
+            let rule = "no sample in this recording is a memory access";
+            let fix = "record with -d and a memory event, as in `pmu record -d -e mem-loads`";
+            return Err(Refusal::new("--mem", rule, fix).into());
+        }
+        let damage = input
+            .damage()
+            .map(|damage| format!("the file is damaged: {damage}"));
+        let report = Report {
+            caveats,
+            warnings: damage
+                .into_iter()
+                .chain(labeller.resolver.take_warnings())
+                .collect(),
+            rankings: profile
+                .sampled()
+                .map(|section| section.rank(&labeller))
+                .collect(),
+        };
+        Ok(Gathered {
+            memory: (!memory.is_empty()).then(|| memory.finish(&labeller.resolver)),
+            report,
+            profile,
+            labeller,
+            timeline,
+        })
+    }
+
+    fn selection(&self) -> Selection {
+        Selection {
+            by_total: self.children,
+            least_percent: self.percent_limit.unwrap_or(0.0),
+            limit: self.limit,
+            filter: self.filter.clone().unwrap_or_default(),
+        }
+    }
+
+    fn print(&self, Gathered { report, memory, .. }: Gathered) -> Result<()> {
+        let mut selection = self.selection();
+        let mut out = BufWriter::new(io::stdout().lock());
+        if self.json {
+            serde_json::to_writer(&mut out, &report.json(&selection, memory))
+                .map_err(io::Error::from)?;
+            writeln!(out)?;
+        } else if let Some(memory) = memory {
+            report.write_cautions(&mut out)?;
+            writeln!(out, "# {}", memory.summary())?;
+            for (title, table) in memory.tables(self.limit.unwrap_or(SCREENFUL)) {
+                write!(out, "\n# {}\n{table}", printable(&title))?;
+            }
+        } else {
+            selection.limit = self
+                .limit
+                .or(io::stdout().is_terminal().then_some(SCREENFUL));
+            report.write_text(&selection, self.calls, &mut out)?;
+        }
+        out.flush().context("cannot write the report")
+    }
+
+    fn write_page(&self, input: &mut Input, path: &Path) -> Result<()> {
+        let (output, mut file) = Output::create(path)?;
+        let gathered = self.gather(input)?;
+        let page = Page {
+            header: input.header(),
+            report: &gathered.report,
+            selection: &self.selection(),
+            profile: &gathered.profile,
+            labeller: &gathered.labeller,
+            timeline: gathered.timeline,
+            memory: gathered.memory.as_ref(),
+        };
+        let name = path.display();
+        page.write(&mut file)
+            .with_context(|| format!("cannot write {name}"))?;
+        let named = !output.is_stdout();
+        output.commit()?;
+        if named {
+            notice(format_args!("wrote {name}"));
+        }
+        Ok(())
+    }
+}

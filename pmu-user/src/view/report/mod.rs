@@ -1,0 +1,55 @@
+//! A recording's rankings as text or JSON.
+
+mod json;
+mod text;
+
+pub use text::table;
+
+use super::profile::{Caveats, Column, Ranking, Row};
+
+/// Which rows a report shows, and in what order.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// By total rather than by self.
+    pub by_total: bool,
+    /// The least share, in the column that gives the order.
+    pub least_percent: f64,
+    /// The most rows of an event.
+    pub limit: Option<usize>,
+    /// Text that a row must hold.
+    pub filter: String,
+}
+
+impl Selection {
+    /// The rows to show, and how many more the limits left out.
+    pub fn rows<'a>(&self, ranking: &'a Ranking) -> (Vec<&'a Row>, usize) {
+        let column = if self.by_total {
+            Column::Total
+        } else {
+            Column::Own
+        };
+        let mut rows = ranking.ordered_by(column);
+        rows.retain(|row| row.label.matches(&ranking.keys, &self.filter));
+        let matching = rows.len();
+        rows.retain(|row| ranking.value(row, column) >= Some(self.least_percent));
+        rows.truncate(self.limit.unwrap_or(matching));
+        let left_out = matching - rows.len();
+        (rows, left_out)
+    }
+}
+
+/// What `pmu report` prints.
+pub struct Report {
+    pub caveats: Caveats,
+    /// What went wrong in reading the file and in naming its samples.
+    pub warnings: Vec<String>,
+    /// One for each event that has samples.
+    pub rankings: Vec<Ranking>,
+}
+
+impl Report {
+    /// Everything that stands above the figures.
+    pub fn cautions(&self) -> Vec<String> {
+        [self.caveats.sentences(), self.warnings.clone()].concat()
+    }
+}
