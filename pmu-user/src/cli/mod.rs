@@ -7,8 +7,8 @@ mod list;
 mod machine;
 mod output;
 mod plan;
-mod script;
 mod report;
+mod script;
 
 use std::io;
 use std::path::PathBuf;
@@ -74,7 +74,6 @@ enum Command {
     // plan
 
     // events
-
     Events(events::Args),
     // doctor
 }
@@ -109,7 +108,6 @@ pub fn main() -> ExitCode {
         // plan
 
         // events
-
         Command::Events(args) => events::run(&args, &global),
         // doctor
     };

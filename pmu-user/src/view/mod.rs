@@ -7,14 +7,11 @@ pub mod list;
 pub mod mem;
 mod notices;
 mod plan;
-mod table;
-mod text;
 pub mod profile;
 pub mod report;
 mod table;
 mod text;
 pub mod top;
-mod totals;
 
 pub use notices::{Notice, json_name, totals};
 pub use plan::PlanView;
