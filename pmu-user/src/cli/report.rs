@@ -158,15 +158,10 @@ impl Args {
             let fix = "record with -d and a memory event, as in `pmu record -d -e mem-loads`";
             return Err(Refusal::new("--mem", rule, fix).into());
         }
-        let damage = input
-            .damage()
-            .map(|damage| format!("the file is damaged: {damage}"));
         let report = Report {
             caveats,
-            warnings: damage
-                .into_iter()
-                .chain(labeller.resolver.take_warnings())
-                .collect(),
+            damage: input.damage(),
+            unnamed: labeller.resolver.take_warnings(),
             rankings: profile
                 .sampled()
                 .map(|section| section.rank(&labeller))

@@ -70,11 +70,17 @@ impl Page<'_> {
                     "functions": table(ranking, &selection.rows(ranking).0),
                 })
             });
-        let cautions = self.report.cautions();
+        let shown = |texts: &[String]| {
+            texts
+                .iter()
+                .map(|text| printable(text).into())
+                .collect::<Vec<String>>()
+        };
         json!({
             "title": printable(&self.title()),
             "facts": self.facts(),
-            "caveats": cautions.iter().map(|text| printable(text)).collect::<Vec<_>>(),
+            "caveats": shown(&self.report.missing()),
+            "unnamed": shown(&self.report.unnamed),
             "events": events.collect::<Vec<_>>(),
             "timeline": self.timeline.finish(),
             "memory": self.memory.map(|memory| json!({

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::machine::Cpu;
+use crate::machine::{Cpu, CpuSet};
 use crate::record::{CpuState, Header, LossReason, Record, Time};
 use crate::view::printable;
 use crate::view::profile::Uncore;
@@ -89,6 +89,7 @@ pub struct Timeline {
     /// The length of a step, which doubles as the recording grows.
     bucket: u64,
     lanes: BTreeMap<Option<Cpu>, Lane>,
+    online: CpuSet,
     lost: Buckets,
     uncore: Uncore,
 }
@@ -100,6 +101,7 @@ impl Timeline {
             duration: 0,
             bucket: 1000,
             lanes: BTreeMap::new(),
+            online: header.host.topology.online.clone(),
             lost: Buckets::default(),
             uncore: Uncore::new(header, 0),
         }
@@ -180,6 +182,12 @@ impl Timeline {
     /// The page's data, unless the recording has no times.
     pub fn finish(mut self) -> Option<impl Serialize> {
         let start = self.start.filter(|_| self.duration > 0)?;
+        // An empty lane says that a CPU had no samples, which is known only if all tell their CPU.
+        if !self.lanes.contains_key(&None) {
+            for cpu in std::mem::take(&mut self.online).iter() {
+                self.lane(Some(cpu));
+            }
+        }
         // With few samples in a step, a lane would show the sampling rather than the load.
         let sparse = |lane: &Lane| lane.samples.0.iter().all(|&samples| samples < 12);
         while self.lanes.values().all(sparse) && self.duration / self.bucket > 64 {

@@ -72,7 +72,7 @@ impl Report {
         });
         Whole {
             summary: &self.caveats,
-            warnings: self.cautions(),
+            warnings: [self.missing(), self.unnamed.clone()].concat(),
             events: events.collect(),
             mem,
         }

@@ -41,15 +41,21 @@ impl Selection {
 /// What `pmu report` prints.
 pub struct Report {
     pub caveats: Caveats,
-    /// What went wrong in reading the file and in naming its samples.
-    pub warnings: Vec<String>,
+    /// What could not be read of the file.
+    pub damage: Option<String>,
+    /// Why names are missing.
+    pub unnamed: Vec<String>,
     /// One for each event that has samples.
     pub rankings: Vec<Ranking>,
 }
 
 impl Report {
-    /// Everything that stands above the figures.
-    pub fn cautions(&self) -> Vec<String> {
-        [self.caveats.sentences(), self.warnings.clone()].concat()
+    /// A sentence for each way in which samples or counts are missing.
+    pub fn missing(&self) -> Vec<String> {
+        let damage = self
+            .damage
+            .iter()
+            .map(|damage| format!("the file is damaged: {damage}"));
+        damage.chain(self.caveats.sentences()).collect()
     }
 }

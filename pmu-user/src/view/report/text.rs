@@ -8,13 +8,19 @@ use crate::view::{Align, Grouped, Table, printable, totals};
 
 /// The most callers, and the most callees, that are shown for a row.
 const NEIGHBOURS: usize = 8;
+/// The most reasons for missing names that are shown.
+const UNNAMED: usize = 5;
 /// Longer names are cut, so that one template does not push a column off the screen.
 const LONGEST_NAME: usize = 100;
 
 impl Report {
     pub fn write_cautions(&self, out: &mut impl Write) -> io::Result<()> {
         writeln!(out, "# {}", totals(&self.caveats.summary))?;
-        let cautions = self.cautions();
+        let mut cautions = self.missing();
+        cautions.extend(self.unnamed.iter().take(UNNAMED).cloned());
+        if self.unnamed.len() > UNNAMED {
+            cautions.push("more names are missing: --json lists the reasons".into());
+        }
         cautions
             .iter()
             .try_for_each(|text| writeln!(out, "# ! {}", printable(text)))
@@ -34,7 +40,7 @@ impl Report {
             write!(out, "{}", table(ranking, &rows))?;
             if left_out > 0 {
                 let more = Grouped(left_out as u64);
-                writeln!(out, "# {more} more rows: see --limit and --percent-limit")?;
+                writeln!(out, "# and {more} more: see --limit and --percent-limit")?;
             }
             if ranking.has_stacks && calls > 0 && !rows.is_empty() {
                 writeln!(out, "\n# Callers (<-) and callees (->)")?;

@@ -45,7 +45,7 @@ function colourByKind() {
 // The scale comes from the wide frames, so that a stray sample cannot flatten it. Red is worse.
 function colourByRatio(index) {
   const known = flame.nodes.filter((node) => node.ratios[index] !== null);
-  const wide = known.filter((node) => node.period >= flame.nodes[0].period / 50);
+  const wide = known.filter((node) => node.samples >= 10 && node.period >= flame.nodes[0].period / 200);
   const values = (wide.length ? wide : known).map((node) => node.ratios[index]);
   if (!values.length) return { legend: ["never counted"], of: () => NEUTRAL };
   const [low, high] = [Math.min(...values), Math.max(...values)];

@@ -9,6 +9,10 @@ for (const [name, value] of data.facts) {
 }
 for (const caveat of data.caveats) byId("caveats").append(element("li", "", caveat));
 if (!data.caveats.length) byId("caveats").append(element("li", "whole", "No losses, gaps or throttling were recorded."));
+if (data.unnamed.length) {
+  const reasons = data.unnamed.map((reason) => element("div", "", reason));
+  byId("caveats").append(element("li", "", element("details", "", element("summary", "", "Some names are missing"), ...reasons)));
+}
 
 function showEvent() {
   const event = data.events[byId("event").selectedIndex];
