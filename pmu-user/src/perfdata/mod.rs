@@ -6,6 +6,8 @@ mod features;
 mod format;
 mod note;
 mod read;
+#[cfg(test)]
+mod tests;
 mod write;
 
 pub use format::MAGIC;

@@ -71,9 +71,11 @@ const CORE_PMU: &str = "cpu";
 /// The most entries in a list of a feature.
 const MAX_ENTRIES: u32 = 1 << 18;
 
+/// Padded as perf pads it, for perf counts on that to tell how much of a feature is left.
 fn put_string(out: &mut Vec<u8>, text: &str) {
-    out.put((text.len() + 1).next_multiple_of(8) as u32);
-    out.put_text(text.as_bytes());
+    let len = (text.len() + 1).next_multiple_of(64);
+    out.put(len as u32);
+    out.extend(text.bytes().chain(std::iter::repeat(0)).take(len));
 }
 
 fn put_list<T>(

@@ -156,13 +156,9 @@ impl Frames {
     }
 
     fn end_of_input(&self) -> End {
-        let rest = self.plain.unread();
-        // A recorder of ours that is killed can leave its last round stretched past the end.
-        let stretched_round =
-            rest.len() == Frame::HEADER_BYTES && Cursor(rest).u32() == Ok(kind::FINISHED_ROUND);
         let packed_rest = |unpacker: &Unpacker| !unpacker.unpacked.unread().is_empty();
         let cut = (self.sized && self.input.limit() > 0)
-            || !(rest.is_empty() || stretched_round)
+            || !self.plain.unread().is_empty()
             || self.unpacker.as_ref().is_some_and(packed_rest);
         if cut { End::Truncated } else { End::Whole }
     }

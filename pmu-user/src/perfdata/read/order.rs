@@ -64,6 +64,12 @@ impl Sorter {
 
     /// Lets go what no later record can precede. None may be ready.
     pub fn end_round(&mut self) {
+        if self.round_bytes > 0 {
+            self.release();
+        }
+    }
+
+    fn release(&mut self) {
         self.entries.drain(..self.ready.end);
         self.entries.sort_by_key(|entry| entry.time);
         let limit = self.newest_before_round;
@@ -76,7 +82,7 @@ impl Sorter {
     /// Lets go all that is left.
     pub fn finish(&mut self) {
         self.newest_before_round = self.newest;
-        self.end_round();
+        self.release();
     }
 
     #[inline]
