@@ -2,4 +2,3 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod host;
-mod workloads;

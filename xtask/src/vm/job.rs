@@ -2,9 +2,10 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
+use std::fs;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use anyhow::Result;
 use tempfile::TempDir;
@@ -14,7 +15,7 @@ use super::{Guest, models};
 use crate::arch::Arch;
 use crate::setup::apt::{Archive, With};
 use crate::setup::{cache, cached};
-use crate::shell::{Finish, assignment, command, root};
+use crate::shell::{assignment, root};
 
 /// What a guest of another architecture has in place of the host's programs.
 const FOREIGN_ROOT: [&str; 6] = [
@@ -30,11 +31,7 @@ const FOREIGN_ROOT: [&str; 6] = [
 const PASSED_ON: [&str; 4] = ["CI", "PMU_TEST_DATA", "RUST_LOG", "TERM"];
 
 /// One task for a guest.
-pub struct Job {
-    folder: TempDir,
-    pub kernel: Kernel,
-    pub interactive: bool,
-}
+pub struct Job(TempDir);
 
 impl Job {
     pub fn new(
@@ -43,15 +40,15 @@ impl Job {
         words: &[OsString],
         interactive: bool,
     ) -> Result<Self> {
-        let job = Self {
-            folder: tempfile::Builder::new().prefix("pmu-vm").tempdir()?,
-            kernel: Kernel::get(guest.kernel, guest.arch)?,
-            interactive,
-        };
-        job.write_initramfs(guest.arch)?;
-
+        let job = Self(tempfile::Builder::new().prefix("pmu-vm").tempdir()?);
+        for script in ["mounts", "session"] {
+            fs::copy(root().join("tests/vm").join(script), job.path(script))?;
+        }
         let (system, models) = if guest.arch == Arch::HOST {
-            ("/".into(), models::build(&job.kernel)?)
+            (
+                "/".into(),
+                models::build(&Kernel::get(guest.kernel, guest.arch)?)?,
+            )
         } else {
             (foreign_root(guest.arch)?, PathBuf::new())
         };
@@ -83,20 +80,20 @@ impl Job {
             job.path("command"),
             line("exec /usr/bin/env -i ", env.iter().chain(words)),
         )?;
+        // Init waits for this line, and sets its clock by it.
+        fs::write(
+            job.path("go"),
+            format!("{}\n", UNIX_EPOCH.elapsed()?.as_secs()),
+        )?;
         Ok(job)
     }
 
     pub fn folder(&self) -> &Path {
-        self.folder.path()
+        self.0.path()
     }
 
-    pub fn path(&self, name: &str) -> PathBuf {
+    fn path(&self, name: &str) -> PathBuf {
         self.folder().join(name)
-    }
-
-    /// Whether the guest got as far as its command.
-    pub fn started(&self) -> bool {
-        self.path("started").exists()
     }
 
     /// The command's exit status, if it has ended.
@@ -107,35 +104,6 @@ impl Job {
             .parse()
             .ok()
     }
-
-    /// What the kernel and init printed.
-    pub fn console(&self) -> String {
-        String::from_utf8_lossy(&fs::read(self.path("console")).unwrap_or_default()).into_owned()
-    }
-
-    fn write_initramfs(&self, arch: Arch) -> Result<()> {
-        let tree = tempfile::tempdir()?;
-        command("cp", "-r")
-            .args([
-                root().join("tests/vm/."),
-                self.kernel.boot_modules(),
-                busybox(arch)?,
-            ])
-            .arg(tree.path())
-            .run()?;
-        command(busybox(Arch::HOST)?, "sh -c")
-            .arg("find . | cpio -o -H newc")
-            .current_dir(&tree)
-            .stdout(File::create(self.path("initramfs"))?)
-            .read()?;
-        Ok(())
-    }
-}
-
-fn busybox(arch: Arch) -> Result<PathBuf> {
-    let unpack =
-        |folder: &Path| Archive::open(arch)?.unpack(&["busybox-static"], With::Nothing, folder);
-    Ok(cached(&format!("busybox-{}", arch.debian()), unpack)?.join("bin/busybox"))
 }
 
 fn foreign_root(arch: Arch) -> Result<PathBuf> {
@@ -162,6 +130,7 @@ fn line(start: &str, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Vec<
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::shell::{Finish, command};
 
     /// A shell reads quoted words back unchanged.
     #[test]

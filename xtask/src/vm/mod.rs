@@ -1,5 +1,6 @@
 //! QEMU guests that run the host's programs on Debian's kernels. `tests/vm` has the guest's side.
 
+mod boot;
 mod job;
 mod kernel;
 mod models;
@@ -8,21 +9,18 @@ mod qemu;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal as _, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Child, ExitCode, Stdio};
+use std::process::{ExitCode, Stdio};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result, anyhow};
 
 use self::job::Job;
 pub use self::kernel::Series;
+use self::qemu::Ports;
 use crate::arch::Arch;
 use crate::programs::Programs;
 use crate::setup::tools;
-
-/// About one emulated boot in sixty dies before init. Only those are tried again.
-const BOOT_ATTEMPTS: usize = 3;
-const BOOT_LIMIT: Duration = Duration::from_secs(180);
 
 /// Run a command as root in a guest, with pmu, workload and perf on its PATH
 #[derive(clap::Args)]
@@ -99,7 +97,7 @@ impl Guest {
 
     /// Downloads and builds what a boot needs, ahead of time.
     pub fn prepare(&self) -> Result<()> {
-        qemu::program(self.arch)?;
+        boot::saved(self)?;
         Job::new(self, Path::new("/"), &[], false).map(drop)
     }
 
@@ -110,59 +108,36 @@ impl Guest {
         &self,
         programs: &Path,
         command: &[OsString],
-        mut output: Option<&mut (dyn Write + Send)>,
+        output: Option<&mut (dyn Write + Send)>,
     ) -> Result<u8> {
         tools::provide(tools::EVERYWHERE)?;
         let job = Job::new(self, programs, command, output.is_none())?;
-        for _ in 0..BOOT_ATTEMPTS {
-            let mut qemu = qemu::command_line(self, &job)?;
-            if output.is_some() {
-                qemu.stdin(Stdio::null())
-                    .stdout(Stdio::piped())
-                    .stderr(Stdio::piped());
-            }
-            let mut qemu = qemu.spawn().context("cannot start QEMU")?;
-            let in_time = thread::scope(|scope| {
-                if let Some((mut from, to)) = qemu.stdout.take().zip(output.as_deref_mut()) {
-                    scope.spawn(move || io::copy(&mut from, to));
-                }
-                if let Some(mut from) = qemu.stderr.take() {
-                    scope.spawn(move || io::copy(&mut from, &mut io::stderr()));
-                }
-                self.wait(&mut qemu, &job)
-            })?;
-            match job.status() {
-                Some(status) => return Ok(status),
-                None if !job.started() => eprintln!("xtask: the guest did not boot"),
-                None if in_time => bail!("the guest died. Its console:\n{}", job.console()),
-                None => bail!(
-                    "the guest ran for over {} s. Its console:\n{}",
-                    self.timeout,
-                    job.console()
-                ),
-            }
+        let boot = boot::saved(self)?;
+        let ports = if output.is_some() {
+            Ports::Streams
+        } else {
+            Ports::Terminal
+        };
+        let mut qemu = qemu::command_line(self, &boot, job.folder(), ports)?;
+        qemu.args(["-incoming", "exec:cat \"$STATE\""])
+            .env("STATE", boot.join("state"));
+        if output.is_some() {
+            qemu.stdin(Stdio::null())
+                .stdout(Stdio::piped())
+                .stderr(Stdio::piped());
         }
-        bail!("the guest does not boot. Its console:\n{}", job.console())
-    }
-
-    /// Waits for QEMU's end, and gives whether that came in time.
-    fn wait(&self, qemu: &mut Child, job: &Job) -> Result<bool> {
-        let start = Instant::now();
-        while qemu.try_wait()?.is_none() {
-            let limit = if job.started() {
-                Duration::from_secs(self.timeout)
-            } else {
-                BOOT_LIMIT
-            };
-            if start.elapsed() > limit {
-                // Unlike a kill, this lets QEMU restore the terminal.
-                let pid = rustix::process::Pid::from_child(qemu);
-                rustix::process::kill_process(pid, rustix::process::Signal::TERM)?;
-                qemu.wait()?;
-                return Ok(false);
+        let mut qemu = qemu.spawn().context("cannot start QEMU")?;
+        let ended = thread::scope(|scope| {
+            if let Some((mut from, to)) = qemu.stdout.take().zip(output) {
+                scope.spawn(move || io::copy(&mut from, to));
             }
-            thread::sleep(Duration::from_millis(50));
-        }
-        Ok(true)
+            if let Some(mut from) = qemu.stderr.take() {
+                scope.spawn(move || io::copy(&mut from, &mut io::stderr()));
+            }
+            qemu::wait(&mut qemu, Duration::from_secs(self.timeout), || false)
+        });
+        ended
+            .and_then(|()| job.status().context("the guest died"))
+            .map_err(|error| anyhow!("{error}. Its console:\n{}", qemu::console(job.folder())))
     }
 }

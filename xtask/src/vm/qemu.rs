@@ -1,20 +1,29 @@
 //! QEMU and its command line.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::path::Path;
-use std::process::Command;
+use std::process::{Child, Command};
+use std::thread;
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use rustix::process::{Pid, Signal, kill_process};
 
 use super::Guest;
-use super::job::Job;
+use super::kernel::Kernel;
 use crate::arch::Arch;
 use crate::setup::apt::{Archive, With};
 use crate::setup::cached;
 use crate::shell::{command, find_program};
 
-const KERNEL_PARAMETERS: &str = "PMU_GUEST=1 quiet loglevel=5 panic=-1 oops=panic mitigations=off \
-    suspend.pm_test_delay=0 cryptomgr.notests";
+const KERNEL_PARAMETERS: &str = concat!(
+    "PMU_GUEST=1 loglevel=5 panic=-1 oops=panic suspend.pm_test_delay=0 ",
+    // A busy host would set off these alarms.
+    "nowatchdog rcupdate.rcu_cpu_stall_suppress=1 ",
+    // These save time under emulation. With fixed addresses, QEMU translates a program only once.
+    "mitigations=off norandmaps init_on_alloc=0 transparent_hugepage=madvise apparmor=0 audit=0 ",
+    "cryptomgr.notests",
+);
 
 /// The QEMU on `PATH`, or else Debian's, unpacked: installing it can remove other packages.
 pub fn program(arch: Arch) -> Result<Command> {
@@ -46,8 +55,9 @@ pub fn program(arch: Arch) -> Result<Command> {
     Ok(qemu)
 }
 
-pub fn command_line(guest: &Guest, job: &Job) -> Result<Command> {
-    let (machine, cpu, parameters) = match guest.arch {
+/// The machine's hardware and kernel parameters.
+pub fn machine(guest: &Guest) -> Vec<String> {
+    let (board, cpu, parameters) = match guest.arch {
         Arch::X86_64 => (
             "q35,sata=off,smbus=off",
             "qemu64",
@@ -59,43 +69,95 @@ pub fn command_line(guest: &Guest, job: &Job) -> Result<Command> {
     let kvm = guest.arch == Arch::X86_64
         && guest.arch == Arch::HOST
         && File::options().write(true).open("/dev/kvm").is_ok();
-
-    let mut qemu = program(guest.arch)?;
-    qemu.args("-nodefaults -display none -nic none -no-reboot -m 2G".split(' '))
-        .args(["-M", machine, "-smp", &guest.cpus])
-        .args(["-accel", if kvm { "kvm" } else { "tcg,thread=multi" }])
-        .args(["-cpu", guest.cpu_model.as_deref().unwrap_or(cpu)])
-        .args([
+    // With a thread for each CPU, spinning on a descheduled one wastes a small host's time.
+    let accelerator = if kvm { "kvm" } else { "tcg,thread=single" };
+    let options = [
+        ["-M", board],
+        ["-m", "2G"],
+        ["-smp", &guest.cpus],
+        ["-accel", accelerator],
+        ["-cpu", guest.cpu_model.as_deref().unwrap_or(cpu)],
+        [
             "-append",
             &format!("{KERNEL_PARAMETERS} {parameters} {}", guest.append),
-        ])
+        ],
+        ["-device", "virtio-serial-pci"],
+        ["-device", "virtconsole,chardev=tty"],
+        ["-device", "virtserialport,chardev=stdout,nr=1"],
+        ["-device", "virtserialport,chardev=stderr,nr=2"],
+        ["-device", "virtserialport,chardev=go,nr=3"],
+    ];
+    options
+        .as_flattened()
+        .iter()
+        .map(|&word| word.to_owned())
+        .collect()
+}
+
+/// What a guest's ports lead to.
+#[derive(Clone, Copy)]
+pub enum Ports {
+    /// Nothing, so that init waits.
+    Unplugged,
+    /// QEMU's standard output and error.
+    Streams,
+    /// QEMU's terminal.
+    Terminal,
+}
+
+/// QEMU for a guest that boots from `boot`, and keeps its files in `job`.
+pub fn command_line(guest: &Guest, boot: &Path, job: &Path, ports: Ports) -> Result<Command> {
+    let mut qemu = program(guest.arch)?;
+    qemu.args("-nodefaults -display none -nic none -no-reboot".split(' '))
+        .args(machine(guest))
         .arg("-kernel")
-        .arg(job.kernel.image())
+        .arg(Kernel::get(guest.kernel, guest.arch)?.image())
         .arg("-initrd")
-        .arg(job.path("initramfs"))
+        .arg(boot.join("initramfs"))
         .args([
             "-serial",
-            &format!("file:{}", job.path("console").display()),
-        ])
-        .args(["-device", "virtio-serial-pci"]);
+            &format!("file:{}", job.join("console").display()),
+        ]);
 
     export(&mut qemu, "host,readonly=on", Path::new("/"));
-    export(&mut qemu, "job", job.folder());
-    if let Some(share) = &guest.share {
-        export(&mut qemu, "share", share);
-    }
-    if job.interactive {
-        qemu.args("-chardev stdio,id=tty,signal=off -device virtconsole,chardev=tty".split(' '));
-    } else {
-        for (port, stream) in [(1, "stdout"), (2, "stderr")] {
-            qemu.args(["-chardev", &format!("file,id={stream},path=/dev/{stream}")])
-                .args([
-                    "-device",
-                    &format!("virtserialport,chardev={stream},nr={port}"),
-                ]);
-        }
+    export(&mut qemu, "job", job);
+    export(&mut qemu, "share", guest.share.as_deref().unwrap_or(job));
+
+    let go = format!("pipe,path={}", job.join("go").display());
+    let backends = match ports {
+        Ports::Unplugged => ["null"; 4],
+        Ports::Streams => [
+            "null",
+            "file,path=/dev/stdout",
+            "file,path=/dev/stderr",
+            &go,
+        ],
+        Ports::Terminal => ["stdio,signal=off", "null", "null", &go],
+    };
+    for (id, backend) in ["tty", "stdout", "stderr", "go"].into_iter().zip(backends) {
+        qemu.args(["-chardev", &format!("{backend},id={id}")]);
     }
     Ok(qemu)
+}
+
+/// Waits for QEMU's end or for `done`, and stops QEMU if neither comes within `limit`.
+pub fn wait(qemu: &mut Child, limit: Duration, done: impl Fn() -> bool) -> Result<()> {
+    let start = Instant::now();
+    while qemu.try_wait()?.is_none() && !done() {
+        if start.elapsed() > limit {
+            // Unlike a kill, this lets QEMU restore the terminal.
+            kill_process(Pid::from_child(qemu), Signal::TERM)?;
+            qemu.wait()?;
+            bail!("the guest was stopped after {} s", limit.as_secs());
+        }
+        thread::sleep(Duration::from_millis(50));
+    }
+    Ok(())
+}
+
+/// What the kernel and init have printed.
+pub fn console(job: &Path) -> String {
+    String::from_utf8_lossy(&fs::read(job.join("console")).unwrap_or_default()).into_owned()
 }
 
 /// Offers a folder over 9p. `tag` may be followed by more options.

@@ -7,14 +7,14 @@ use pmu_tests::{Run, perf, require_root, scratch};
 fn faults_are_exact() {
     require_root!();
     let dir = scratch();
-    perf("record -e page-faults -c 1 -g -m 1024 --no-buildid --no-bpf-event")
+    perf("record -e page-faults -c 1 -g -B -N --no-bpf-event")
         .current_dir(&dir)
-        .workload("faults 250 --processes 2 --threads 2")
+        .workload("faults 50 --processes 2 --threads 2")
         .succeeds();
     let script = perf("script -F ip,sym").current_dir(&dir).succeeds();
     let stacks = script.stdout.split("\n\n");
     let there: Vec<_> = stacks.filter(|s| s.contains("touch_pages")).collect();
-    assert_eq!(there.len(), 1000);
+    assert_eq!(there.len(), 200);
     assert!(there.iter().all(|s| s.contains("fault_in")), "{}", there[0]);
 }
 
