@@ -112,6 +112,8 @@ fn cargo_for_bpf(subcommand: &str, arch: Arch) -> Result<Command> {
     let mut flags = vec![
         format!("--cfg=bpf_target_arch=\"{}\"", arch.name()),
         format!("-Clinker={}", rust::bpf_linker()?.display()),
+        // 32-bit arithmetic and jumps, which every supported kernel has.
+        "-Ctarget-cpu=v3".to_owned(),
         "-Cdebuginfo=2".to_owned(),
         "-Clink-arg=--btf".to_owned(),
     ];

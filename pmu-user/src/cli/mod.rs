@@ -10,6 +10,8 @@ mod plan;
 mod report;
 mod script;
 
+mod target;
+
 use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -5,3 +5,27 @@ mod attr;
 pub mod pfm;
 
 pub use attr::{attr_bytes, attr_from_bytes};
+
+pub mod bpf;
+#[cfg(test)]
+pub mod fake;
+mod invoker;
+mod perf;
+mod process;
+mod ring;
+mod shared;
+
+pub use invoker::Invoker;
+pub use perf::{PerfEvent, Subject};
+pub use process::{HeldChild, raise_limit, reap, run_first};
+pub use ring::{BpfRing, KernelRing, Ring};
+pub use shared::SharedArray;
+
+/// A C call's result, or the errno that it set.
+fn checked(result: i32) -> std::io::Result<i32> {
+    if result < 0 {
+        Err(std::io::Error::last_os_error())
+    } else {
+        Ok(result)
+    }
+}

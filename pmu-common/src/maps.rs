@@ -1,0 +1,122 @@
+//! The values in the BPF programs' maps.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::memory::MemFilter;
+use crate::schedule::{Ledger, Life, MAX_UNCORE, Word};
+
+/// The most sampling events that go through BPF. Each needs a program of its own, because
+/// inherited copies of an event lose its cookie.
+pub const MAX_SAMPLERS: usize = 32;
+
+/// Marks the key of an account that userspace asked for by the id in its own pid namespace.
+/// The thread's first switch exchanges it for one under the global id.
+pub const LOCAL_KEY: u32 = 1 << 30;
+
+/// What belongs to one CPU. It fills whole cache lines, so CPUs share none.
+#[derive(Debug)]
+#[repr(C, align(64))]
+pub struct CpuSlot {
+    /// Its hotplug state.
+    pub life: Life,
+    /// Bytes written to its ring since the reader was last woken.
+    pub unannounced: Word,
+    /// Samples that did not fit its ring.
+    pub lost: Word,
+    /// Samples that the memory filter turned away.
+    pub filtered: Word,
+    /// Its `--read` book-keeping.
+    pub ledger: Ledger,
+    /// For each uncore counter, one more than the index of its domain's station; 0 for none.
+    pub stations: [Word; MAX_UNCORE],
+    /// How often each sampler's program ran here. The kernel skips some runs without a trace.
+    pub runs: [Word; MAX_SAMPLERS],
+}
+
+/// What belongs to the whole machine.
+#[derive(Debug)]
+#[repr(C)]
+pub struct Control {
+    /// Set during a step of suspend or resume, when userspace is frozen and cannot end a hold.
+    pub suspending: Word,
+}
+
+bitflags::bitflags! {
+    /// What one sampler's program collects and filters.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Duties: u64 {
+        /// Frames of the kernel.
+        const KERNEL_STACK = 1;
+        /// Frames of the process, by frame pointers.
+        const USER_STACK = 1 << 1;
+        /// The process's registers and the top of its stack.
+        const USER_STATE = 1 << 2;
+        /// Data addresses, weight and data source.
+        const ACCESS = 1 << 3;
+        /// The raw IBS registers.
+        const IBS = 1 << 4;
+        /// The memory filter, on the raw IBS op registers.
+        const FILTER_IBS_OP = 1 << 5;
+        /// The memory filter, on the weight and data source.
+        const FILTER_ACCESS = 1 << 6;
+        /// For a PMU that refuses `exclude_user`.
+        const DROP_USER = 1 << 7;
+        /// For a PMU that refuses `exclude_kernel`.
+        const DROP_KERNEL = 1 << 8;
+        /// For a PMU that refuses events on threads: drop those that have no account.
+        const DROP_UNWATCHED = 1 << 9;
+        /// For a PMU that refuses events on cgroups.
+        const DROP_OTHER_CGROUPS = 1 << 10;
+    }
+}
+
+/// Byte offsets in the running kernel's structs, each named for its struct and member.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+#[expect(missing_docs, reason = "the names are the kernel's")]
+pub struct Offsets {
+    pub task_pid: u64,
+    pub task_group_leader: u64,
+    pub task_thread_pid: u64,
+    pub pid_level: u64,
+    pub pid_numbers: u64,
+    pub pid_namespace_inum: u64,
+    pub data_sample_flags: u64,
+    pub data_addr: u64,
+    pub data_phys_addr: u64,
+    pub data_weight: u64,
+    pub data_src: u64,
+    pub data_raw: u64,
+    pub raw_frag_data: u64,
+    pub raw_frag_size: u64,
+}
+
+/// Fixed before the programs are loaded, so that the verifier removes what is not asked for.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Config {
+    /// The bits of each sampler's [`Duties`].
+    pub duties: [u64; MAX_SAMPLERS],
+    /// How many counters are read for the sampled thread.
+    pub counters: u64,
+    /// How many uncore snapshots each sample carries.
+    pub uncore: u64,
+    /// Not 0 if every thread gets an account.
+    pub watch_everyone: u64,
+    /// Not 0 if the children of a thread with an account get one.
+    pub watch_children: u64,
+    /// The bytes of stack that [`Duties::USER_STATE`] copies.
+    pub user_stack_bytes: u64,
+    /// The reader is woken each time a ring has gained this much.
+    pub wake_bytes: u64,
+    /// The inode of the tool's pid namespace; 0 for the first one, whose ids need no translation.
+    pub pid_namespace: u64,
+    /// The number of the hotplug step `perf:online`.
+    pub perf_step: u64,
+    /// How long an arriving CPU may be held.
+    pub hold_ns: u64,
+    /// Which memory samples to keep.
+    pub filter: MemFilter,
+    /// Where things are in this kernel.
+    pub offsets: Offsets,
+}

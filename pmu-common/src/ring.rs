@@ -1,0 +1,95 @@
+//! The records that the BPF programs write to their rings.
+//!
+//! A sample is a [`SampleHead`] and then, each only where the configuration asks for it:
+//! a `u64` delta for each counter, an [`UncoreValue`] for each uncore counter, an [`Access`],
+//! an [`IbsPayload`], the kernel frames, the user frames, [`REGISTER_WORDS`] registers, and the
+//! top of the user stack up to the record's end.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+/// The most frames in each of a sample's two stacks: the kernel's default limit.
+pub const MAX_FRAMES: usize = 127;
+/// The most bytes of user stack in a sample.
+pub const MAX_USER_STACK: usize = 32 * 1024;
+/// Room for the start of `pt_regs` on any architecture.
+pub const REGISTER_WORDS: usize = 33;
+
+/// What every sample starts with. Its CPU is that of its ring.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct SampleHead {
+    /// Nanoseconds of `CLOCK_MONOTONIC`.
+    pub time: u64,
+    /// The interrupted instruction.
+    pub ip: u64,
+    /// How many events the sample stands for.
+    pub period: u64,
+    /// The thread, in the tool's namespace.
+    pub tid: u32,
+    /// Its process.
+    pub pid: u32,
+    /// The bits of a [`Missing`](crate::schedule::Missing).
+    pub missing: u32,
+    /// Which sampler overflowed.
+    pub sampler: u16,
+    /// How many kernel frames follow.
+    pub kernel_frames: u8,
+    /// How many user frames follow.
+    pub user_frames: u8,
+}
+
+/// The latest snapshot of one uncore counter in the sampled CPU's domain.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct UncoreValue {
+    /// One more than the station's index; 0 if there is no snapshot.
+    pub station: u64,
+    /// The count.
+    pub total: u64,
+    /// When it was read.
+    pub time: u64,
+}
+
+/// What the driver said about a memory access.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Access {
+    /// The `PERF_SAMPLE_*` bit of each field that the driver filled. The others hold garbage.
+    pub filled: u64,
+    /// The data address.
+    pub addr: u64,
+    /// The physical data address.
+    pub phys_addr: u64,
+    /// `perf_sample_weight`.
+    pub weight: u64,
+    /// `perf_mem_data_src`.
+    pub data_src: u64,
+}
+
+/// An IBS sample's raw data. With the length before it, the registers are aligned.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct IbsPayload {
+    /// How many bytes are valid, from `caps` on.
+    pub len: u32,
+    /// The CPU's IBS capabilities.
+    pub caps: u32,
+    /// The registers, in the driver's order.
+    pub registers: [u64; 9],
+}
+
+/// A CPU passed the step at which its perf events die or become possible.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct HotplugMessage {
+    /// Nanoseconds of `CLOCK_MONOTONIC`.
+    pub time: u64,
+    /// The generation that began.
+    pub generation: u64,
+    /// Unless it is released, an arriving CPU waits until this time.
+    pub held_until: u64,
+    /// Which CPU.
+    pub cpu: u32,
+    /// 1 if it arrived, 0 if it left.
+    pub arrived: u32,
+}

@@ -1,0 +1,77 @@
+//! Facts from the kernel: the clock, its memory, and the ids of threads.
+
+use aya_ebpf::helpers::generated::{
+    bpf_get_current_pid_tgid, bpf_get_current_task, bpf_ktime_get_ns, bpf_probe_read_kernel,
+};
+
+/// The deepest that pid namespaces nest.
+const MAX_PID_LEVEL: u64 = 32;
+/// `struct upid` is an id, then a pointer to its namespace.
+const UPID_SIZE: u64 = 16;
+const UPID_NAMESPACE: u64 = 8;
+
+#[inline(always)]
+pub fn now() -> u64 {
+    // SAFETY: the helper takes no arguments.
+    unsafe { bpf_ktime_get_ns() }
+}
+
+/// The integer at `offset` from a kernel address, or 0 if it cannot be read.
+#[inline(always)]
+pub fn read<T: Default>(address: u64, offset: u64) -> T {
+    let mut value = T::default();
+    let source = address.wrapping_add(offset) as *const _;
+    // SAFETY: the helper checks the source, and writes only the size of `value`.
+    unsafe { bpf_probe_read_kernel((&raw mut value).cast(), size_of::<T>() as u32, source) };
+    value
+}
+
+/// The global ids of the running thread and of its process.
+#[inline(always)]
+pub fn current_ids() -> (u32, u32) {
+    // SAFETY: the helper takes no arguments.
+    let ids = unsafe { bpf_get_current_pid_tgid() };
+    (ids as u32, (ids >> 32) as u32)
+}
+
+/// The address of a `task_struct`.
+#[derive(Clone, Copy)]
+pub struct Task(pub u64);
+
+impl Task {
+    #[inline(always)]
+    pub fn current() -> Self {
+        // SAFETY: the helper takes no arguments.
+        Self(unsafe { bpf_get_current_task() })
+    }
+
+    #[inline(always)]
+    pub fn leader(self) -> Self {
+        Self(read(self.0, config!(offsets.task_group_leader)))
+    }
+
+    #[inline(always)]
+    pub fn global_id(self) -> u32 {
+        read(self.0, config!(offsets.task_pid))
+    }
+
+    /// Its id in the tool's namespace, or 0 if it lives outside. The helper for this fails for
+    /// threads of nested namespaces, and cannot be asked about another thread.
+    #[inline(never)]
+    pub fn local_id(self) -> u32 {
+        let pid: u64 = read(self.0, config!(offsets.task_thread_pid));
+        let deepest: u32 = read(pid, config!(offsets.pid_level));
+        for level in 1..=MAX_PID_LEVEL {
+            if level > deepest.into() {
+                break;
+            }
+            let upid = config!(offsets.pid_numbers) + level * UPID_SIZE;
+            let namespace = read(pid, upid + UPID_NAMESPACE);
+            let inode: u32 = read(namespace, config!(offsets.pid_namespace_inum));
+            if u64::from(inode) == config!(pid_namespace) {
+                return read(pid, upid);
+            }
+        }
+        0
+    }
+}

@@ -1,0 +1,120 @@
+//! The maps and the configuration. Userspace sets the number of entries of each map.
+
+use core::ffi::c_void;
+use core::ptr::NonNull;
+
+use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_F_NO_PREALLOC};
+use aya_ebpf::btf_maps::{Array, ArrayOfMaps, CgroupArray, HashMap, PerfEventArray, RingBuf};
+use aya_ebpf::helpers::generated::{bpf_get_smp_processor_id, bpf_map_lookup_elem};
+use aya_ebpf::macros::btf_map;
+use pmu_common::maps::{Config, Control, CpuSlot};
+use pmu_common::ring::MAX_USER_STACK;
+use pmu_common::schedule::{Account, Station};
+
+#[unsafe(no_mangle)]
+// SAFETY: a `Config` is made of integers.
+pub static CONFIG: Config = unsafe { core::mem::zeroed() };
+
+/// A field of the configuration, which the verifier takes for a constant.
+macro_rules! config {
+    ($($field:tt)+) => {
+        $crate::maps::loaded(&$crate::maps::CONFIG.$($field)+)
+    };
+}
+
+/// Keeps the compiler from using the zeros that the loader overwrites.
+#[inline(always)]
+pub fn loaded<T: Copy>(field: &T) -> T {
+    // SAFETY: a reference is valid to read.
+    unsafe { core::ptr::read_volatile(field) }
+}
+
+/// Room for the largest sample, and for the verifier's worst case of each part.
+pub const SCRATCH_BYTES: usize = MAX_USER_STACK + 12 * 1024;
+
+/// A shared value as plain words: its own type would fill the object with the BTF of atomics.
+macro_rules! words {
+    ($value:ty) => {
+        [u64; size_of::<$value>() / 8]
+    };
+}
+
+const MMAPABLE: usize = BPF_F_MMAPABLE as usize;
+
+#[btf_map]
+static CPUS: Array<words!(CpuSlot), 1, MMAPABLE> = Array::new();
+#[btf_map]
+static CONTROL: Array<words!(Control), 1, MMAPABLE> = Array::new();
+#[btf_map]
+static STATIONS: Array<words!(Station), 1, MMAPABLE> = Array::new();
+/// Where each CPU builds its sample. The kernel never nests two perf event programs.
+#[btf_map]
+pub static SCRATCH: Array<[u64; SCRATCH_BYTES / 8], 1> = Array::new();
+#[btf_map]
+pub static ACCOUNTS: HashMap<u32, words!(Account), 1, { BPF_F_NO_PREALLOC as usize }> =
+    HashMap::new();
+/// A ring for each CPU: in an NMI, a shared one drops samples whenever it is contended.
+#[btf_map]
+pub static RINGS: ArrayOfMaps<RingBuf<u64, 65536>, 1> = ArrayOfMaps::new();
+/// Holds the one array of counters, which userspace makes itself so as to choose its size.
+#[btf_map]
+pub static EVENTS: ArrayOfMaps<PerfEventArray, 1> = ArrayOfMaps::new();
+#[btf_map]
+pub static HOTPLUG: RingBuf<u64, 65536> = RingBuf::new();
+#[btf_map]
+pub static CGROUP: CgroupArray<1> = CgroupArray::new();
+
+/// A map as the helpers take it.
+#[inline(always)]
+pub fn handle<M>(map: &'static M) -> *mut c_void {
+    core::ptr::from_ref(map).cast_mut().cast()
+}
+
+/// A value, or the inner map of a map of maps.
+#[inline(always)]
+pub fn find<M>(map: &'static M, key: u32) -> Option<NonNull<c_void>> {
+    // SAFETY: every map here has `u32` keys.
+    NonNull::new(unsafe { bpf_map_lookup_elem(handle(map), (&raw const key).cast()) })
+}
+
+#[inline(always)]
+fn shared<M, T>(map: &'static M, key: u32) -> Option<&'static T> {
+    // SAFETY: each caller below names the type that its map holds. That is made of atomic words,
+    // and the kernel frees no value while a program runs.
+    find(map, key).map(|value| unsafe { value.cast().as_ref() })
+}
+
+#[inline(always)]
+pub fn control() -> Option<&'static Control> {
+    shared(&CONTROL, 0)
+}
+
+/// `number` is one more than the index, so 0 finds nothing.
+#[inline(always)]
+pub fn station(number: u64) -> Option<&'static Station> {
+    shared(&STATIONS, (number as u32).wrapping_sub(1))
+}
+
+#[inline(always)]
+pub fn account(key: u32) -> Option<&'static Account> {
+    shared(&ACCOUNTS, key)
+}
+
+/// The CPU that the program runs on.
+#[derive(Clone, Copy)]
+pub struct ThisCpu {
+    pub number: u32,
+    pub slot: &'static CpuSlot,
+}
+
+impl ThisCpu {
+    #[inline(always)]
+    pub fn get() -> Option<Self> {
+        // SAFETY: the helper takes no arguments.
+        let number = unsafe { bpf_get_smp_processor_id() };
+        Some(Self {
+            number,
+            slot: shared(&CPUS, number)?,
+        })
+    }
+}

@@ -1,0 +1,145 @@
+//! Finds struct members in the running kernel's BTF.
+//!
+//! Rust's BPF target has no relocations for this and aya keeps its parsed types private. Only the
+//! headers are walked here, which takes a few milliseconds.
+
+use std::io;
+
+use pmu_common::maps::Offsets;
+use zerocopy::{FromBytes, Immutable, KnownLayout};
+
+const VMLINUX: &str = "/sys/kernel/btf/vmlinux";
+const STRUCT: u32 = 4;
+const UNION: u32 = 5;
+
+#[derive(FromBytes)]
+#[repr(C)]
+struct Header {
+    _magic: u32,
+    len: u32,
+    types: [u32; 2],
+    names: [u32; 2],
+}
+
+#[derive(FromBytes)]
+#[repr(C)]
+struct TypeHead {
+    name: u32,
+    info: u32,
+    _size: u32,
+}
+
+#[derive(FromBytes, Immutable, KnownLayout)]
+#[repr(C, packed)]
+struct Member {
+    name: u32,
+    type_id: u32,
+    bit_offset: u32,
+}
+
+/// Each type's name and members, by id. Only structs and unions have either.
+struct Types<'a> {
+    types: Vec<(u32, &'a [Member])>,
+    names: &'a [u8],
+}
+
+impl<'a> Types<'a> {
+    fn parse(btf: &'a [u8]) -> Option<Self> {
+        let (header, _) = Header::read_from_prefix(btf).ok()?;
+        let section = |[offset, len]: [u32; 2]| {
+            btf.get(header.len as usize + offset as usize..)?
+                .get(..len as usize)
+        };
+        let mut rest = section(header.types)?;
+        let mut types = vec![(0, &[][..])];
+        while let Ok((head, after)) = TypeHead::read_from_prefix(rest) {
+            let (kind, count) = (head.info >> 24 & 0x7f, head.info as usize & 0xff_ffff);
+            let extra = match kind {
+                1 | 14 | 17 => 4,
+                3 => 12,
+                6 | 13 => 8 * count,
+                STRUCT | UNION | 15 | 19 => 12 * count,
+                2 | 7..=12 | 16 | 18 => 0,
+                _ => return None,
+            };
+            let (body, next) = after.split_at_checked(extra)?;
+            types.push(match kind {
+                STRUCT | UNION => (head.name, <[Member]>::ref_from_bytes(body).ok()?),
+                _ => (0, &[]),
+            });
+            rest = next;
+        }
+        Some(Self {
+            types,
+            names: section(header.names)?,
+        })
+    }
+
+    fn is_named(&self, name: u32, wanted: &str) -> bool {
+        let rest = self
+            .names
+            .get(name as usize..)
+            .and_then(|text| text.strip_prefix(wanted.as_bytes()));
+        rest.is_some_and(|rest| rest.first() == Some(&0))
+    }
+
+    /// The offset and type of a member, which may sit in an unnamed struct or union.
+    fn member(&self, type_id: usize, wanted: &str) -> Option<(u64, usize)> {
+        self.types.get(type_id)?.1.iter().find_map(|member| {
+            let (offset, type_id) = (
+                u64::from(member.bit_offset & 0xff_ffff) / 8,
+                member.type_id as usize,
+            );
+            if member.name == 0 {
+                return self
+                    .member(type_id, wanted)
+                    .map(|(inner, type_id)| (offset + inner, type_id));
+            }
+            self.is_named(member.name, wanted)
+                .then_some((offset, type_id))
+        })
+    }
+
+    /// `path` is a struct and its members, as in `pid_namespace.ns.inum`.
+    fn offset(&self, path: &str) -> Option<u64> {
+        let mut names = path.split('.');
+        let root = names.next()?;
+        let root = self
+            .types
+            .iter()
+            .position(|&(name, _)| name != 0 && self.is_named(name, root))?;
+        let step = |(offset, type_id), name| {
+            self.member(type_id, name)
+                .map(|(inner, type_id)| (offset + inner, type_id))
+        };
+        names.try_fold((0, root), step).map(|(offset, _)| offset)
+    }
+}
+
+pub fn kernel_offsets() -> io::Result<Offsets> {
+    let btf =
+        std::fs::read(VMLINUX).map_err(|error| io::Error::other(format!("{VMLINUX}: {error}")))?;
+    let types = Types::parse(&btf)
+        .ok_or_else(|| io::Error::other(format!("{VMLINUX} is in an unknown format")))?;
+    let offset = |path| {
+        types
+            .offset(path)
+            .ok_or_else(|| io::Error::other(format!("this kernel has no {path}")))
+    };
+    Ok(Offsets {
+        task_pid: offset("task_struct.pid")?,
+        task_group_leader: offset("task_struct.group_leader")?,
+        task_thread_pid: offset("task_struct.thread_pid")?,
+        pid_level: offset("pid.level")?,
+        pid_numbers: offset("pid.numbers")?,
+        pid_namespace_inum: offset("pid_namespace.ns.inum")?,
+        data_sample_flags: offset("perf_sample_data.sample_flags")?,
+        data_addr: offset("perf_sample_data.addr")?,
+        data_phys_addr: offset("perf_sample_data.phys_addr")?,
+        data_weight: offset("perf_sample_data.weight")?,
+        data_src: offset("perf_sample_data.data_src")?,
+        data_raw: offset("perf_sample_data.raw")?,
+        raw_frag_data: offset("perf_raw_record.frag.data")?,
+        raw_frag_size: offset("perf_raw_record.frag.size")?,
+    })
+}

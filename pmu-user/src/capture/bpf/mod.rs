@@ -1,0 +1,217 @@
+//! Loads the BPF object, and hands out its programs and maps.
+
+mod btf;
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use aya::maps::Map;
+use aya::programs::{PerfEvent, RawTracePoint};
+use aya::{Ebpf, EbpfLoader};
+use aya_log::EbpfLogger;
+use pmu_common::maps::{Config, CpuSlot};
+use zerocopy::{FromZeros, IntoBytes};
+
+pub use btf::kernel_offsets;
+
+use super::rights::grant_bpf;
+use crate::error::{During, Result};
+use crate::machine::Machine;
+use crate::sys::{self, SharedArray};
+
+#[cfg(target_arch = "x86_64")]
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../bpf/x86_64/programs.o");
+#[cfg(target_arch = "aarch64")]
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../bpf/aarch64/programs.o");
+
+/// Room for 26,000 hotplug steps that a stopped recorder has not read.
+pub const HOTPLUG_RING_BYTES: u32 = 1 << 20;
+
+/// Why BPF cannot be used here, with the way out.
+#[derive(Clone, Debug)]
+pub struct Unavailable {
+    pub cause: String,
+    pub fix: String,
+}
+
+/// Checks cheaply that programs which trace can be loaded.
+pub fn probe() -> Result<(), Unavailable> {
+    let (cause, fix) = match sys::bpf::create_event_array(1) {
+        Ok(_) if may_trace() => return Ok(()),
+        Err(error) if error.kind() != io::ErrorKind::PermissionDenied => (
+            format!("the kernel offers no BPF ({error})"),
+            "use a kernel with CONFIG_BPF_SYSCALL".into(),
+        ),
+        _ => ("there are no BPF rights".into(), grant_bpf()),
+    };
+    Err(Unavailable { cause, fix })
+}
+
+fn may_trace() -> bool {
+    use rustix::thread::CapabilitySet as Can;
+    rustix::thread::capabilities(None).is_ok_and(|sets| {
+        sets.effective.contains(Can::SYS_ADMIN) || sets.effective.contains(Can::BPF | Can::PERFMON)
+    })
+}
+
+/// The sizes of the maps that only sampling needs. Unused ones have one entry.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sizes {
+    pub sampled_cpus: usize,
+    pub accounts: usize,
+    pub stations: usize,
+}
+
+/// The loaded object. Dropping it detaches its programs.
+pub struct Programs {
+    object: Ebpf,
+    /// Indexed by CPU number.
+    pub cpus: Arc<SharedArray<CpuSlot>>,
+    /// The number of the step `perf:online`, if the kernel has hotplug.
+    pub follows_hotplug: bool,
+    logger: EbpfLogger<Diagnostics>,
+    diagnostics: mpsc::Receiver<String>,
+}
+
+impl Programs {
+    /// Loads the object for following hotplug alone.
+    pub fn for_hotplug(machine: &Machine, hold: Duration) -> Result<Self> {
+        Self::load(machine, Config::new_zeroed(), Sizes::default(), hold)
+    }
+
+    /// Makes the maps. Each program is checked by the kernel only when it is first asked for.
+    pub fn load(
+        machine: &Machine,
+        mut config: Config,
+        sizes: Sizes,
+        hold: Duration,
+    ) -> Result<Self> {
+        let perf_step = perf_step(machine);
+        config.perf_step = perf_step.unwrap_or_default();
+        config.hold_ns = hold.as_nanos() as u64;
+        let cpus = machine.topology.possible.span();
+        let entries = |count: usize| count.max(1) as u32;
+        let mut object = EbpfLoader::new()
+            .btf(None)
+            .override_global("CONFIG", config.as_bytes(), true)
+            .map_max_entries("CPUS", entries(cpus))
+            .map_max_entries("SCRATCH", entries(sizes.sampled_cpus))
+            .map_max_entries("RINGS", entries(sizes.sampled_cpus))
+            .map_max_entries("ACCOUNTS", entries(sizes.accounts))
+            .map_max_entries("STATIONS", entries(sizes.stations))
+            .map_max_entries("HOTPLUG", HOTPLUG_RING_BYTES)
+            .load(OBJECT)
+            .map_err(io::Error::other)
+            .during("load the BPF object")?;
+        let (sender, diagnostics) = mpsc::channel();
+        let logger = EbpfLogger::init_with_logger(&mut object, Diagnostics(sender))
+            .map_err(io::Error::other)
+            .during("read the BPF programs' log")?;
+        let slots = map_fd(&object, "CPUS")?;
+        let cpus =
+            Arc::new(SharedArray::map(slots.as_fd(), cpus).during("map the BPF programs' state")?);
+        Ok(Self {
+            object,
+            cpus,
+            follows_hotplug: perf_step.is_some(),
+            logger,
+            diagnostics,
+        })
+    }
+
+    /// A descriptor of one of the object's maps.
+    pub fn map(&self, name: &str) -> Result<OwnedFd> {
+        map_fd(&self.object, name)
+    }
+
+    /// Gives each of these keys an empty account.
+    pub fn open_accounts(&mut self, keys: impl IntoIterator<Item = u32>) -> Result<()> {
+        type Words = [u64; size_of::<pmu_common::schedule::Account>() / 8];
+        let open = || -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+            let map = self.object.map_mut("ACCOUNTS").ok_or("no such map")?;
+            let mut accounts = aya::maps::HashMap::<_, u32, Words>::try_from(map)?;
+            Ok(keys
+                .into_iter()
+                .try_for_each(|key| accounts.insert(key, Words::default(), 0))?)
+        };
+        open()
+            .map_err(io::Error::other)
+            .during("tell the BPF programs which threads to watch")
+    }
+
+    /// Attaches the program that is named after the raw tracepoint.
+    pub fn hook(&mut self, tracepoint: &str) -> Result<()> {
+        self.with_program(tracepoint, |program: &mut RawTracePoint| {
+            program.load()?;
+            program.attach(tracepoint).map(drop)
+        })
+    }
+
+    /// Loads a program that perf events can run.
+    pub fn overflow_handler(&mut self, name: &str) -> Result<OwnedFd> {
+        self.with_program(name, |program: &mut PerfEvent| {
+            program.load()?;
+            Ok(program.fd()?.as_fd().try_clone_to_owned()?)
+        })
+    }
+
+    fn with_program<'a, P: 'a, T>(
+        &'a mut self,
+        name: &str,
+        work: impl FnOnce(&'a mut P) -> Result<T, aya::programs::ProgramError>,
+    ) -> Result<T>
+    where
+        &'a mut P: TryFrom<&'a mut aya::programs::Program, Error = aya::programs::ProgramError>,
+    {
+        let program = self
+            .object
+            .program_mut(name)
+            .ok_or(io::ErrorKind::NotFound.into());
+        let done =
+            program.and_then(|program| program.try_into().and_then(work).map_err(io::Error::other));
+        done.during(format_args!("load the BPF program {name}"))
+    }
+
+    /// What the programs have logged since the last call.
+    pub fn diagnostics(&mut self) -> impl Iterator<Item = String> {
+        self.logger.flush();
+        self.diagnostics.try_iter()
+    }
+}
+
+fn map_fd(object: &Ebpf, name: &str) -> Result<OwnedFd> {
+    let fd = match object.map(name) {
+        Some(
+            Map::Array(map) | Map::ArrayOfMaps(map) | Map::RingBuf(map) | Map::CgroupArray(map),
+        ) => map.fd().as_fd().try_clone_to_owned(),
+        _ => Err(io::ErrorKind::NotFound.into()),
+    };
+    fd.during(format_args!("open the BPF map {name}"))
+}
+
+/// The steps' numbers differ between kernels.
+fn perf_step(machine: &Machine) -> Option<u64> {
+    let steps =
+        std::fs::read_to_string(machine.sysfs.join("devices/system/cpu/hotplug/states")).ok()?;
+    steps
+        .lines()
+        .find_map(|line| line.strip_suffix(": perf:online")?.trim().parse().ok())
+}
+
+/// Receives what the programs write through aya-log.
+struct Diagnostics(mpsc::Sender<String>);
+
+impl log::Log for Diagnostics {
+    fn enabled(&self, _: &log::Metadata<'_>) -> bool {
+        true
+    }
+
+    fn log(&self, record: &log::Record<'_>) {
+        // The receiver lives as long as the logger.
+        let _ = self.0.send(record.args().to_string());
+    }
+
+    fn flush(&self) {}
+}

@@ -1,0 +1,172 @@
+//! Keeps per-CPU events open while CPUs come and go, and accounts for the time in between.
+//!
+//! An offline kills a CPU's events for good, without any sign on their descriptors. A thread of
+//! its own learns of each change from a [`source`], and has a [`Follower`] replace the events.
+
+mod rearm;
+mod source;
+
+use std::io::{self, PipeWriter};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use perf_event_open_sys::bindings::{PERF_COUNT_SW_CPU_CLOCK, PERF_COUNT_SW_TASK_CLOCK};
+
+use super::bpf::{self, Programs};
+use super::open::{OpenError, Scope, counting_attr, open};
+use crate::error::{During, Refusal, Result};
+use crate::event::Event;
+use crate::machine::{Cpu, Machine, PmuKind};
+use crate::record::{CpuChange, Gap, Tid};
+use crate::sys::{self, PerfEvent};
+use rearm::Rearmer;
+use source::Source;
+
+/// When, in a CPU's arrival, an event can be opened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    /// At once, even while the CPU is held.
+    Held,
+    /// Only after a hold, because opening it takes the kernel's hotplug lock.
+    Released,
+}
+
+impl Stage {
+    /// The stage at which all of a group can be opened.
+    pub fn of<'a>(group: impl IntoIterator<Item = &'a Event>) -> Self {
+        let takes_lock = |event: &Event| {
+            let clocks = [PERF_COUNT_SW_CPU_CLOCK, PERF_COUNT_SW_TASK_CLOCK].map(u64::from);
+            event.pmu.kind == PmuKind::Software && !clocks.contains(&event.encoding.config)
+        };
+        if group.into_iter().any(takes_lock) {
+            Self::Released
+        } else {
+            Self::Held
+        }
+    }
+}
+
+/// Opens idle twins of the tracepoints among `events`. The first event of a tracepoint and the
+/// last take the hotplug lock, so while these live, no other does.
+pub fn keep_warm<'a>(events: impl IntoIterator<Item = &'a Event>) -> Vec<PerfEvent> {
+    let twin = |event| {
+        let mut attr = counting_attr(event);
+        attr.set_disabled(1);
+        open(event, &attr, Scope::Thread(Tid(0), None), None).ok()
+    };
+    events
+        .into_iter()
+        .filter(|event| event.pmu.kind == PmuKind::Tracepoint)
+        .filter_map(twin)
+        .collect()
+}
+
+/// The owner of per-CPU events.
+pub trait Follower: Send + 'static {
+    /// Whether it has events of this stage for `cpu`. If so, time without them is a gap.
+    fn wants(&self, cpu: Cpu, stage: Stage) -> bool;
+    /// Opens them, and enables them if the watch has begun.
+    fn arm(&mut self, cpu: Cpu, stage: Stage) -> Result<(), OpenError>;
+    /// Stops whatever it has open on `cpu`, dead or not, and keeps the final values.
+    fn retire(&mut self, cpu: Cpu);
+    /// `SoftwareRearm` concerns only events of [`Stage::Released`]. No two gaps of a CPU overlap.
+    fn gap(&mut self, gap: Gap);
+    /// Something that the user should be told.
+    fn notice(&mut self, notice: String);
+    /// A CPU left or arrived, or was offline at the start.
+    fn changed(&mut self, _change: CpuChange) {}
+    /// Called after each change and ten times a second: uncore PMUs move at steps of their own.
+    fn settle(&mut self) {}
+}
+
+/// The thread that follows hotplug. Dropping it stops it.
+pub struct Watcher<F> {
+    follower: Arc<Mutex<F>>,
+    /// Closing the pipe tells the thread to finish.
+    thread: Option<(PipeWriter, JoinHandle<()>)>,
+    /// Programs that were loaded for this watcher alone.
+    programs: Option<Programs>,
+}
+
+impl<F: Follower> Watcher<F> {
+    /// Arms the online CPUs, and follows hotplug through BPF if it may.
+    pub fn start(machine: &Machine, hold: Duration, follower: F) -> Result<Self> {
+        let mut programs = bpf::probe()
+            .ok()
+            .map(|()| Programs::for_hotplug(machine, hold))
+            .transpose()?;
+        let mut watcher = Self::start_with(machine, programs.as_mut(), hold, follower)?;
+        watcher.programs = programs;
+        Ok(watcher)
+    }
+
+    /// The same with programs that are already loaded, for this `hold`, or with none.
+    pub fn start_with(
+        machine: &Machine,
+        programs: Option<&mut Programs>,
+        hold: Duration,
+        follower: F,
+    ) -> Result<Self> {
+        if programs.is_none() && !hold.is_zero() {
+            let rule = "holding a CPU takes a BPF program, which cannot be loaded";
+            return Err(Refusal::new("--hotplug-hold", rule, super::rights::grant_bpf()).into());
+        }
+        // The source listens before the CPUs are listed, so that no change falls in between.
+        let mut source = Source::open(machine, programs)?;
+        let follower = Arc::new(Mutex::new(follower));
+        let mut rearmer = Rearmer::new(Arc::clone(&follower), source.lives());
+        rearmer.arm_all(&machine.topology.present, &source.online()?)?;
+
+        let (stop_reader, stop) = io::pipe().during("make a pipe")?;
+        let follow = move || {
+            // Without the right to run first, rearming only takes longer, and the gaps say so.
+            let _ = sys::run_first();
+            loop {
+                let stopping = source.wait(&stop_reader);
+                while let Some(transition) = source.next() {
+                    rearmer.apply(transition);
+                }
+                rearmer.settle();
+                if stopping {
+                    return rearmer.close_gaps();
+                }
+            }
+        };
+        let thread = std::thread::Builder::new()
+            .name("pmu-hotplug".into())
+            .spawn(follow);
+        let thread = Some((stop, thread.during("start the hotplug thread")?));
+        Ok(Self {
+            follower,
+            thread,
+            programs: None,
+        })
+    }
+}
+
+impl<F> Watcher<F> {
+    /// Keeps the thread out, so hold it briefly.
+    pub fn lock(&self) -> MutexGuard<'_, F> {
+        lock(&self.follower)
+    }
+
+    /// Handles what has happened so far, and ends the gaps that are still open.
+    pub fn stop(&mut self) {
+        if let Some((stop, thread)) = self.thread.take() {
+            drop(stop);
+            // A panic there has already been printed.
+            let _ = thread.join();
+        }
+    }
+}
+
+impl<F> Drop for Watcher<F> {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+fn lock<F>(follower: &Mutex<F>) -> MutexGuard<'_, F> {
+    follower.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,168 @@
+//! What is done about each departure and arrival, and which time that leaves unwatched.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use pmu_common::maps::CpuSlot;
+use pmu_common::schedule::{Generation, Life};
+
+use super::source::Transition;
+use super::{Follower, Stage, lock};
+use crate::capture::open::{Failure, OpenError};
+use crate::error::Result;
+use crate::machine::{Cpu, CpuSet};
+use crate::record::{CpuChange, CpuState, Gap, GapReason, Time};
+use crate::sys::SharedArray;
+
+pub struct Rearmer<F> {
+    follower: Arc<Mutex<F>>,
+    /// The state that the BPF programs step, if there are any.
+    lives: Option<Arc<SharedArray<CpuSlot>>>,
+    /// CPUs that run unwatched, since when, and why.
+    open_gaps: BTreeMap<Cpu, (Time, GapReason)>,
+}
+
+impl<F: Follower> Rearmer<F> {
+    pub fn new(follower: Arc<Mutex<F>>, lives: Option<Arc<SharedArray<CpuSlot>>>) -> Self {
+        Self {
+            follower,
+            lives,
+            open_gaps: BTreeMap::new(),
+        }
+    }
+
+    fn life(&self, cpu: Cpu) -> Option<&Life> {
+        Some(&self.lives.as_ref()?.get(cpu.index())?.life)
+    }
+
+    fn arm(&self, cpu: Cpu, stage: Stage) -> Result<(), OpenError> {
+        let mut follower = lock(&self.follower);
+        if follower.wants(cpu, stage) {
+            follower.arm(cpu, stage)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The first arming. A CPU that changes meanwhile is put right by its transition.
+    pub fn arm_all(&mut self, present: &CpuSet, online: &CpuSet) -> Result<()> {
+        for cpu in present.iter().filter(|&cpu| !online.contains(cpu)) {
+            lock(&self.follower).changed(CpuChange {
+                time: Time::now(),
+                cpu,
+                state: CpuState::Offline,
+            });
+        }
+        for cpu in online.iter() {
+            let generation = self.life(cpu).map(Life::generation);
+            match self
+                .arm(cpu, Stage::Held)
+                .and_then(|()| self.arm(cpu, Stage::Released))
+            {
+                Ok(()) => self
+                    .life(cpu)
+                    .zip(generation)
+                    .into_iter()
+                    .for_each(|(life, generation)| life.arm(generation)),
+                Err(error) if error.failure == Failure::Offline => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn apply(&mut self, transition: Transition) {
+        let Transition {
+            change,
+            generation,
+            held_until,
+        } = transition;
+        let CpuChange { time, cpu, state } = change;
+        self.close_gap(cpu, time);
+        let mut follower = lock(&self.follower);
+        follower.changed(change);
+        follower.retire(cpu);
+        let late = follower.wants(cpu, Stage::Released);
+        let wanted = late || follower.wants(cpu, Stage::Held);
+        drop(follower);
+        if state == CpuState::Online && wanted {
+            self.open_gaps.insert(cpu, (held_until, GapReason::Rearm));
+            if let Err(error) = self.rearm(cpu, generation, held_until, late) {
+                self.give_up(cpu, &error);
+            }
+        }
+        if let Some(life) = self.life(cpu) {
+            life.release(generation);
+        }
+    }
+
+    /// Closes the CPU's gap, unless it has left again: then its departure will.
+    fn rearm(
+        &mut self,
+        cpu: Cpu,
+        generation: Generation,
+        held_until: Time,
+        late: bool,
+    ) -> Result<(), OpenError> {
+        let is_current = |this: &Self| {
+            this.life(cpu)
+                .is_none_or(|life| life.generation() == generation)
+        };
+        if !is_current(self) {
+            return Ok(());
+        }
+        self.arm(cpu, Stage::Held)?;
+        if late {
+            let now = Time::now();
+            if now < held_until {
+                self.open_gaps.insert(cpu, (now, GapReason::SoftwareRearm));
+            }
+            self.life(cpu).inspect(|life| life.release(generation));
+            self.arm(cpu, Stage::Released)?;
+        }
+        self.life(cpu).inspect(|life| life.arm(generation));
+        let armed = Time::now();
+        if is_current(self) {
+            self.close_gap(cpu, armed);
+        }
+        Ok(())
+    }
+
+    /// The gap stays open until the CPU leaves or the watch ends.
+    fn give_up(&mut self, cpu: Cpu, error: &OpenError) {
+        if let Some((start, reason)) = self.open_gaps.get_mut(&cpu) {
+            // The release that follows cuts the hold short.
+            *start = Time::now().min(*start);
+            if error.failure != Failure::Offline {
+                *reason = GapReason::RearmFailed;
+                lock(&self.follower)
+                    .notice(format!("CPU {cpu} came online but is not watched: {error}"));
+            }
+        }
+    }
+
+    fn close_gap(&mut self, cpu: Cpu, end: Time) {
+        if let Some((start, reason)) = self
+            .open_gaps
+            .remove(&cpu)
+            .filter(|&(start, _)| start < end)
+        {
+            lock(&self.follower).gap(Gap {
+                cpu,
+                start,
+                end,
+                reason,
+            });
+        }
+    }
+
+    pub fn settle(&self) {
+        lock(&self.follower).settle();
+    }
+
+    pub fn close_gaps(&mut self) {
+        while let Some((&cpu, _)) = self.open_gaps.first_key_value() {
+            self.close_gap(cpu, Time::now());
+        }
+    }
+}

@@ -1,0 +1,372 @@
+//! Opens one event, and turns each errno into the rule that was broken and the way out.
+
+use std::os::fd::BorrowedFd;
+
+use perf_event_open_sys::bindings::{
+    PERF_FORMAT_TOTAL_TIME_ENABLED, PERF_FORMAT_TOTAL_TIME_RUNNING, perf_event_attr,
+};
+use rustix::io::Errno;
+use rustix::process::{Resource, getrlimit};
+
+use super::rights::{grant, kernel_setting};
+use crate::error::{Error, Refusal};
+use crate::event::Event;
+use crate::machine::{Cpu, PmuKind};
+use crate::record::{EventInfo, Tid};
+use crate::sys::{self, PerfEvent, Subject};
+
+/// Where an event counts.
+#[derive(Clone, Copy, Debug)]
+pub enum Scope<'a> {
+    /// Thread 0 is the caller. Without a CPU, the event follows the thread everywhere.
+    Thread(Tid, Option<Cpu>),
+    /// One CPU, for one cgroup or for everyone.
+    Cpu(Cpu, Option<BorrowedFd<'a>>),
+}
+
+/// The kinds of failure that callers treat differently.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// The thread has ended.
+    Exited,
+    /// The CPU is offline.
+    Offline,
+    /// This machine cannot count the event.
+    Unsupported,
+    /// The PMU does not take the event in this form.
+    Invalid,
+    /// A right or a resource is missing.
+    Denied,
+}
+
+/// Why the kernel would not open an event.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{refusal}")]
+pub struct OpenError {
+    pub failure: Failure,
+    pub refusal: Refusal,
+}
+
+impl From<OpenError> for Error {
+    fn from(error: OpenError) -> Self {
+        error.refusal.into()
+    }
+}
+
+/// How streams and files describe `event`, before any choice about sampling.
+pub fn describe(event: &Event) -> EventInfo {
+    EventInfo {
+        name: event.name.clone(),
+        pmu: event.pmu.name.clone(),
+        encoding: event.encoding,
+        modifiers: event.modifiers,
+        unit: event.unit.clone(),
+        ..EventInfo::default()
+    }
+}
+
+/// The attr of `event` as a counter that [`PerfEvent::read`] can read.
+pub fn counting_attr(event: &Event) -> perf_event_attr {
+    let mut attr = describe(event).attr();
+    attr.read_format = (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING).into();
+    attr
+}
+
+/// Opens `attr`, which was made from `event`. A member of a group follows its leader, so it is
+/// never disabled or pinned itself.
+pub fn open(
+    event: &Event,
+    attr: &perf_event_attr,
+    scope: Scope<'_>,
+    leader: Option<&PerfEvent>,
+) -> Result<PerfEvent, OpenError> {
+    let mut attr = *attr;
+    if leader.is_some() {
+        attr.set_disabled(0);
+        attr.set_enable_on_exec(0);
+        attr.set_pinned(0);
+        attr.set_exclusive(0);
+    }
+    if event.modifiers.most_precise {
+        attr.set_precise_ip(3);
+    }
+    let (subject, cpu) = match scope {
+        Scope::Thread(tid, cpu) => (Subject::Thread(tid.0), cpu),
+        Scope::Cpu(cpu, cgroup) => (cgroup.map_or(Subject::Everyone, Subject::Cgroup), Some(cpu)),
+    };
+    loop {
+        let errno = match PerfEvent::open(&attr, subject, cpu.map(|cpu| cpu.0), leader) {
+            Ok(opened) => return Ok(opened),
+            Err(error) => Errno::from_io_error(&error).unwrap_or(Errno::IO),
+        };
+        match errno {
+            Errno::MFILE if sys::raise_limit(Resource::Nofile) => {}
+            Errno::INVAL | Errno::OPNOTSUPP
+                if event.modifiers.most_precise && attr.precise_ip() > 0 =>
+            {
+                attr.set_precise_ip(attr.precise_ip() - 1);
+            }
+            _ => {
+                return Err(Attempt {
+                    event,
+                    attr: &attr,
+                    scope,
+                    grouped: leader.is_some(),
+                }
+                .explain(errno));
+            }
+        }
+    }
+}
+
+/// The refusal for running out of file descriptors.
+pub fn too_many_files(subject: impl Into<String>) -> Refusal {
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    Refusal::new(
+        subject,
+        format!(
+            "each event needs a file descriptor for each CPU or thread, and the limit of {limit} open files is used up"
+        ),
+        format!(
+            "raise it with `ulimit -n {}` (as root, or in limits.conf), or watch fewer events",
+            limit.saturating_mul(16)
+        ),
+    )
+}
+
+struct Attempt<'a> {
+    event: &'a Event,
+    attr: &'a perf_event_attr,
+    scope: Scope<'a>,
+    grouped: bool,
+}
+
+impl Attempt<'_> {
+    fn explain(&self, errno: Errno) -> OpenError {
+        let pmu = &self.event.pmu.name;
+        let samples = self.attr.sample_period != 0;
+        let refuse = |failure, rule: &str, fix: &str| OpenError {
+            failure,
+            refusal: Refusal::new(&self.event.name, rule, fix),
+        };
+        match (errno, self.scope) {
+            (Errno::SRCH, _) => refuse(
+                Failure::Exited,
+                "its thread has ended",
+                "choose one that is running",
+            ),
+            (Errno::NODEV, Scope::Cpu(cpu, _)) => refuse(
+                Failure::Offline,
+                &format!("CPU {cpu} is offline"),
+                &format!(
+                    "leave it out of -C, or run: echo 1 | sudo tee /sys/devices/system/cpu/cpu{cpu}/online"
+                ),
+            ),
+            (Errno::ACCESS | Errno::PERM, _) => {
+                let (rule, fix) = self.missing_right();
+                refuse(Failure::Denied, &rule, &fix)
+            }
+            (Errno::MFILE | Errno::NFILE, _) => OpenError {
+                failure: Failure::Denied,
+                refusal: too_many_files(&self.event.name),
+            },
+            (Errno::NOENT | Errno::NODEV, _) if self.event.pmu.is_missing() => refuse(
+                Failure::Unsupported,
+                "this machine shows no core PMU, as is usual in a virtual machine",
+                "use cpu-clock, or have the hypervisor pass the PMU through",
+            ),
+            (Errno::NOENT | Errno::NODEV, _) => refuse(
+                Failure::Unsupported,
+                &format!("the {pmu} PMU of this machine does not have this event"),
+                "`pmu list` shows those that it has",
+            ),
+            (Errno::NXIO, _) => refuse(
+                Failure::Unsupported,
+                "it needs an extra register, such as offcore response, that the hypervisor does not provide",
+                "run it on the host",
+            ),
+            (Errno::NOSYS, _) => refuse(
+                Failure::Denied,
+                "this kernel or sandbox offers no perf_event_open",
+                "use a kernel with CONFIG_PERF_EVENTS, and allow the call in the container's seccomp profile",
+            ),
+            (Errno::BUSY, _) => refuse(
+                Failure::Denied,
+                &format!("something else has taken the {pmu} PMU for itself"),
+                "stop the other profiler or tracer",
+            ),
+            (Errno::NODATA, _) => refuse(
+                Failure::Invalid,
+                "on this CPU, load sampling needs mem-loads-aux to lead its group",
+                "use `pmu record --mem`",
+            ),
+            (Errno::OPNOTSUPP, _) if self.attr.precise_ip() > 0 => refuse(
+                Failure::Invalid,
+                &format!("the {pmu} PMU cannot sample this event as precisely as asked"),
+                "use fewer `p` modifiers, or `:P`",
+            ),
+            (Errno::OPNOTSUPP, _) if samples => refuse(
+                Failure::Unsupported,
+                &format!("the {pmu} PMU has no overflow interrupt, so it cannot sample"),
+                "sample cpu-clock and give this event to --read, or count it with `pmu stat`",
+            ),
+            (Errno::INVAL | Errno::OPNOTSUPP | Errno::TOOBIG, _) => {
+                let (rule, fix) = self.broken_rule();
+                refuse(Failure::Invalid, &rule, &fix)
+            }
+            _ => refuse(
+                Failure::Denied,
+                &format!(
+                    "the kernel could not set it up on the {pmu} PMU: {}",
+                    std::io::Error::from(errno)
+                ),
+                "`pmu doctor` shows what works here, and `dmesg` may say more",
+            ),
+        }
+    }
+
+    fn missing_right(&self) -> (String, String) {
+        let (what, needed) = match self.scope {
+            _ if self.event.pmu.kind == PmuKind::Tracepoint && self.attr.sample_period != 0 => {
+                ("sampling a tracepoint", -1)
+            }
+            Scope::Cpu(..) => ("watching a whole CPU", 0),
+            Scope::Thread(..) if self.attr.exclude_kernel() == 0 => ("watching the kernel", 1),
+            Scope::Thread(..) => ("watching a process", 2),
+        };
+        match (kernel_setting("perf_event_paranoid"), self.scope) {
+            (Some(level), _) if level > needed && !rustix::process::geteuid().is_root() => (
+                format!("{what} is not allowed while kernel.perf_event_paranoid is {level}"),
+                format!("sudo sysctl kernel.perf_event_paranoid={needed}, or {}", grant("cap_perfmon")),
+            ),
+            (_, Scope::Thread(tid, _)) if tid.0 != 0 && !rustix::process::geteuid().is_root() => (
+                format!("thread {} belongs to another user, or may not be traced", tid.0),
+                grant("cap_perfmon,cap_sys_ptrace"),
+            ),
+            _ => (
+                format!("{what} is forbidden by a container, a security module or kernel lockdown"),
+                "give the container CAP_PERFMON (docker run --cap-add PERFMON), or run pmu on the host".into(),
+            ),
+        }
+    }
+
+    /// The kernel does not say which rule it was, so this goes from the certain to the likely.
+    fn broken_rule(&self) -> (String, String) {
+        let (attr, pmu) = (self.attr, &self.event.pmu.name);
+        let kind = self.event.pmu.kind;
+        let excludes = attr.exclude_user()
+            | attr.exclude_kernel()
+            | attr.exclude_hv()
+            | attr.exclude_idle()
+            | attr.exclude_host()
+            | attr.exclude_guest()
+            != 0;
+        let rate_limit = kernel_setting("perf_event_max_sample_rate")
+            .filter(|&limit| attr.freq() != 0 && attr.sample_period > limit.unsigned_abs());
+        if let Some(limit) = rate_limit {
+            let hertz = attr.sample_period;
+            return (
+                format!("{hertz} Hz is above the kernel's limit of {limit}"),
+                format!(
+                    "use -F {limit}, or run: sudo sysctl kernel.perf_event_max_sample_rate={hertz}"
+                ),
+            );
+        }
+        if excludes
+            && !matches!(
+                kind,
+                PmuKind::Core | PmuKind::Software | PmuKind::Tracepoint
+            )
+        {
+            return (
+                format!("the {pmu} PMU cannot tell privilege levels apart"),
+                "leave out modifiers such as :u and :k".into(),
+            );
+        }
+        if matches!(self.scope, Scope::Thread(..))
+            && matches!(kind, PmuKind::Uncore | PmuKind::IbsOp | PmuKind::IbsFetch)
+        {
+            return (
+                format!("the {pmu} PMU cannot follow a process"),
+                "use -a".into(),
+            );
+        }
+        if attr.sample_period != 0 && matches!(kind, PmuKind::Uncore | PmuKind::Other) {
+            return (
+                format!("the {pmu} PMU cannot sample"),
+                "sample another event and give this one to --read".into(),
+            );
+        }
+        if self.grouped {
+            return (
+                format!("the {pmu} PMU cannot count it together with the rest of its group"),
+                "split the group or make it weak with `:W`; `pmu plan` shows what fits".into(),
+            );
+        }
+        (
+            format!(
+                "the {pmu} PMU does not accept config {:#x} with config1 {:#x} and these modifiers",
+                attr.config, attr.config1
+            ),
+            "check the terms against `pmu list`".into(),
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::event::Catalog;
+    use crate::machine::Machine;
+    use crate::sys::fake::answer_opens_with;
+
+    fn try_open(text: &str) -> Result<PerfEvent, OpenError> {
+        let machine = Machine::current().unwrap();
+        let event = &Catalog::new(&machine, None).parse(&[text]).unwrap()[0].events[0];
+        open(
+            event,
+            &counting_attr(event),
+            Scope::Thread(Tid(0), None),
+            None,
+        )
+    }
+
+    /// Whatever the kernel answers, the refusal names the event and has a rule and a fix.
+    #[test]
+    fn no_errno_stands_bare() {
+        thread_local!(static ERRNO: std::cell::Cell<i32> = const { std::cell::Cell::new(0) });
+        answer_opens_with(|_| Err(Errno::from_raw_os_error(ERRNO.get())));
+        for errno in 1..=133 {
+            ERRNO.set(errno);
+            let refusal = try_open("page-faults").unwrap_err().refusal;
+            assert_eq!(refusal.subject, "page-faults");
+            assert!(
+                !refusal.fix.is_empty() && !refusal.rule.contains("Invalid argument"),
+                "{refusal}"
+            );
+        }
+    }
+
+    /// `:P` steps down to the precision that the PMU has, and `:ppp` does not.
+    #[test]
+    fn most_precise_steps_down() {
+        answer_opens_with(|attr| {
+            Err(if attr.precise_ip() > 1 {
+                Errno::OPNOTSUPP
+            } else {
+                Errno::SRCH
+            })
+        });
+        assert_eq!(
+            try_open("page-faults:P").unwrap_err().failure,
+            Failure::Exited
+        );
+        assert!(
+            try_open("page-faults:ppp")
+                .unwrap_err()
+                .refusal
+                .fix
+                .contains(":P")
+        );
+    }
+}

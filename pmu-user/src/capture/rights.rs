@@ -1,0 +1,74 @@
+//! What this process may do, and the commands that would let it do more.
+
+use perf_event_open_sys::bindings::{PERF_TYPE_SOFTWARE, perf_event_attr};
+
+use crate::event::{Event, Modifiers};
+use crate::machine::PmuKind;
+use crate::sys::{PerfEvent, Subject};
+
+/// A number from `/proc/sys/kernel`.
+pub fn kernel_setting(name: &str) -> Option<i64> {
+    std::fs::read_to_string(format!("/proc/sys/kernel/{name}"))
+        .ok()?
+        .trim()
+        .parse()
+        .ok()
+}
+
+/// The way to get `capabilities`, as the end of a sentence.
+pub fn grant(capabilities: &str) -> String {
+    let program = std::env::current_exe().unwrap_or_else(|_| "pmu".into());
+    format!(
+        "run pmu with sudo, or once: sudo setcap {capabilities}+ep {}",
+        program.display()
+    )
+}
+
+/// The way to get the right to load BPF programs.
+pub fn grant_bpf() -> String {
+    grant("cap_bpf,cap_perfmon")
+}
+
+/// Asks the kernel, since capabilities in a container may not mean what they say.
+pub fn may_watch_kernel() -> bool {
+    let mut clock = perf_event_attr {
+        type_: PERF_TYPE_SOFTWARE,
+        ..perf_event_attr::default()
+    };
+    clock.set_disabled(1);
+    // A CPU that no machine has: the rights are checked first, and nothing gets opened.
+    let refusal = PerfEvent::open(
+        &clock,
+        Subject::Thread(0),
+        Some(i32::MAX.cast_unsigned()),
+        None,
+    );
+    !refusal.is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
+}
+
+/// Without the right to watch the kernel, narrows the events that name no privilege level to
+/// user code, as perf does. Their names show it, and so does the notice that this returns.
+pub fn narrow_to_user<'a>(events: impl IntoIterator<Item = &'a mut Event>) -> Option<String> {
+    if may_watch_kernel() {
+        return None;
+    }
+    let mut narrowed = false;
+    for event in events {
+        let Modifiers {
+            exclude_user,
+            exclude_kernel,
+            ..
+        } = event.modifiers;
+        if !exclude_user
+            && !exclude_kernel
+            && matches!(event.pmu.kind, PmuKind::Core | PmuKind::Software)
+        {
+            event.modifiers.exclude_kernel = true;
+            event.modifiers.exclude_hv = true;
+            let has_modifiers = event.name.contains([':', '/']);
+            event.name.push_str(if has_modifiers { "u" } else { ":u" });
+            narrowed = true;
+        }
+    }
+    narrowed.then(|| "only user code is watched; for the kernel too: sudo sysctl kernel.perf_event_paranoid=1".into())
+}

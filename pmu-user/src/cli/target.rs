@@ -1,0 +1,121 @@
+//! The flags that say what to watch, and the signals that end the watch.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use crate::capture::target::{Subject, Target};
+use crate::machine::CpuSet;
+use crate::record::{Pid, Tid};
+
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Target (with none: -a)")]
+pub struct TargetArgs {
+    /// Watch these processes, and the children that they make
+    #[arg(short, long, value_name = "PID", value_delimiter = ',', value_parser = id, group = "subject")]
+    pid: Vec<u32>,
+    /// Watch these threads
+    #[arg(short, long, value_name = "TID", value_delimiter = ',', value_parser = id, group = "subject")]
+    tid: Vec<u32>,
+    /// Watch the whole machine, for as long as COMMAND runs if there is one
+    #[arg(short, long, conflicts_with_all = ["pid", "tid"])]
+    all_cpus: bool,
+    /// Watch these CPUs, as in 0-3,8
+    #[arg(short = 'C', long, value_name = "CPUS", value_parser = cpus)]
+    cpu: Option<CpuSet>,
+    /// Watch this cgroup and those below it
+    #[arg(short = 'G', long, group = "subject")]
+    cgroup: Option<PathBuf>,
+    /// Stop after this long
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    duration: Option<Duration>,
+    /// Start this late
+    #[arg(short = 'D', long, value_name = "MS", default_value_t = 0)]
+    delay: u32,
+    /// Keep a CPU that comes online waiting up to this long for its events, so that it has no gap
+    #[arg(long, value_name = "MS", default_value_t = 0, value_parser = clap::value_parser!(u64).range(..=1000))]
+    hotplug_hold: u64,
+    /// Under sudo, run COMMAND as root and not as the user who called sudo
+    #[arg(long)]
+    keep_root: bool,
+    /// Run this, and watch it with all its children
+    #[arg(trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+impl TargetArgs {
+    pub fn target(&self) -> Target {
+        let subject = if let Some(cgroup) = &self.cgroup {
+            Subject::Cgroup(cgroup.clone())
+        } else if !self.pid.is_empty() {
+            Subject::Processes(self.pid.iter().copied().map(Pid).collect())
+        } else if !self.tid.is_empty() {
+            Subject::Threads(self.tid.iter().copied().map(Tid).collect())
+        } else if self.all_cpus || self.cpu.is_some() || self.command.is_empty() {
+            Subject::Machine
+        } else {
+            Subject::Command
+        };
+        Target {
+            subject,
+            cpus: self.cpu.clone(),
+            command: self.command.clone(),
+            keep_root: self.keep_root,
+            divert_stdout: false,
+            duration: self.duration,
+            delay: Duration::from_millis(self.delay.into()),
+            hold: Duration::from_millis(self.hotplug_hold),
+        }
+    }
+}
+
+fn id(text: &str) -> anyhow::Result<u32> {
+    Ok(text.trim().parse()?)
+}
+
+fn cpus(text: &str) -> anyhow::Result<CpuSet> {
+    let cpus: CpuSet = text.parse()?;
+    anyhow::ensure!(!cpus.is_empty(), "the list is empty");
+    Ok(cpus)
+}
+
+fn seconds(text: &str) -> anyhow::Result<Duration> {
+    Ok(Duration::try_from_secs_f64(text.trim().parse()?)?)
+}
+
+/// Runs the part of a subcommand that waits.
+pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
+    runtime
+        .context("cannot start the event loop")?
+        .block_on(work)
+}
+
+/// Ctrl-C, SIGTERM and a closed terminal. From its making on, they no longer kill the process.
+pub struct StopSignals([Signal; 3]);
+
+impl StopSignals {
+    pub fn catch() -> anyhow::Result<Self> {
+        let catch = |kind| signal(kind).context("cannot catch signals");
+        Ok(Self([
+            catch(SignalKind::interrupt())?,
+            catch(SignalKind::terminate())?,
+            catch(SignalKind::hangup())?,
+        ]))
+    }
+
+    /// Waits for one of them. It may be cancelled.
+    pub async fn received(&mut self) {
+        let [interrupt, terminate, hangup] = &mut self.0;
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+            _ = hangup.recv() => {}
+        }
+    }
+}

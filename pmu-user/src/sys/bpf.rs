@@ -1,0 +1,63 @@
+//! The map calls that aya 0.14 lacks. It cuts a perf event array to the number of CPUs, cannot
+//! put a given event in one, and fills a map of maps from one thread only.
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+
+use super::checked;
+
+const MAP_CREATE: i32 = 0;
+const MAP_UPDATE_ELEM: i32 = 2;
+const MAP_DELETE_ELEM: i32 = 3;
+const TYPE_PERF_EVENT_ARRAY: u32 = 4;
+const TYPE_RINGBUF: u32 = 27;
+
+/// Makes a BPF ring of `bytes`, a power of two.
+pub fn create_ring(bytes: u32) -> io::Result<OwnedFd> {
+    create([TYPE_RINGBUF, 0, 0, bytes])
+}
+
+/// Makes an array of perf events.
+pub fn create_event_array(slots: u32) -> io::Result<OwnedFd> {
+    create([TYPE_PERF_EVENT_ARRAY, 4, 4, slots])
+}
+
+/// Puts an event in an array of events, or a map in an array of maps. `None` empties the slot.
+pub fn set_slot(
+    array: BorrowedFd<'_>,
+    slot: u32,
+    content: Option<BorrowedFd<'_>>,
+) -> io::Result<()> {
+    let value = content.map(|fd| fd.as_raw_fd());
+    let (command, value_address) = match &value {
+        Some(value) => (MAP_UPDATE_ELEM, std::ptr::from_ref(value) as u64),
+        None => (MAP_DELETE_ELEM, 0),
+    };
+    let attr = [
+        array.as_raw_fd() as u64,
+        &raw const slot as u64,
+        value_address,
+        0,
+    ];
+    // SAFETY: these arrays have 4-byte keys and values, and both addresses are of such locals.
+    checked(
+        unsafe { libc::syscall(libc::SYS_bpf, command, &raw const attr, size_of_val(&attr)) }
+            as i32,
+    )
+    .map(drop)
+}
+
+/// `attr` is the type, the key size, the value size and the number of entries.
+fn create(attr: [u32; 4]) -> io::Result<OwnedFd> {
+    // SAFETY: the kernel reads only the stated bytes, which hold no address.
+    let fd = checked(unsafe {
+        libc::syscall(
+            libc::SYS_bpf,
+            MAP_CREATE,
+            &raw const attr,
+            size_of_val(&attr),
+        )
+    } as i32)?;
+    // SAFETY: the call has just made this descriptor, so nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd) })
+}

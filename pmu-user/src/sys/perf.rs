@@ -1,0 +1,123 @@
+//! `perf_event_open`, and what can be done with its file descriptor.
+
+use std::ffi::c_int;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+
+use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, PERF_FLAG_PID_CGROUP, perf_event_attr};
+use perf_event_open_sys::ioctls;
+use pmu_common::schedule::Reading;
+use zerocopy::IntoBytes;
+
+use super::checked;
+
+/// Whose activity an event sees. Where a CPU is not given, it follows the thread.
+#[derive(Clone, Copy, Debug)]
+pub enum Subject<'a> {
+    Everyone,
+    /// 0 is the calling thread.
+    Thread(u32),
+    Cgroup(BorrowedFd<'a>),
+}
+
+/// An open event.
+#[derive(Debug)]
+pub struct PerfEvent(OwnedFd);
+
+impl PerfEvent {
+    pub fn open(
+        attr: &perf_event_attr,
+        subject: Subject<'_>,
+        cpu: Option<u32>,
+        leader: Option<&Self>,
+    ) -> io::Result<Self> {
+        #[cfg(test)]
+        super::fake::intercept_open(attr)?;
+        let (pid, flags) = match subject {
+            Subject::Everyone => (-1, 0),
+            Subject::Thread(tid) => (tid.try_into().map_err(|_| rustix::io::Errno::SRCH)?, 0),
+            Subject::Cgroup(folder) => (folder.as_raw_fd(), PERF_FLAG_PID_CGROUP),
+        };
+        let cpu = cpu.map_or(-1, u32::cast_signed);
+        let leader = leader.map_or(-1, Self::raw);
+        let flags = (flags | PERF_FLAG_FD_CLOEXEC).into();
+        let mut attr = perf_event_attr {
+            size: size_of::<perf_event_attr>() as u32,
+            ..*attr
+        };
+        // SAFETY: `attr` is a whole struct that states its own size, and the kernel may write to it.
+        let fd = checked(unsafe {
+            perf_event_open_sys::perf_event_open(&mut attr, pid, cpu, leader, flags)
+        })?;
+        // SAFETY: the call has just made this descriptor, so nothing else owns it.
+        Ok(Self(unsafe { OwnedFd::from_raw_fd(fd) }))
+    }
+
+    /// On a leader, this starts its whole group.
+    pub fn enable(&self) -> io::Result<()> {
+        // SAFETY: the argument is a plain integer.
+        checked(unsafe { ioctls::ENABLE(self.raw(), 0) }).map(drop)
+    }
+
+    pub fn disable(&self) -> io::Result<()> {
+        // SAFETY: the argument is a plain integer.
+        checked(unsafe { ioctls::DISABLE(self.raw(), 0) }).map(drop)
+    }
+
+    /// The number that this event's records carry.
+    pub fn id(&self) -> io::Result<u64> {
+        let mut id = 0;
+        // SAFETY: the kernel writes one u64 through the pointer.
+        checked(unsafe { ioctls::ID(self.raw(), &mut id) })?;
+        Ok(id)
+    }
+
+    /// Sends this event's records to the ring of another event on the same CPU.
+    pub fn redirect(&self, ring_owner: &Self) -> io::Result<()> {
+        // SAFETY: the argument is a descriptor that stays open during the call.
+        checked(unsafe { ioctls::SET_OUTPUT(self.raw(), ring_owner.raw()) }).map(drop)
+    }
+
+    /// Runs `program` at each overflow, of inherited copies too.
+    pub fn attach(&self, program: BorrowedFd<'_>) -> io::Result<()> {
+        // SAFETY: the argument is a descriptor that stays open during the call.
+        checked(unsafe { ioctls::SET_BPF(self.raw(), program.as_raw_fd().cast_unsigned()) })
+            .map(drop)
+    }
+
+    /// Reads an event that was opened with both times and without `PERF_FORMAT_GROUP`.
+    /// `None` means that it is in the error state: pinned without a counter, or cut from its group.
+    pub fn read(&self) -> io::Result<Option<Reading>> {
+        let mut words = [0; 5];
+        let whole = self.read_words(&mut words)?.len() >= 3;
+        let [value, enabled, running, ..] = words;
+        Ok(whole.then_some(Reading {
+            value,
+            enabled,
+            running,
+        }))
+    }
+
+    /// Reads whatever the event's `read_format` asks for.
+    pub fn read_words<'a>(&self, words: &'a mut [u64]) -> io::Result<&'a [u64]> {
+        // While an inherited group is being copied or taken apart, the kernel says to try again.
+        let mut tries = 0..100;
+        let bytes = loop {
+            match rustix::io::read(&self.0, words.as_mut_bytes()) {
+                Err(rustix::io::Errno::CHILD) if tries.next().is_some() => std::thread::yield_now(),
+                result => break result?,
+            }
+        };
+        Ok(&words[..bytes / size_of::<u64>()])
+    }
+
+    fn raw(&self) -> c_int {
+        self.0.as_raw_fd()
+    }
+}
+
+impl AsFd for PerfEvent {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
