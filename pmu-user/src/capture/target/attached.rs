@@ -1,0 +1,255 @@
+//! A target that has been found, and the wait for its end.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
+
+use rustix::process::{PidfdFlags, pidfd_open};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use tokio::time::Instant;
+
+use super::cgroup::Cgroup;
+use super::command::{Command, Outcome};
+use super::{Subject, Target};
+use crate::capture::procfs;
+use crate::error::{During, Refusal, Result};
+use crate::machine::Machine;
+use crate::record::{Pid, Tid};
+
+/// A thread's end cannot be waited for on every kernel, so it is looked for this often.
+const THREAD_POLL: Duration = Duration::from_millis(50);
+/// How often attaching starts over because threads were born meanwhile.
+const ATTACH_TRIES: usize = 5;
+
+/// How the kernel is asked to watch a target.
+#[derive(Clone, Copy, Debug)]
+pub enum Watch<'a> {
+    /// With events on each thread: see [`Attached::on_threads`]. They survive hotplug.
+    Threads {
+        /// Whether new threads and children get copies of the events.
+        inherit: bool,
+    },
+    /// With events on each CPU, for one cgroup or for everyone. They die with their CPU.
+    Cpus { cgroup: Option<BorrowedFd<'a>> },
+}
+
+/// A target whose processes exist. Its command is held until [`Attached::start`].
+#[derive(Debug)]
+pub struct Attached {
+    pub target: Target,
+    command: Option<Command>,
+    cgroup: Option<Cgroup>,
+    /// Readable once each process of `-p` has ended.
+    exits: Vec<OwnedFd>,
+    started: Instant,
+}
+
+impl Attached {
+    /// Call this before opening events: a held command has copies of every open descriptor.
+    pub fn new(target: Target, machine: &Machine) -> Result<Self> {
+        let possible = &machine.topology.possible;
+        if let Some(cpu) = target
+            .cpus
+            .iter()
+            .flat_map(|cpus| cpus.iter())
+            .find(|&cpu| !possible.contains(cpu))
+        {
+            let fix = format!("choose among {possible}");
+            return Err(
+                Refusal::new(format!("CPU {cpu}"), "this machine has no such CPU", fix).into(),
+            );
+        }
+        let (mut cgroup, mut exits) = (None, Vec::new());
+        match &target.subject {
+            Subject::Cgroup(name) => cgroup = Some(Cgroup::open(name)?),
+            Subject::Processes(pids) => {
+                exits = pids
+                    .iter()
+                    .map(|&pid| find_process(pid))
+                    .collect::<Result<_>>()?
+            }
+            Subject::Threads(tids) => {
+                if let Some(tid) = tids.iter().find(|&&tid| !procfs::is_running(tid)) {
+                    let fix = "`ps -eL` lists the threads that are running";
+                    return Err(Refusal::new(
+                        format!("thread {}", tid.0),
+                        "there is no such thread",
+                        fix,
+                    )
+                    .into());
+                }
+            }
+            Subject::Command | Subject::Machine => {}
+        }
+        let runs_command = target.subject == Subject::Command || !target.command.is_empty();
+        let command = runs_command.then(|| Command::hold(&target)).transpose()?;
+        Ok(Self {
+            target,
+            command,
+            cgroup,
+            exits,
+            started: Instant::now(),
+        })
+    }
+
+    pub fn watch(&self) -> Watch<'_> {
+        match self.target.subject {
+            Subject::Command | Subject::Processes(_) => Watch::Threads { inherit: true },
+            Subject::Threads(_) => Watch::Threads { inherit: false },
+            Subject::Cgroup(_) | Subject::Machine => Watch::Cpus {
+                cgroup: self.cgroup.as_ref().map(|cgroup| cgroup.folder.as_fd()),
+            },
+        }
+    }
+
+    /// Whether events on threads should start by `enable_on_exec` rather than by hand.
+    pub fn starts_on_exec(&self) -> bool {
+        self.target.subject == Subject::Command && self.target.delay.is_zero()
+    }
+
+    /// The processes that the target has now.
+    pub fn processes(&self) -> Vec<Pid> {
+        match &self.target.subject {
+            Subject::Command => self.command.iter().map(|command| command.pid).collect(),
+            Subject::Processes(pids) => pids.clone(),
+            Subject::Threads(tids) => {
+                let pids: BTreeSet<Pid> = tids
+                    .iter()
+                    .filter_map(|&tid| procfs::process_of(tid))
+                    .collect();
+                pids.into_iter().collect()
+            }
+            Subject::Cgroup(_) => self.cgroup.iter().flat_map(Cgroup::processes).collect(),
+            Subject::Machine => procfs::processes(),
+        }
+    }
+
+    fn threads(&self) -> BTreeSet<Tid> {
+        match &self.target.subject {
+            Subject::Command => self.processes().iter().map(|pid| Tid(pid.0)).collect(),
+            Subject::Threads(tids) => tids.iter().copied().collect(),
+            _ => self
+                .processes()
+                .into_iter()
+                .flat_map(procfs::threads)
+                .collect(),
+        }
+    }
+
+    /// Calls `open` to put events on the target's threads; it should skip those that have ended.
+    ///
+    /// A thread born meanwhile may or may not have inherited the events, and nothing tells which,
+    /// so then the result is dropped and made again. If that keeps happening, `notices` says so.
+    pub fn on_threads<T>(
+        &self,
+        notices: &mut Vec<String>,
+        mut open: impl FnMut(&[Tid]) -> Result<T>,
+    ) -> Result<T> {
+        let mut tries = 1;
+        loop {
+            let before = self.threads();
+            let opened = open(&Vec::from_iter(before.iter().copied()))?;
+            let born = self.threads().difference(&before).count();
+            if born == 0 {
+                return Ok(opened);
+            }
+            if tries == ATTACH_TRIES {
+                notices.push(format!(
+                    "{born} threads began while events were being opened, and may be missed"
+                ));
+                return Ok(opened);
+            }
+            tries += 1;
+        }
+    }
+
+    /// Runs the command, if there is one, and starts the clock of the delay and the duration.
+    pub fn start(&mut self) -> Result<()> {
+        self.started = Instant::now();
+        self.command.as_mut().map_or(Ok(()), Command::run)
+    }
+
+    /// When the delay is over.
+    pub fn watch_begins(&self) -> Instant {
+        self.started + self.target.delay
+    }
+
+    /// Waits until the command, the processes or the duration end. It may be cancelled.
+    pub async fn ended(&self) -> Result<()> {
+        let expired = async {
+            match self
+                .target
+                .duration
+                .and_then(|duration| self.watch_begins().checked_add(duration))
+            {
+                Some(end) => tokio::time::sleep_until(end).await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            () = expired => Ok(()),
+            exited = self.exited() => exited.during("wait for the target's end"),
+        }
+    }
+
+    async fn exited(&self) -> io::Result<()> {
+        let exits = match (&self.command, &self.target.subject) {
+            (Some(command), _) => std::slice::from_ref(&command.exit),
+            (None, Subject::Processes(_)) => &self.exits,
+            (None, Subject::Threads(tids)) => {
+                while tids.iter().any(|&tid| procfs::is_running(tid)) {
+                    tokio::time::sleep(THREAD_POLL).await;
+                }
+                return Ok(());
+            }
+            (None, _) => std::future::pending().await,
+        };
+        for exit in exits {
+            AsyncFd::with_interest(exit.as_fd(), Interest::READABLE)?
+                .readable()
+                .await?
+                .retain_ready();
+        }
+        Ok(())
+    }
+
+    /// Ends the command if it still runs, and tells how it ended.
+    pub fn finish(mut self) -> Result<Option<Outcome>> {
+        self.command.as_mut().map(Command::finish).transpose()
+    }
+}
+
+/// A descriptor that becomes readable when the process ends, whoever gets its id afterwards.
+pub(super) fn exit_signal(pid: Pid) -> io::Result<OwnedFd> {
+    let pid = i32::try_from(pid.0)
+        .ok()
+        .and_then(rustix::process::Pid::from_raw);
+    Ok(pidfd_open(
+        pid.ok_or(rustix::io::Errno::SRCH)?,
+        PidfdFlags::empty(),
+    )?)
+}
+
+fn find_process(pid: Pid) -> Result<OwnedFd> {
+    let subject = format!("process {}", pid.0);
+    match procfs::process_of(Tid(pid.0)) {
+        Some(process) if process == pid => {
+            exit_signal(pid).during(format_args!("attach to {subject}"))
+        }
+        Some(process) => {
+            let fix = format!(
+                "use -t {} for the thread, or -p {} for its process",
+                pid.0, process.0
+            );
+            Err(Refusal::new(subject, "that is the id of a thread", fix).into())
+        }
+        None => Err(Refusal::new(
+            subject,
+            "there is no such process",
+            "`ps -e` lists those that are running",
+        )
+        .into()),
+    }
+}

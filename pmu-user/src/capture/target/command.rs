@@ -1,0 +1,120 @@
+//! The command that is run while events are watched.
+
+use std::os::fd::OwnedFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Signal, pidfd_send_signal};
+
+use super::Target;
+use super::attached::exit_signal;
+use crate::error::{During, Refusal, Result};
+use crate::record::Pid;
+use crate::sys::{self, HeldChild, Invoker};
+
+/// How long a command gets to end by itself after SIGTERM.
+const GRACE: Timespec = Timespec {
+    tv_sec: 5,
+    tv_nsec: 0,
+};
+
+/// How the command ended.
+#[derive(Clone, Copy, Debug)]
+pub struct Outcome {
+    /// As a shell would give it; 0 if it died only because the watch was over.
+    pub code: u8,
+    pub user: Duration,
+    pub system: Duration,
+}
+
+impl Outcome {
+    /// The tool's own exit status.
+    pub fn exit_code(outcome: Option<Self>) -> ExitCode {
+        ExitCode::from(outcome.map_or(0, |outcome| outcome.code))
+    }
+}
+
+/// A child that is held before `exec` until its events are open. Dropping it ends it.
+#[derive(Debug)]
+pub struct Command {
+    pub pid: Pid,
+    /// Readable once the child has ended.
+    pub exit: OwnedFd,
+    program: String,
+    held: Option<HeldChild>,
+    reaped: bool,
+}
+
+impl Command {
+    pub fn hold(target: &Target) -> Result<Self> {
+        let [program, arguments @ ..] = &target.command[..] else {
+            return Err(
+                Refusal::new("the command", "it is empty", "name a program after `--`").into(),
+            );
+        };
+        let mut command = std::process::Command::new(program);
+        command.args(arguments);
+        if target.divert_stdout {
+            command.stdout(std::io::stderr());
+        }
+        let user = Invoker::through_sudo().filter(|_| !target.keep_root);
+        if let Some(account) = user.as_ref().and_then(|user| user.account.as_ref()) {
+            command
+                .env("HOME", &account.home)
+                .env("USER", &account.name)
+                .env("LOGNAME", &account.name);
+        }
+        let program = program.to_string_lossy().into_owned();
+        let held = HeldChild::fork(command, user).during(format_args!("start {program}"))?;
+        let pid = Pid(held.pid);
+        let exit = exit_signal(pid).during(format_args!("watch {program} for its end"))?;
+        Ok(Self {
+            pid,
+            exit,
+            program,
+            held: Some(held),
+            reaped: false,
+        })
+    }
+
+    pub fn run(&mut self) -> Result<()> {
+        let started = self.held.take().map_or(Ok(()), HeldChild::exec);
+        // The standard library has already waited for a child that could not `exec`.
+        self.reaped = started.is_err();
+        started.during(format_args!("run {}", self.program))
+    }
+
+    /// Ends the command if it still runs, and waits for it.
+    pub fn finish(&mut self) -> Result<Outcome> {
+        self.held = None;
+        self.reaped = true;
+        let ends_within =
+            |time| poll(&mut [PollFd::new(&self.exit, PollFlags::IN)], Some(&time)) == Ok(1);
+        let cut_short = !ends_within(Timespec::default());
+        // A signal fails only if the command has ended meanwhile.
+        if cut_short && pidfd_send_signal(&self.exit, Signal::TERM).is_ok() && !ends_within(GRACE) {
+            let _ = pidfd_send_signal(&self.exit, Signal::KILL);
+        }
+        let reaped = sys::reap(self.pid.0).during(format_args!("wait for {}", self.program))?;
+        let code = match reaped.status.signal() {
+            Some(libc::SIGTERM | libc::SIGKILL) if cut_short => 0,
+            Some(signal) => 128 + signal,
+            None => reaped.status.code().unwrap_or(1),
+        };
+        Ok(Outcome {
+            code: code as u8,
+            user: reaped.user,
+            system: reaped.system,
+        })
+    }
+}
+
+impl Drop for Command {
+    fn drop(&mut self) {
+        if !self.reaped {
+            let _ = self.finish();
+        }
+    }
+}
