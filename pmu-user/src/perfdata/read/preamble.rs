@@ -20,7 +20,6 @@ use crate::record::wire::{Cursor, Frame, Malformed};
 use crate::sys::attr_from_bytes;
 
 const MAX_EVENTS: usize = 1 << 14;
-const MAX_IDS: usize = 1 << 22;
 
 #[derive(Default)]
 pub struct Preamble {
@@ -159,8 +158,6 @@ impl Preamble {
         let (ids, _) = ids.as_chunks();
         if self.attrs.len() >= MAX_EVENTS {
             return Err(past_limit("events", MAX_EVENTS));
-        } else if self.ids.len() + ids.len() > MAX_IDS {
-            return Err(past_limit("event ids", MAX_IDS));
         }
         let position = self.attrs.len() as u32;
         self.ids

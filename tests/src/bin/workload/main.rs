@@ -3,6 +3,7 @@
 
 mod faults;
 mod getppid;
+mod pulse;
 mod ratios;
 mod spin;
 mod workers;
@@ -14,6 +15,7 @@ use clap::Parser;
 enum Workload {
     Faults(faults::Faults),
     Getppid(getppid::Getppid),
+    Pulse(pulse::Pulse),
     Ratios(ratios::Ratios),
     Spin(spin::Spin),
 }
@@ -22,6 +24,7 @@ fn main() -> Result<()> {
     match Workload::parse() {
         Workload::Faults(workload) => workload.run(),
         Workload::Getppid(workload) => workload.run(),
+        Workload::Pulse(workload) => workload.run(),
         Workload::Ratios(workload) => workload.run(),
         Workload::Spin(workload) => workload.run(),
     }

@@ -1,0 +1,86 @@
+//! Recordings that must always open, and ones that must be refused cheaply.
+
+use std::fs;
+
+use pmu_tests::{Run, pmu, pmu_path, scratch, tool};
+
+/// A recording in the pipe format: one event with no fields, then `records`.
+fn pipe_of(records: &[u8]) -> Vec<u8> {
+    let start = [&b"PERFILE2"[..], &16_u64.to_le_bytes()].concat();
+    [&start, &record(64, &[0; 64]), records].concat()
+}
+
+fn record(kind: u32, body: &[u8]) -> Vec<u8> {
+    let size = u16::try_from(8 + body.len()).unwrap();
+    [&kind.to_le_bytes()[..], &[0, 0], &size.to_le_bytes(), body].concat()
+}
+
+/// 6 MB of compressed records that unpack to 26 GB of valid ones, each a header and a run of zeros.
+fn bomb() -> Vec<u8> {
+    let block = |kind: u32, size: u32, content: &[u8]| {
+        [&(size << 3 | kind << 1).to_le_bytes()[..3], content].concat()
+    };
+    let (raw, repeated, size) = (0, 1, 0xfff8_u16);
+    let header = [&70_u32.to_le_bytes()[..], &[0, 0], &size.to_le_bytes()].concat();
+    let one_record = [
+        block(raw, 8, &header),
+        block(repeated, u32::from(size) - 8, &[0]),
+    ]
+    .concat();
+    let frame_header = [0x28, 0xb5, 0x2f, 0xfd, 0, 0x58];
+    let first = record(81, &frame_header);
+    [first, record(81, &one_record.repeat(4000)).repeat(100)].concat()
+}
+
+/// Within 256 MiB of data and 5 s of CPU time, each is refused with the limit that it passed.
+#[test]
+fn inputs_past_the_limits_are_refused_cheaply() {
+    let huge_attrs = [104, 144, 104, 1 << 40, 0, 0, 0, 0, 0, 0, 0, 0].map(u64::to_le_bytes);
+    let cases = [
+        (
+            pipe_of(&[record(68, &[]), bomb()].concat()),
+            "2048 times its size",
+        ),
+        (pipe_of(&bomb()), "limit of 32"),
+        (
+            pipe_of(&record(64, &[0; 64]).repeat(1 << 15)),
+            "limit of 16384",
+        ),
+        (pipe_of(&record(66, &[0xff; 8])), "limit of 32"),
+        (
+            [b"PERFILE2", huge_attrs.as_flattened()].concat(),
+            "limit of 32",
+        ),
+    ];
+    for (bytes, limit) in cases {
+        let dir = scratch();
+        fs::write(dir.path().join("perf.data"), bytes).unwrap();
+        let mut capped = tool("prlimit", "--data=268435456 --cpu=5");
+        let refused = capped
+            .arg(pmu_path())
+            .arg("script")
+            .current_dir(&dir)
+            .exits(1);
+        assert!(refused.stderr.contains(limit), "{refused}");
+    }
+}
+
+/// A missing file, a folder and a file of another kind are each named with the cause.
+#[test]
+fn what_is_no_recording_is_named() {
+    let dir = scratch();
+    fs::write(dir.path().join("notes"), "not a recording at all").unwrap();
+    let cases = [
+        ("perf.data", "perf.data does not exist"),
+        (".", "cannot read .: Is a directory"),
+        (
+            "notes",
+            "cannot read notes: it is not a perf.data recording",
+        ),
+        ("-", "cannot read standard input: it is empty"),
+    ];
+    for (input, cause) in cases {
+        let refused = pmu("script -i").arg(input).current_dir(&dir).exits(1);
+        assert!(refused.stderr.contains(cause), "{refused}");
+    }
+}
