@@ -23,6 +23,7 @@ mod view;
 
 mod cli;
 
+pub use capture::count::{Count, Region, Status};
 #[doc(hidden)]
 pub use cli::main as run_command_line;
 pub use error::{Error, Refusal};

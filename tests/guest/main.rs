@@ -2,5 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod models;
+mod stat_hotplug;
+mod stat_models;
 
 pmu_tests::only_in_a_guest!();

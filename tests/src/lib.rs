@@ -2,12 +2,14 @@
 //!
 //! Everything here panics on failure, with what went wrong: that is how a test fails.
 
+mod counts;
 pub mod guest;
 mod needs;
 mod programs;
 mod run;
 mod sysfs;
 
+pub use counts::{Counted, Counting, Serving, http_get};
 pub use needs::{in_ci, is_root, private_tracefs, skip, test_data};
 pub use programs::{Unprivileged, perf, pmu, pmu_path, scratch, tool, workload, workload_path};
 pub use run::{Ran, Run, Running, json_lines, wait_until};

@@ -1,8 +1,12 @@
 //! Runs a plan: opens events, loads BPF, follows hotplug and yields records and counts.
 
 pub mod bpf;
+pub mod count;
 pub mod hotplug;
+mod meter;
 pub mod open;
+mod places;
 pub mod procfs;
 pub mod rights;
 pub mod target;
+mod uncore;

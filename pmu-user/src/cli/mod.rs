@@ -10,6 +10,9 @@ mod plan;
 mod report;
 mod script;
 
+mod counting;
+mod serve;
+mod stat;
 mod target;
 
 use std::io;
@@ -55,10 +58,9 @@ enum Command {
     // stream
 
     // top
+    Stat(stat::Args),
 
-    // stat
-
-    // serve
+    Serve(serve::Args),
     Script(script::Args),
 
     // report
@@ -89,10 +91,9 @@ pub fn main() -> ExitCode {
         // stream
 
         // top
+        Command::Stat(args) => args.run(&global),
 
-        // stat
-
-        // serve
+        Command::Serve(args) => args.run(&global),
         Command::Script(args) => script::run(&args),
 
         // report

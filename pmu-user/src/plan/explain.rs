@@ -28,7 +28,7 @@ fn names<'e>(events: impl IntoIterator<Item = &'e Event>) -> String {
 }
 
 /// An event's name, or a group's in braces.
-fn group_name<'e>(events: impl IntoIterator<Item = &'e Event>) -> String {
+pub fn group_name<'e>(events: impl IntoIterator<Item = &'e Event>) -> String {
     let events: Vec<_> = events.into_iter().collect();
     match events[..] {
         [only] => only.name.clone(),

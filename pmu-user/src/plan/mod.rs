@@ -20,7 +20,7 @@ use pmu_common::placement::{Counter, Counters};
 use crate::error::Result;
 use crate::event::{Event, Group};
 use crate::machine::{Machine, Pmu};
-pub use explain::WATCHDOG_FIX;
+pub use explain::{WATCHDOG_FIX, group_name};
 pub use unit::Holder;
 use unit::Units;
 

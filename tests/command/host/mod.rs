@@ -3,4 +3,5 @@
 mod page;
 mod perf_recordings;
 mod report;
+mod serve;
 mod workloads;

@@ -1,0 +1,138 @@
+//! The groups of a plan, tried on the counters before they are used.
+
+use std::sync::Arc;
+
+use super::snapshot::{Cell, CellId, Fault, Site, Snapshot, Source};
+use crate::capture::hotplug::Stage;
+use crate::capture::meter::{Meter, Meters, Start};
+use crate::capture::open::Scope;
+use crate::event::Event;
+use crate::machine::{Cpu, Machine, PmuKind};
+use crate::plan::{Plan, PlannedGroup, WATCHDOG_FIX, group_name};
+use crate::record::Tid;
+
+/// Events that are opened together.
+#[derive(Clone, Debug)]
+pub struct Group {
+    /// Its position in the plan.
+    index: usize,
+    pub(super) events: Vec<Event>,
+    pub(super) stage: Stage,
+    sources: Vec<Arc<Source>>,
+}
+
+impl Group {
+    /// The groups of `plan`. Each that will never count is named in `notices`, with the cause.
+    pub fn all(machine: &Machine, plan: &Plan, notices: &mut Vec<String>) -> Vec<Self> {
+        let hybrid = machine.core_pmus().count() > 1;
+        let group = |(index, planned): (usize, &PlannedGroup)| {
+            let events = planned.events.clone();
+            let crowded_out = planned.coverage > 0.0 && is_crowded_out(&events);
+            let shortfall: Option<Arc<str>> = match crowded_out {
+                true => Some(crowded_out_reason(machine).into()),
+                false => planned.shortfall.as_deref().map(Arc::from),
+            };
+            // The report itself says that a machine has no PMU.
+            let starved =
+                planned.coverage == 0.0 && !events.iter().any(|event| event.pmu.is_missing());
+            if let Some(why) = shortfall.as_ref().filter(|_| crowded_out || starved) {
+                notices.push(format!(
+                    "{} will never be counted: {why}",
+                    group_name(&events)
+                ));
+            }
+            let source = |event: &Event| Source {
+                event: event.clone(),
+                shortfall: shortfall.clone(),
+                hybrid: hybrid && event.pmu.kind == PmuKind::Core,
+            };
+            Self {
+                index,
+                stage: Stage::of(&events),
+                sources: events.iter().map(source).map(Arc::new).collect(),
+                events,
+            }
+        };
+        plan.groups.iter().enumerate().map(group).collect()
+    }
+
+    /// Whether it counts for a domain of CPUs, whatever the target is.
+    pub fn is_uncore(&self) -> bool {
+        (self.events.iter()).any(|event| event.pmu.kind == PmuKind::Uncore)
+    }
+
+    /// Whether its PMU has `cpu`. A hybrid PMU does not list a CPU while that is offline.
+    pub(super) fn serves(&self, cpu: Cpu) -> bool {
+        self.events.iter().all(|Event { pmu, .. }| {
+            pmu.cpus.as_ref().is_none_or(|cpus| cpus.contains(cpu))
+                || matches!(pmu.cpus_now(), Ok(Some(cpus)) if cpus.contains(cpu))
+        })
+    }
+
+    /// Adds this group's `meters`, as they were last read, at its site with this `number`.
+    pub(super) fn add_to(
+        &self,
+        snapshot: &mut Snapshot,
+        number: usize,
+        site: &Site,
+        meters: &Meters,
+        gap_ns: u64,
+    ) {
+        for (member, (source, meter)) in self.sources.iter().zip(meters.iter()).enumerate() {
+            let id = CellId {
+                group: self.index,
+                site: number,
+                member,
+            };
+            let cell = Cell {
+                source: source.clone(),
+                site: site.clone(),
+                reading: meter.total(),
+                gap_ns: if meter.refused.is_some() && meter.total().enabled == 0 {
+                    0
+                } else {
+                    gap_ns
+                },
+                fault: fault(meter),
+            };
+            snapshot.cells.insert(id, cell);
+        }
+    }
+}
+
+fn fault(meter: &Meter) -> Option<Fault> {
+    match (&meter.refused, meter.failed_reads) {
+        (Some(error), _) => Some(Fault::Unsupported(
+            format!("{}; {}", error.refusal.rule, error.refusal.fix).into(),
+        )),
+        (None, 0) => None,
+        (None, reads) => Some(Fault::Unreadable(reads)),
+    }
+}
+
+/// The kernel opens any group that fits an empty PMU. Only a pinned copy, which fails at once if
+/// it finds no room, shows whether it fits beside what others have pinned.
+fn is_crowded_out(events: &[Event]) -> bool {
+    let on_counter = |event: &Event| event.pmu.kind == PmuKind::Core && !event.pmu.is_missing();
+    if !events.iter().any(on_counter) {
+        return false;
+    }
+    let mut pinned = events.to_vec();
+    pinned
+        .iter_mut()
+        .for_each(|event| event.modifiers.pinned = true);
+    let mut trial = Meters::closed(events.len());
+    // Opening the real group will tell what else is wrong.
+    let _ = trial.open(&pinned, Scope::Thread(Tid(0), None), false, Start::AtOnce);
+    trial.read();
+    trial.leader().is_some_and(|leader| leader.failed_reads > 0)
+}
+
+fn crowded_out_reason(machine: &Machine) -> String {
+    let rule = "when it was tried, pinned events held counters or registers that its group needs";
+    if machine.nmi_watchdog {
+        format!("{rule}; the NMI watchdog is one of them: split the group, or {WATCHDOG_FIX}")
+    } else {
+        format!("{rule}; split the group, or stop the program that pinned them")
+    }
+}

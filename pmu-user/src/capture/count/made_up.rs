@@ -1,0 +1,86 @@
+//! Events and readings for tests, with no kernel behind them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use perf_event_open_sys::bindings::{PERF_TYPE_HARDWARE, PERF_TYPE_SOFTWARE};
+use pmu_common::schedule::Reading;
+
+use super::snapshot::{Cell, CellId, Site, Snapshot, Source};
+use super::{Aggregation, Split, Totals};
+use crate::event::{Encoding, Entry, Event};
+use crate::machine::{Cpu, Place, Pmu, PmuKind};
+
+pub fn event(name: &str, entry: usize, pmu: &str, kind: PmuKind, config: u64) -> Event {
+    let type_id = match kind {
+        PmuKind::Core => PERF_TYPE_HARDWARE,
+        PmuKind::Software => PERF_TYPE_SOFTWARE,
+        _ => 20,
+    };
+    let encoding = Encoding {
+        type_id,
+        config,
+        ..Encoding::default()
+    };
+    Event {
+        entry: Entry(entry),
+        ..Event::new(
+            name,
+            &Arc::new(Pmu::new(pmu, type_id, kind, None)),
+            encoding,
+        )
+    }
+}
+
+pub fn software(name: &str, entry: usize, config: u64) -> Event {
+    event(name, entry, "software", PmuKind::Software, config)
+}
+
+pub fn hardware(name: &str, entry: usize, config: u64) -> Event {
+    event(name, entry, "cpu", PmuKind::Core, config)
+}
+
+/// `event` on a CPU of a machine with two CPUs to a socket.
+pub fn cell(event: Event, cpu: u32, [value, enabled, running]: [u64; 3]) -> Cell {
+    let place = Place {
+        socket: cpu / 2,
+        core: cpu % 2,
+        ..Place::default()
+    };
+    Cell {
+        source: Arc::new(Source {
+            hybrid: event.pmu.name.starts_with("cpu_"),
+            shortfall: None,
+            event,
+        }),
+        site: Site {
+            cpu: Some((Cpu(cpu), place)),
+            ..Site::default()
+        },
+        reading: Reading {
+            value,
+            enabled,
+            running,
+        },
+        gap_ns: 0,
+        fault: None,
+    }
+}
+
+/// One second of counting.
+pub fn snapshot(cells: Vec<Cell>) -> Snapshot {
+    let id = |site| CellId {
+        group: 0,
+        site,
+        member: 0,
+    };
+    Snapshot {
+        elapsed: Duration::from_secs(1),
+        cells: (0..).map(id).zip(cells).collect(),
+    }
+}
+
+pub fn totals(cells: Vec<Cell>, split: Split) -> Totals {
+    let by_pmu = false;
+    Totals::new(&snapshot(cells), Aggregation { split, by_pmu })
+}

@@ -1,0 +1,23 @@
+//! Counting: runs a plan on a target, and says of each count how far it can be trusted.
+//!
+//! [`Counters`] gives a [`Snapshot`] of raw readings, one for each event on each CPU, thread or
+//! uncore domain. [`Totals`] scales each by its own times, and only then adds them up.
+
+mod bank;
+mod counters;
+mod group;
+#[cfg(test)]
+pub mod made_up;
+mod region;
+mod snapshot;
+#[cfg(test)]
+mod tests;
+mod totals;
+mod value;
+
+pub use counters::{Counters, Threading};
+pub use group::Group;
+pub use region::Region;
+pub use snapshot::Snapshot;
+pub use totals::{Aggregation, Part, Row, Split, Spread, Total, Totals};
+pub use value::{Count, Status};

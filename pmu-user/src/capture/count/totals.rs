@@ -1,0 +1,244 @@
+//! A snapshot added up by CPU, core, socket or thread.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::snapshot::{Cell, Site, Snapshot, Source, Thread};
+use super::{Count, Status};
+use crate::event::{Entry, Event};
+use crate::machine::{Cpu, Place};
+
+/// What gets a row of its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Split {
+    #[default]
+    Whole,
+    Cpu,
+    Core,
+    Cache,
+    Die,
+    Node,
+    Socket,
+    Thread,
+}
+
+/// How cells are added up.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Aggregation {
+    pub split: Split,
+    /// Keeps apart the uncore boxes and kinds of core that one name stands for.
+    pub by_pmu: bool,
+}
+
+/// The part of the target that a row is about.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Part {
+    Whole,
+    Cpu(Cpu),
+    Core { socket: u32, die: u32, core: u32 },
+    Cache { socket: u32, die: u32, cache: u32 },
+    Die { socket: u32, die: u32 },
+    Node(u32),
+    Socket(u32),
+    Thread(Thread),
+}
+
+impl Part {
+    fn of(site: &Site, split: Split) -> Self {
+        let Some((cpu, place)) = site.cpu.filter(|_| split != Split::Thread) else {
+            let thread = site.thread.clone().filter(|_| split == Split::Thread);
+            return thread.map_or(Self::Whole, Self::Thread);
+        };
+        let Place {
+            socket,
+            die,
+            core,
+            node,
+            cache,
+        } = place;
+        match split {
+            Split::Whole | Split::Thread => Self::Whole,
+            Split::Cpu => Self::Cpu(cpu),
+            Split::Core => Self::Core { socket, die, core },
+            Split::Cache => Self::Cache { socket, die, cache },
+            Split::Die => Self::Die { socket, die },
+            Split::Node => Self::Node(node),
+            Split::Socket => Self::Socket(socket),
+        }
+    }
+}
+
+/// A mean over repeated runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Spread {
+    pub mean: f64,
+    /// The standard error of the mean.
+    pub error: f64,
+}
+
+impl Spread {
+    pub fn of(values: &[f64]) -> Self {
+        let n = values.len().max(1) as f64;
+        let mean = values.iter().sum::<f64>() / n;
+        let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
+        let error = (squares / (n - 1.0).max(1.0) / n).sqrt();
+        Self { mean, error }
+    }
+
+    pub fn percent(self) -> f64 {
+        if self.mean > 0.0 {
+            100.0 * self.error / self.mean
+        } else {
+            0.0
+        }
+    }
+}
+
+/// One event's total in a row.
+#[derive(Clone, Debug)]
+pub struct Total {
+    pub name: String,
+    /// The first of the events that were added up.
+    source: Arc<Source>,
+    pub count: Count,
+    /// How many CPUs it was counted on.
+    pub cpus: usize,
+    /// Of `count.value`, after repeated runs.
+    pub spread: Option<Spread>,
+}
+
+impl Total {
+    pub fn event(&self) -> &Event {
+        &self.source.event
+    }
+
+    /// The value in the event's unit. This is the only place that applies the unit's scale.
+    pub fn quantity(&self) -> Option<f64> {
+        let value = self.count.value? as f64;
+        Some(self.spread.map_or(value, |spread| spread.mean) * self.event().unit.scale)
+    }
+
+    /// Tells this total from the others of its row, and sorts as the events were typed.
+    pub fn key(&self) -> (Entry, &str) {
+        (self.event().entry, &self.name)
+    }
+}
+
+/// The totals of one part of the target, in the order that the events were typed.
+#[derive(Clone, Debug)]
+pub struct Row {
+    pub part: Part,
+    pub cgroup: Option<Arc<str>>,
+    pub totals: Vec<Total>,
+}
+
+/// Everything that was counted in a span of time.
+#[derive(Clone, Debug, Default)]
+pub struct Totals {
+    pub elapsed: Duration,
+    pub rows: Vec<Row>,
+}
+
+impl Totals {
+    pub fn new(snapshot: &Snapshot, aggregation: Aggregation) -> Self {
+        let mut sums = Sums::default();
+        let mut cpus = BTreeSet::new();
+        let mut packages = BTreeSet::new();
+        for (cell, mut count) in snapshot.counts() {
+            let part = Part::of(&cell.site, aggregation.split);
+            let event = &cell.source.event;
+            let name = name_of(cell, aggregation);
+            let mut new_cpu = false;
+            if let Some((cpu, place)) = cell.site.cpu {
+                new_cpu = cpus.insert((event.entry, name.clone(), cell.site.cgroup.clone(), cpu));
+                let package = (Arc::as_ptr(&cell.source), place.socket, place.die);
+                if event.unit.per_package && !count.is_idle() && !packages.insert(package) {
+                    let reason = "another CPU of the package counts it";
+                    count = Count::absent(Status::NotCounted, reason);
+                }
+            }
+            let total = Total {
+                name,
+                source: cell.source.clone(),
+                count,
+                cpus: new_cpu.into(),
+                spread: None,
+            };
+            sums.add(part, cell.site.cgroup.clone(), total);
+        }
+        sums.finish(snapshot.elapsed, |mut cells| {
+            let mut sum = cells.remove(0);
+            for total in cells {
+                sum.count = sum.count.plus(total.count);
+                sum.cpus += total.cpus;
+            }
+            sum
+        })
+    }
+
+    /// The mean of repeated runs. Runs without a value are left out of it, and make it partial.
+    pub fn mean(runs: &[Self]) -> Self {
+        let mut sums = Sums::default();
+        for row in runs.iter().flat_map(|run| &run.rows) {
+            for total in &row.totals {
+                sums.add(row.part.clone(), row.cgroup.clone(), total.clone());
+            }
+        }
+        let elapsed: Duration = runs.iter().map(|run| run.elapsed).sum();
+        sums.finish(elapsed.div_f64(runs.len().max(1) as f64), |mut runs| {
+            let n = runs.len() as u64;
+            let value = |run: &Total| run.count.value.or(run.count.is_idle().then_some(0));
+            let values: Vec<f64> = runs.iter().filter_map(value).map(|v| v as f64).collect();
+            let spread = Spread::of(&values);
+            let mut mean = runs.remove(0);
+            let sum = (runs.into_iter()).fold(mean.count, |sum, run| sum.plus(run.count));
+            mean.count = Count {
+                value: sum.value.map(|_| spread.mean.round() as u64),
+                enabled_ns: sum.enabled_ns.div_ceil(n),
+                running_ns: sum.running_ns.div_ceil(n),
+                gap_ns: sum.gap_ns.div_ceil(n),
+                ..sum
+            };
+            mean.spread = Some(spread);
+            mean
+        })
+    }
+}
+
+/// Totals waiting to be folded into one for each row and event.
+#[derive(Default)]
+struct Sums(BTreeMap<(Option<Arc<str>>, Part), BTreeMap<(Entry, String), Vec<Total>>>);
+
+impl Sums {
+    fn add(&mut self, part: Part, cgroup: Option<Arc<str>>, total: Total) {
+        let row = self.0.entry((cgroup, part)).or_default();
+        let key = (total.event().entry, total.name.clone());
+        row.entry(key).or_default().push(total);
+    }
+
+    /// `fold` never gets an empty list.
+    fn finish(self, elapsed: Duration, fold: impl Fn(Vec<Total>) -> Total) -> Totals {
+        let rows = self.0.into_iter().map(|((cgroup, part), totals)| Row {
+            part,
+            cgroup,
+            totals: totals.into_values().map(&fold).collect(),
+        });
+        Totals {
+            elapsed,
+            rows: rows.collect(),
+        }
+    }
+}
+
+fn name_of(cell: &Cell, aggregation: Aggregation) -> String {
+    let Event { name, pmu, .. } = &cell.source.event;
+    let several = cell.source.hybrid || pmu.kind == crate::machine::PmuKind::Uncore;
+    if !(aggregation.by_pmu && several) {
+        return name.clone();
+    }
+    match name.split_once('/') {
+        Some((_, terms)) => format!("{}/{terms}", pmu.name),
+        None => format!("{}/{name}/", pmu.name),
+    }
+}

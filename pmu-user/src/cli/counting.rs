@@ -1,0 +1,192 @@
+//! What `stat` and `serve` share: the flags that say what to count, and the way to open it.
+
+use anyhow::Result;
+
+use super::target::TargetArgs;
+use super::{Global, notice};
+use crate::capture::count::{Aggregation, Counters, Group, Split, Threading};
+use crate::capture::rights::narrow_to_user;
+use crate::capture::target::{Attached, Subject, Target};
+use crate::error::Refusal;
+use crate::event::Catalog;
+use crate::machine::Machine;
+use crate::plan::{Plan, Purpose, Request};
+
+const DEFAULT_EVENTS: &str = "task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses";
+/// What each `-d` adds.
+const DETAILS: [&str; 3] = [
+    "L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses",
+    "L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,iTLB-loads,iTLB-load-misses",
+    "L1-dcache-prefetches,L1-dcache-prefetch-misses",
+];
+
+#[derive(clap::Args)]
+pub struct CountArgs {
+    /// Count these events, and not perf's default ones
+    #[arg(short, long = "event", value_name = "EVENTS")]
+    events: Vec<String>,
+    /// Add cache events; up to three times for more
+    #[arg(short, long, action = clap::ArgAction::Count)]
+    detailed: u8,
+    /// Leave out the threads and processes that the target starts
+    #[arg(short = 'i', long)]
+    no_inherit: bool,
+    #[command(flatten)]
+    split: SplitArgs,
+    /// Keep apart the uncore boxes and the kinds of hybrid core that one name stands for
+    #[arg(long)]
+    no_merge: bool,
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+#[derive(clap::Args)]
+#[group(multiple = false)]
+struct SplitArgs {
+    /// Give counts for each CPU
+    #[arg(short = 'A', long, visible_alias = "per-cpu")]
+    no_aggr: bool,
+    /// For each core
+    #[arg(long)]
+    per_core: bool,
+    /// For each last-level cache
+    #[arg(long)]
+    per_cache: bool,
+    /// For each die
+    #[arg(long)]
+    per_die: bool,
+    /// For each NUMA node
+    #[arg(long)]
+    per_node: bool,
+    /// For each socket
+    #[arg(long)]
+    per_socket: bool,
+    /// For each thread that the target has at the start
+    #[arg(long)]
+    per_thread: bool,
+}
+
+impl SplitArgs {
+    /// The split, and the flag that asked for it.
+    fn chosen(&self) -> (Split, &'static str) {
+        let choices = [
+            (self.no_aggr, Split::Cpu, "-A"),
+            (self.per_core, Split::Core, "--per-core"),
+            (self.per_cache, Split::Cache, "--per-cache"),
+            (self.per_die, Split::Die, "--per-die"),
+            (self.per_node, Split::Node, "--per-node"),
+            (self.per_socket, Split::Socket, "--per-socket"),
+            (self.per_thread, Split::Thread, "--per-thread"),
+        ];
+        let chosen = choices.into_iter().find(|&(given, ..)| given);
+        chosen.map_or((Split::Whole, ""), |(_, split, flag)| (split, flag))
+    }
+}
+
+/// Everything that is settled before a run.
+pub struct Counting {
+    machine: Machine,
+    groups: Vec<Group>,
+    threading: Threading,
+    pub target: Target,
+    pub aggregation: Aggregation,
+}
+
+impl CountArgs {
+    /// Plans the events, and warns of what will not count. `for_script` says that a script reads
+    /// stderr, which then hears nothing that the events' names already tell.
+    pub fn prepare(&self, global: &Global, for_script: bool) -> Result<Counting> {
+        let (machine, target) = (Machine::current()?, self.target.target());
+        let mut lists: Vec<&str> = self.events.iter().map(String::as_str).collect();
+        if lists.is_empty() {
+            lists.push(DEFAULT_EVENTS);
+        }
+        lists.extend(DETAILS.iter().take(self.detailed.into()));
+        let catalog = Catalog::new(&machine, global.events_dir.as_deref());
+        let mut groups = catalog.parse(&lists)?;
+        let mut notices = catalog.take_warnings();
+        let narrowed = narrow_to_user(groups.iter_mut().flat_map(|group| &mut group.events));
+        notices.extend(narrowed.filter(|_| !for_script));
+
+        let request = Request {
+            purpose: Purpose::Count,
+            groups,
+            reads: Vec::new(),
+        };
+        let mut plan = Plan::new(&machine, request)?;
+        notices.append(&mut plan.warnings);
+        let groups = Group::all(&machine, &plan, &mut notices);
+        let (split, flag) = self.split.chosen();
+        check_target(&target, split, flag, groups.iter().all(Group::is_uncore))?;
+        notices.into_iter().for_each(notice);
+        Ok(Counting {
+            machine,
+            groups,
+            threading: Threading {
+                per_thread: split == Split::Thread,
+                no_inherit: self.no_inherit,
+            },
+            target,
+            aggregation: Aggregation {
+                split,
+                by_pmu: self.no_merge,
+            },
+        })
+    }
+}
+
+fn check_target(
+    target: &Target,
+    split: Split,
+    flag: &str,
+    all_uncore: bool,
+) -> Result<(), Refusal> {
+    let on_cpus = matches!(target.subject, Subject::Machine | Subject::Cgroup(_));
+    let follows = "a thread's counter follows it over all CPUs";
+    match split {
+        _ if target.cpus.is_some() && (!on_cpus || split == Split::Thread) => Err(Refusal::new(
+            "-C",
+            follows,
+            "leave out -C, or else -p, -t and --per-thread",
+        )),
+        Split::Thread if target.subject == Subject::Command => {
+            let rule =
+                "it tells apart the threads that exist at the start, and a command has none yet";
+            Err(Refusal::new(
+                flag,
+                rule,
+                "start the command yourself, and use -p",
+            ))
+        }
+        Split::Whole | Split::Thread => Ok(()),
+        _ if on_cpus || all_uncore => Ok(()),
+        _ => Err(Refusal::new(
+            flag,
+            follows,
+            "count on CPUs, with -a, -C or -G",
+        )),
+    }
+}
+
+impl Counting {
+    /// Opens the events and runs the command. Unless there is a delay, counting has begun.
+    pub fn start(&self) -> Result<(Attached, Counters)> {
+        let mut attached = Attached::new(self.target.clone(), &self.machine)?;
+        let mut counters = Counters::open(&self.machine, &self.groups, &attached, self.threading)?;
+        counters.take_notices().into_iter().for_each(notice);
+        if self.target.delay.is_zero() {
+            counters.begin()?;
+        }
+        attached.start()?;
+        Ok((attached, counters))
+    }
+}
+
+/// Begins counting once the delay is over, if there is one. It may be cancelled.
+pub async fn after_delay(attached: &Attached, counters: &mut Counters) -> Result<()> {
+    if !attached.target.delay.is_zero() {
+        tokio::time::sleep_until(attached.watch_begins()).await;
+        counters.begin()?;
+    }
+    Ok(())
+}

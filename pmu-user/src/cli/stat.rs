@@ -1,0 +1,257 @@
+//! `pmu stat`: counts events.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+use tokio::time::{Instant, MissedTickBehavior};
+
+use super::counting::{CountArgs, Counting, after_delay};
+use super::output::Output;
+use super::target::{StopSignals, block_on};
+use super::{Global, notice};
+use crate::capture::count::{Counters, Snapshot, Totals};
+use crate::capture::target::{Attached, Outcome, Subject, Target};
+use crate::error::Refusal;
+use crate::view::stat::{Format, Printer, Times};
+
+/// Count events, and say how far each count can be trusted
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  pmu stat -- make                                count perf's default events for a command
+  pmu stat -r 10 -e cycles,instructions -- ./a    the mean of ten runs
+  pmu stat -p 1234 -I 1000 -j                     a running process, each second, as JSON
+  sudo pmu stat -a --per-socket -e uncore_imc/cas_count_read/ --duration 10")]
+pub struct Args {
+    /// Print what was counted in each interval
+    #[arg(short = 'I', long, value_name = "MS", value_parser = clap::value_parser!(u32).range(1..))]
+    interval_print: Option<u32>,
+    /// Stop after this many intervals
+    #[arg(long, value_name = "N", requires = "interval_print", value_parser = clap::value_parser!(u64).range(1..))]
+    interval_count: Option<u64>,
+    /// Run this many times, and print the mean with its standard error
+    #[arg(short, long, value_name = "N", default_value_t = 1, conflicts_with = "interval_print", value_parser = clap::value_parser!(u32).range(1..))]
+    repeat: u32,
+    /// Print perf's columns with this between them
+    #[arg(short = 'x', long, value_name = "SEP", value_parser = separator)]
+    field_separator: Option<String>,
+    /// Print a JSON object a line
+    #[arg(short, long, alias = "json-output", conflicts_with = "field_separator")]
+    json: bool,
+    /// Write the report here (`-` is stdout), and not to stderr
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Add to that file instead of replacing it
+    #[arg(long, requires = "output")]
+    append: bool,
+    #[command(flatten)]
+    count: CountArgs,
+}
+
+fn separator(text: &str) -> Result<String> {
+    anyhow::ensure!(
+        !text.is_empty() && !text.contains(['"', '\n', '\r']),
+        "it must not be empty, nor hold a quote or a line end"
+    );
+    Ok(text.replace("\\t", "\t"))
+}
+
+const CANNOT_WRITE: &str = "cannot write the report";
+
+type Report = Printer<BufWriter<Box<dyn Write>>>;
+
+/// What one run came to.
+struct Run {
+    totals: Totals,
+    outcome: Option<Outcome>,
+    interrupted: bool,
+}
+
+impl Args {
+    pub fn run(self, global: &Global) -> Result<ExitCode> {
+        let format = match (&self.field_separator, self.json) {
+            (Some(separator), _) => Format::Csv(separator.clone()),
+            (None, true) => Format::Json,
+            (None, false) => Format::Text,
+        };
+        let counting =
+            (self.count).prepare(global, format != Format::Text && self.output.is_none())?;
+        let target = &counting.target;
+        if self.repeat > 1 && target.command.is_empty() && target.duration.is_none() {
+            let fix = "give a command or --duration";
+            return Err(Refusal::new("--repeat", "the first run would have no end", fix).into());
+        }
+        let (out, mut output) = self.open_output()?;
+        let mut report = Printer::new(BufWriter::new(out), format, counting.aggregation.split);
+        block_on(async {
+            let mut signals = StopSignals::catch()?;
+            let (mut runs, mut times, mut last) = (Vec::new(), Vec::new(), None);
+            for _ in 0..self.repeat {
+                let started = counting.start()?;
+                output.take().map_or(Ok(()), Output::commit)?;
+                let Run {
+                    totals,
+                    outcome,
+                    interrupted,
+                } = self
+                    .run_once(&counting, started, &mut signals, &mut report)
+                    .await?;
+                last = outcome;
+                // A run that was cut short would spoil the mean of the others.
+                if !interrupted || runs.is_empty() {
+                    times.push(Times {
+                        elapsed: totals.elapsed,
+                        user: outcome.map(|outcome| outcome.user),
+                        system: outcome.map(|outcome| outcome.system),
+                    });
+                    runs.push(totals);
+                }
+                if interrupted {
+                    break;
+                }
+            }
+            if self.interval_print.is_none() {
+                let totals = if self.repeat > 1 {
+                    Totals::mean(&runs)
+                } else {
+                    runs.pop().unwrap_or_default()
+                };
+                report
+                    .summary(&totals, &subject(target), &times)
+                    .context(CANNOT_WRITE)?;
+            }
+            Ok(Outcome::exit_code(last))
+        })
+    }
+
+    async fn run_once(
+        &self,
+        counting: &Counting,
+        (attached, mut counters): (Attached, Counters),
+        signals: &mut StopSignals,
+        report: &mut Report,
+    ) -> Result<Run> {
+        let mut intervals = Intervals {
+            counting,
+            report,
+            previous: Snapshot::default(),
+            left: self.interval_count,
+        };
+        let period = self
+            .interval_print
+            .map(|ms| Duration::from_millis(ms.into()));
+        let interrupted = tokio::select! {
+            biased;
+            () = signals.received() => true,
+            ended = attached.ended() => ended.map(|()| false)?,
+            done = intervals.follow(period, &attached, &mut counters) => done.map(|()| false)?,
+        };
+        let snapshot = counters.finish()?;
+        counters.take_notices().into_iter().for_each(notice);
+        if snapshot.elapsed.is_zero() {
+            notice("nothing was counted: the run ended within the delay of -D");
+        }
+        let outcome = attached.finish()?;
+        let totals = Totals::new(&snapshot, counting.aggregation);
+        if period.is_some() && intervals.left != Some(0) {
+            intervals.print(snapshot)?;
+        }
+        Ok(Run {
+            totals,
+            outcome,
+            interrupted,
+        })
+    }
+
+    /// Where the report goes, with the file to put in place once counting has begun.
+    fn open_output(&self) -> Result<(Box<dyn Write>, Option<Output>)> {
+        let Some(path) = &self.output else {
+            return Ok((Box::new(io::stderr()), None));
+        };
+        let (output, mut file) =
+            if self.append && path.symlink_metadata().is_ok_and(|found| found.is_file()) {
+                let file = File::options()
+                    .append(true)
+                    .custom_flags(libc::O_NOFOLLOW)
+                    .open(path);
+                (
+                    None,
+                    file.with_context(|| format!("cannot add to {}", path.display()))?,
+                )
+            } else {
+                Output::create(path).map(|(output, file)| (Some(output), file))?
+            };
+        // Scripts that were written for perf skip these two lines.
+        if !self.json && !output.as_ref().is_some_and(Output::is_stdout) {
+            let now = httpdate::fmt_http_date(SystemTime::now());
+            writeln!(file, "# started on {now}\n").context(CANNOT_WRITE)?;
+        }
+        Ok((Box::new(file), output))
+    }
+}
+
+/// The state of `-I`.
+struct Intervals<'a> {
+    counting: &'a Counting,
+    report: &'a mut Report,
+    previous: Snapshot,
+    left: Option<u64>,
+}
+
+impl Intervals<'_> {
+    /// Waits out the delay, then prints intervals until the last, which may be never.
+    async fn follow(
+        &mut self,
+        period: Option<Duration>,
+        attached: &Attached,
+        counters: &mut Counters,
+    ) -> Result<()> {
+        after_delay(attached, counters).await?;
+        let Some(period) = period else {
+            return std::future::pending().await;
+        };
+        let mut ticks = tokio::time::interval_at(Instant::now() + period, period);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+        while self.left != Some(0) {
+            ticks.tick().await;
+            counters.take_notices().into_iter().for_each(notice);
+            self.print(counters.read()?)?;
+            // Intervals that are all overdue must not keep the end from being seen.
+            tokio::task::yield_now().await;
+        }
+        Ok(())
+    }
+
+    fn print(&mut self, now: Snapshot) -> Result<()> {
+        let totals = Totals::new(&now.since(&self.previous), self.counting.aggregation);
+        self.report
+            .interval(&totals, now.elapsed)
+            .context(CANNOT_WRITE)?;
+        self.previous = now;
+        self.left = self.left.map(|left| left - 1);
+        Ok(())
+    }
+}
+
+/// The target in perf's words.
+fn subject(target: &Target) -> String {
+    let list = |ids: Vec<u32>| Vec::from_iter(ids.iter().map(u32::to_string)).join(",");
+    match (&target.subject, &target.cpus) {
+        (Subject::Command, _) => format!("'{}'", target.command.join(" ".as_ref()).display()),
+        (Subject::Processes(pids), _) => format!(
+            "process id '{}'",
+            list(pids.iter().map(|pid| pid.0).collect())
+        ),
+        (Subject::Threads(tids), _) => format!(
+            "thread id '{}'",
+            list(tids.iter().map(|tid| tid.0).collect())
+        ),
+        (_, Some(cpus)) => format!("'CPU(s) {cpus}'"),
+        (_, None) => "'system wide'".to_owned(),
+    }
+}

@@ -1,0 +1,198 @@
+//! Counts as Prometheus series.
+
+use std::sync::atomic::AtomicU64;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+
+use crate::capture::count::{Part, Row, Total, Totals};
+
+type Labels = Vec<(&'static str, String)>;
+type Counters = Family<Labels, Counter<f64, AtomicU64>>;
+type Gauges = Family<Labels, Gauge<f64, AtomicU64>>;
+
+/// The series of one `pmu serve`.
+///
+/// It adds up intervals. A total that is scaled as a whole would fall whenever its share of the
+/// counter rose, and Prometheus would take that for a restart.
+#[derive(Default)]
+pub struct Exposition {
+    registry: Registry,
+    events: Counters,
+    enabled: Counters,
+    running: Counters,
+    gaps: Counters,
+    levels: Gauges,
+    coverage: Gauges,
+    status: Gauges,
+}
+
+impl Exposition {
+    pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+    pub fn new() -> Self {
+        let mut this = Self {
+            registry: Registry::with_prefix("pmu"),
+            ..Self::default()
+        };
+        for (name, help, family) in [
+            (
+                "events",
+                "Occurrences of an event, in its unit, scaled for multiplexing",
+                &this.events,
+            ),
+            (
+                "enabled_seconds",
+                "Time in which an event was open and had something to watch",
+                &this.enabled,
+            ),
+            (
+                "running_seconds",
+                "Time in which an event was on a counter",
+                &this.running,
+            ),
+            (
+                "gap_seconds",
+                "Time in which CPU hotplug kept an event from counting",
+                &this.gaps,
+            ),
+        ] {
+            this.registry.register(name, help, family.clone());
+        }
+        for (name, help, family) in [
+            (
+                "level",
+                "The value of an event that is a level and not a count",
+                &this.levels,
+            ),
+            (
+                "coverage_ratio",
+                "The share of the time since the last scrape that was counted",
+                &this.coverage,
+            ),
+            (
+                "status",
+                "1 for the status of an event since the last scrape",
+                &this.status,
+            ),
+        ] {
+            this.registry.register(name, help, family.clone());
+        }
+        this
+    }
+
+    /// Adds what was counted since the last call.
+    pub fn add(&self, interval: &Totals) {
+        for gauges in [&self.levels, &self.coverage, &self.status] {
+            gauges.clear();
+        }
+        for row in &interval.rows {
+            for (position, total) in row.totals.iter().enumerate() {
+                // An event that was named twice would otherwise be added to its series twice.
+                if !row.totals[..position]
+                    .iter()
+                    .any(|other| other.name == total.name)
+                {
+                    self.add_total(total, labels(row, total));
+                }
+            }
+        }
+    }
+
+    fn add_total(&self, total: &Total, mut labels: Labels) {
+        let count = &total.count;
+        if total.event().unit.snapshot {
+            if let Some(level) = total.quantity() {
+                self.levels.get_or_create(&labels).set(level);
+            }
+        } else if let Some(quantity) = total.quantity().or(count.is_idle().then_some(0.0)) {
+            self.events.get_or_create(&labels).inc_by(quantity.max(0.0));
+        }
+        for (family, nanoseconds) in [
+            (&self.enabled, count.enabled_ns),
+            (&self.running, count.running_ns),
+            (&self.gaps, count.gap_ns),
+        ] {
+            family
+                .get_or_create(&labels)
+                .inc_by(nanoseconds as f64 / 1e9);
+        }
+        if let Some(coverage) = count.coverage() {
+            self.coverage.get_or_create(&labels).set(coverage);
+        }
+        labels.push(("status", count.status.to_string()));
+        self.status.get_or_create(&labels).set(1.0);
+    }
+
+    pub fn text(&self) -> Result<String, std::fmt::Error> {
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &self.registry)?;
+        Ok(text)
+    }
+}
+
+fn labels(row: &Row, total: &Total) -> Labels {
+    let mut labels = vec![("event", total.name.clone())];
+    let unit = &total.event().unit.name;
+    labels.extend((!unit.is_empty()).then(|| ("unit", unit.clone())));
+    labels.extend((row.cgroup.as_deref()).map(|cgroup| ("cgroup", cgroup.to_owned())));
+    let numbers = match row.part {
+        Part::Whole => vec![],
+        Part::Cpu(cpu) => vec![("cpu", cpu.0)],
+        Part::Core { socket, die, core } => vec![("socket", socket), ("die", die), ("core", core)],
+        Part::Cache { socket, die, cache } => {
+            vec![("socket", socket), ("die", die), ("cache", cache)]
+        }
+        Part::Die { socket, die } => vec![("socket", socket), ("die", die)],
+        Part::Node(node) => vec![("node", node)],
+        Part::Socket(socket) => vec![("socket", socket)],
+        Part::Thread(ref thread) => {
+            labels.push(("comm", thread.name.to_string()));
+            vec![("tid", thread.tid.0)]
+        }
+    };
+    labels.extend(
+        numbers
+            .into_iter()
+            .map(|(key, number)| (key, number.to_string())),
+    );
+    labels
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::capture::count::Split;
+    use crate::capture::count::made_up::{cell, software, totals};
+
+    /// Intervals are scaled one by one, so a counter does not fall when its coverage rises.
+    #[test]
+    fn counters_add_up_scaled_intervals() {
+        let exposition = Exposition::new();
+        for reading in [[100, 1000, 250], [0, 1000, 1000]] {
+            let cells = vec![cell(software("cs", 0, 3), 2, reading)];
+            exposition.add(&totals(cells, Split::Cpu));
+            let text = exposition.text().unwrap();
+            assert!(
+                text.contains("pmu_events_total{event=\"cs\",cpu=\"2\"} 400.0\n"),
+                "{text}"
+            );
+        }
+    }
+
+    /// An event that never ran has a status and no count, and odd names stay inside their labels.
+    #[test]
+    fn absent_counts_have_no_series_and_labels_are_escaped() {
+        let exposition = Exposition::new();
+        let cells = vec![cell(software("a\"}\n\\", 0, 3), 0, [0, 1000, 0])];
+        exposition.add(&totals(cells, Split::Whole));
+        let text = exposition.text().unwrap();
+        assert!(!text.contains("pmu_events_total"), "{text}");
+        assert!(
+            text.contains(r#"pmu_status{event="a\"}\n\\",status="not-counted"} 1.0"#),
+            "{text}"
+        );
+    }
+}

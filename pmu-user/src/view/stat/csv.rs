@@ -1,0 +1,61 @@
+//! perf's `-x` columns.
+
+use std::io::{self, Write};
+
+use super::line::{Line, label, timestamp};
+use super::ratio::Style;
+use crate::capture::count::{Split, Status};
+use crate::view::printable;
+
+/// Every line of a report has the same columns, whatever is absent from it.
+pub struct Columns<'s> {
+    pub separator: &'s str,
+    pub split: Split,
+    pub cgroups: bool,
+}
+
+impl Columns<'_> {
+    pub fn write(&self, out: &mut impl Write, line: &Line) -> io::Result<()> {
+        let (total, count) = (line.total, &line.total.count);
+        let mut fields = Vec::from_iter(line.time.map(timestamp));
+        if self.split != Split::Whole {
+            fields.push(label(&line.row.part).map_or_else(String::new, |(_, name)| inert(&name)));
+        }
+        fields.extend(line.cpus().map(|cpus| cpus.to_string()));
+        fields.push(line.value(line.decimals()));
+        fields.push(inert(&total.event().unit.name));
+        fields.push(inert(&total.name));
+        if self.cgroups {
+            fields.push(inert(line.row.cgroup.as_deref().unwrap_or_default()));
+        }
+        fields.extend((total.spread).map(|spread| format!("{:.2}%", spread.percent())));
+        fields.push(count.running_ns.to_string());
+        fields.push(format!("{:.2}", line.percent_running()));
+        fields.extend(match &line.ratio {
+            Some(ratio) => {
+                let decimals = if ratio.style == Style::Rate { 3 } else { 2 };
+                [format!("{:.decimals$}", ratio.value), inert(&ratio.unit)]
+            }
+            // perf has no column for a status, but a partial count leaves these two free.
+            None if count.status == Status::Partial => [String::new(), count.status.to_string()],
+            None => Default::default(),
+        });
+        self.write_fields(out, fields)
+    }
+
+    /// The separator may be any string, which rules out the `csv` crate.
+    fn write_fields(&self, out: &mut impl Write, mut fields: Vec<String>) -> io::Result<()> {
+        for field in &mut fields {
+            if field.contains(self.separator) || field.contains('"') {
+                *field = format!("\"{}\"", field.replace('"', "\"\""));
+            }
+        }
+        writeln!(out, "{}", fields.join(self.separator))
+    }
+}
+
+/// A name that neither a terminal nor a spreadsheet will act on.
+fn inert(name: &str) -> String {
+    let formula = name.starts_with(['=', '+', '-', '@']);
+    format!("{}{}", if formula { "'" } else { "" }, printable(name))
+}

@@ -1,0 +1,91 @@
+//! One line of the report, before it is given a format.
+
+use std::time::Duration;
+
+use super::ratio::Ratio;
+use crate::capture::count::{Part, Row, Split, Status, Total, Totals};
+
+/// One event in one row.
+pub struct Line<'t> {
+    /// When the interval ended, if there are intervals.
+    pub time: Option<Duration>,
+    pub row: &'t Row,
+    pub total: &'t Total,
+    pub ratio: Option<Ratio>,
+}
+
+impl<'t> Line<'t> {
+    /// The lines in perf's order: CPUs and threads within events, but events within larger parts.
+    pub fn all(totals: &'t Totals, split: Split, time: Option<Duration>) -> Vec<Self> {
+        let lines = totals.rows.iter().flat_map(|row| {
+            row.totals.iter().map(move |total| Self {
+                time,
+                row,
+                total,
+                ratio: Ratio::of(total, row, totals.elapsed),
+            })
+        });
+        let mut lines: Vec<Self> = lines.collect();
+        if matches!(split, Split::Cpu | Split::Thread) {
+            lines.sort_by_key(|line| (&line.row.cgroup, line.total.key()));
+        }
+        lines
+    }
+
+    /// How many CPUs were added up, for the parts that perf says it of.
+    pub fn cpus(&self) -> Option<usize> {
+        let single = matches!(self.row.part, Part::Whole | Part::Cpu(_) | Part::Thread(_));
+        (!single).then_some(self.total.cpus)
+    }
+
+    /// The value with `decimals` places, or perf's words for its absence.
+    pub fn value(&self, decimals: usize) -> String {
+        let Total { count, spread, .. } = self.total;
+        match (count.value, self.total.quantity()) {
+            // A float would lose the last digits of a large count.
+            (Some(value), _) if self.is_whole_number() && spread.is_none() => match decimals {
+                0 => value.to_string(),
+                _ => format!("{value}.{:0<decimals$}", ""),
+            },
+            (_, Some(quantity)) => format!("{quantity:.decimals$}"),
+            _ if count.status == Status::NotSupported => "<not supported>".to_owned(),
+            _ => "<not counted>".to_owned(),
+        }
+    }
+
+    /// The places that perf gives the value in text and CSV.
+    pub fn decimals(&self) -> usize {
+        if self.is_whole_number() { 0 } else { 2 }
+    }
+
+    fn is_whole_number(&self) -> bool {
+        self.total.event().unit.scale == 1.0
+    }
+
+    /// The share of the time that was counted, to two places. It is 100 only if none was missed.
+    pub fn percent_running(&self) -> f64 {
+        match self.total.count.coverage() {
+            Some(share) if share < 1.0 => ((1e4 * share).round() / 100.0).min(99.99),
+            _ => 100.0,
+        }
+    }
+}
+
+/// perf's JSON key for a part, and its name for it.
+pub fn label(part: &Part) -> Option<(&'static str, String)> {
+    Some(match part {
+        Part::Whole => return None,
+        Part::Cpu(cpu) => ("cpu", format!("CPU{cpu}")),
+        Part::Core { socket, die, core } => ("core", format!("S{socket}-D{die}-C{core}")),
+        Part::Cache { socket, die, cache } => ("cache", format!("S{socket}-D{die}-L3-ID{cache}")),
+        Part::Die { socket, die } => ("die", format!("S{socket}-D{die}")),
+        Part::Node(node) => ("node", format!("N{node}")),
+        Part::Socket(socket) => ("socket", format!("S{socket}")),
+        Part::Thread(thread) => ("thread", format!("{}-{}", thread.name, thread.tid.0)),
+    })
+}
+
+/// An interval's end as perf writes it.
+pub fn timestamp(time: Duration) -> String {
+    format!("{:6}.{:09}", time.as_secs(), time.subsec_nanos())
+}

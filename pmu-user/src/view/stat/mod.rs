@@ -1,0 +1,101 @@
+//! What `pmu stat` prints: perf's three formats, with the status of each count.
+
+mod csv;
+mod json;
+mod line;
+mod ratio;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use line::Line;
+
+use crate::capture::count::{Split, Totals};
+
+/// The shape of the report.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Format {
+    Text,
+    /// With this separator, which is not empty.
+    Csv(String),
+    Json,
+}
+
+/// How long one run took. The CPU times are known only of a command.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Times {
+    pub elapsed: Duration,
+    pub user: Option<Duration>,
+    pub system: Option<Duration>,
+}
+
+/// Writes the report of one `pmu stat`.
+pub struct Printer<W> {
+    out: W,
+    format: Format,
+    split: Split,
+    intervals: usize,
+    notes: text::Notes,
+}
+
+impl<W: Write> Printer<W> {
+    /// The column titles come again after this many intervals.
+    const PAGE: usize = 25;
+
+    pub fn new(out: W, format: Format, split: Split) -> Self {
+        Self {
+            out,
+            format,
+            split,
+            intervals: 0,
+            notes: text::Notes::default(),
+        }
+    }
+
+    /// Writes the interval that ended at `time`.
+    pub fn interval(&mut self, totals: &Totals, time: Duration) -> io::Result<()> {
+        let lines = Line::all(totals, self.split, Some(time));
+        self.lines(&lines, self.intervals.is_multiple_of(Self::PAGE))?;
+        self.intervals += 1;
+        self.finish(&lines)
+    }
+
+    /// Writes the totals of `subject`, such as `'make'`, over one or more runs.
+    pub fn summary(&mut self, totals: &Totals, subject: &str, runs: &[Times]) -> io::Result<()> {
+        let lines = Line::all(totals, self.split, None);
+        if self.format == Format::Text {
+            text::heading(&mut self.out, subject, runs.len())?;
+        }
+        self.lines(&lines, false)?;
+        if self.format == Format::Text {
+            text::times(&mut self.out, runs)?;
+        }
+        self.finish(&lines)
+    }
+
+    fn lines(&mut self, lines: &[Line], titles: bool) -> io::Result<()> {
+        let out = &mut self.out;
+        match &self.format {
+            Format::Text => text::lines(out, lines, titles),
+            Format::Json => lines.iter().try_for_each(|line| json::write(out, line)),
+            Format::Csv(separator) => {
+                let columns = csv::Columns {
+                    separator,
+                    split: self.split,
+                    cgroups: lines.iter().any(|line| line.row.cgroup.is_some()),
+                };
+                lines.iter().try_for_each(|line| columns.write(out, line))
+            }
+        }
+    }
+
+    fn finish(&mut self, lines: &[Line]) -> io::Result<()> {
+        if self.format == Format::Text {
+            self.notes.write(&mut self.out, lines)?;
+        }
+        self.out.flush()
+    }
+}

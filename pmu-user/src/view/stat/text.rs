@@ -1,0 +1,152 @@
+//! The report for a terminal, laid out as perf's.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+
+use super::Times;
+use super::line::{Line, label, timestamp};
+use super::ratio::{Ratio, Style};
+use crate::capture::count::{Spread, Status};
+use crate::view::{Grouped, printable};
+
+pub fn heading(out: &mut impl Write, subject: &str, runs: usize) -> io::Result<()> {
+    write!(
+        out,
+        "\n Performance counter stats for {}",
+        printable(subject)
+    )?;
+    if runs > 1 {
+        write!(out, " ({runs} runs)")?;
+    }
+    writeln!(out, ":\n")
+}
+
+/// Writes lines whose columns are as wide as their widest entry. `titles` puts names above them.
+pub fn lines(out: &mut impl Write, lines: &[Line], titles: bool) -> io::Result<()> {
+    let cells: Vec<_> = lines.iter().map(cells).collect();
+    let width = |column: usize, least: usize| {
+        let widths = cells.iter().map(|line| line[column].chars().count());
+        // The formatter takes no width beyond 16 bits.
+        widths.fold(least, usize::max).min(200)
+    };
+    let [part, value, unit, name, ratio] =
+        [(0, 0), (1, 18), (2, 4), (3, 32), (4, 0)].map(|(column, least)| width(column, least));
+    let mut write = |time: &str, [a, b, c, d, e, marks]: [&str; 6]| {
+        let text = format!("{time}{a:part$}{b:>value$} {c:unit$} {d:name$} {e:ratio$} {marks}");
+        writeln!(out, "{}", text.trim_end())
+    };
+    if titles {
+        write(
+            "#           time ",
+            ["", "counts", "unit", "events", "", ""],
+        )?;
+    }
+    for (line, cells) in lines.iter().zip(&cells) {
+        let time = (line.time).map_or_else(String::new, |time| timestamp(time) + " ");
+        write(&time, cells.each_ref().map(String::as_str))?;
+    }
+    Ok(())
+}
+
+fn cells(line: &Line) -> [String; 6] {
+    let total = line.total;
+    let mut part = label(&line.row.part).map_or_else(String::new, |(_, name)| name + " ");
+    if let Some(cpus) = line.cpus() {
+        part = format!("{part:16}{cpus:4} ");
+    }
+    let mut name = total.name.clone();
+    if let Some(cgroup) = &line.row.cgroup {
+        name = format!("{name:32} {cgroup}");
+    }
+    let mut marks = String::new();
+    if let Some(spread) = total.spread.filter(|_| total.count.value.is_some()) {
+        marks += &format!(" ( +-{:6.2}% )", spread.percent());
+    }
+    match total.count.status {
+        Status::Scaled => marks += &format!(" ({:.2}%)", line.percent_running()),
+        Status::Partial => marks += &format!(" (partial, {:.2}%)", line.percent_running()),
+        _ => {}
+    }
+    [
+        printable(&part).into(),
+        grouped(&line.value(line.decimals())),
+        printable(&total.event().unit.name).into(),
+        printable(&name).into(),
+        line.ratio.as_ref().map(comment).unwrap_or_default(),
+        marks,
+    ]
+}
+
+fn grouped(number: &str) -> String {
+    let (whole, fraction) = number.split_at(number.find('.').unwrap_or(number.len()));
+    match whole.parse() {
+        Ok(whole) => format!("{}{fraction}", Grouped(whole)),
+        Err(_) => number.to_owned(),
+    }
+}
+
+fn comment(Ratio { value, unit, style }: &Ratio) -> String {
+    let unit = printable(unit);
+    match style {
+        Style::Rate => format!("# {value:8.3} {unit}"),
+        Style::Quotient => format!("# {value:7.2}  {unit}"),
+        Style::Percent => format!("# {value:7.2}% {unit}"),
+    }
+}
+
+pub fn times(out: &mut impl Write, runs: &[Times]) -> io::Result<()> {
+    let mean = |seconds: fn(&Times) -> Option<f64>| {
+        let values: Option<Vec<f64>> = runs.iter().map(seconds).collect();
+        values.map(|values| Spread::of(&values))
+    };
+    let elapsed = mean(|run| Some(run.elapsed.as_secs_f64())).unwrap_or_default();
+    if runs.len() > 1 {
+        let (Spread { mean, error }, percent) = (elapsed, elapsed.percent());
+        let unit = "seconds time elapsed";
+        writeln!(
+            out,
+            "\n{mean:18.6} +- {error:.6} {unit}  ( +-{percent:6.2}% )"
+        )?;
+    } else {
+        writeln!(out, "\n{:18.9} seconds time elapsed", elapsed.mean)?;
+    }
+    let user = mean(|run| Some(run.user?.as_secs_f64()));
+    let system = mean(|run| Some(run.system?.as_secs_f64()));
+    if let (Some(user), Some(system)) = (user, system) {
+        writeln!(out, "\n{:18.9} seconds user", user.mean)?;
+        writeln!(out, "{:18.9} seconds sys", system.mean)?;
+    }
+    writeln!(out)
+}
+
+/// Gives the cause of each count that is not exact, once.
+#[derive(Default)]
+pub struct Notes {
+    given: BTreeSet<(Status, String, String)>,
+}
+
+impl Notes {
+    pub fn write(&mut self, out: &mut impl Write, lines: &[Line]) -> io::Result<()> {
+        let mut notes: Vec<(Status, &str, Vec<&str>)> = Vec::new();
+        for total in lines.iter().map(|line| line.total) {
+            let (status, name) = (total.count.status, total.name.as_str());
+            let Some(reason) = total.count.reason.as_deref() else {
+                continue;
+            };
+            if !self.given.insert((status, reason.into(), name.into())) {
+                continue;
+            }
+            match (notes.iter_mut()).find(|note| (note.0, note.1) == (status, reason)) {
+                Some(note) => note.2.push(name),
+                None => notes.push((status, reason, vec![name])),
+            }
+        }
+        for (status, reason, names) in notes {
+            writeln!(out, "# {status}: {}", printable(&names.join(", ")))?;
+            for line in reason.lines() {
+                writeln!(out, "#   {}", printable(line.trim()))?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,186 @@
+//! `pmu stat` on the model PMUs, whose counts are known functions of time.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use pmu_tests::guest::{Model, read, set_online};
+use pmu_tests::{Counted, Counting, Run, pmu};
+
+const WHILE: Duration = Duration::from_millis(300);
+
+#[track_caller]
+fn assert_near(value: f64, wanted: f64, tolerance: f64) {
+    assert!(
+        (value / wanted - 1.0).abs() < tolerance,
+        "{value} is not {wanted}"
+    );
+}
+
+/// Asserts that a socket's two boxes counted at their true rate, and that counted time and gaps
+/// together cover the time that the undisturbed socket 0 counted, and no more.
+#[track_caller]
+fn assert_accounted_for([steady, disturbed]: &[Counted; 2]) {
+    let per_microsecond = |line: &Counted| line.value() / (line.number("event-runtime") / 2e3);
+    assert_near(per_microsecond(steady), 3.0, 0.01);
+    assert_near(per_microsecond(disturbed), 6.0, 0.01);
+    assert_eq!(
+        [steady.text("status"), disturbed.text("status")],
+        ["exact", "partial"]
+    );
+    let covered = disturbed.number("event-runtime") + disturbed.number("gap-ns");
+    assert_near(covered, steady.number("event-runtime"), 0.05);
+}
+
+fn count_ticks() -> Counting {
+    Counting::start(&mut pmu("stat -j -a --per-socket -e uncore_model/ticks/"))
+}
+
+/// Boxes are merged and each package is opened once, with a command as the target too.
+#[test]
+fn uncore_units_and_boxes() {
+    let _model = Model::uncore();
+    let events = "model/ticks/,uncore_model_*/bytes/,model/level/,model/energy/";
+    let ran = pmu(&format!("stat -j -e {events} -- sleep 0.3")).succeeds();
+    let [ticks, bytes, level, energy] = Counted::lines(&ran);
+    let microseconds = |line: &Counted| line.number("event-runtime") / 4e3;
+    assert_near(ticks.value_if("exact"), 9.0 * microseconds(&ticks), 0.02);
+    assert_near(bytes.value(), 9.0 * microseconds(&bytes) / 16384.0, 0.02);
+    assert_near(energy.value(), 9e-6 * microseconds(&energy), 0.02);
+    assert_eq!((bytes.text("unit"), level.value()), ("MiB", 900.0));
+
+    let ran = pmu("stat -j --no-merge -I 100 -e model/level/ -- sleep 0.25").succeeds();
+    for interval in Counted::all(&ran).chunks(2) {
+        let boxes = Vec::from_iter(
+            interval
+                .iter()
+                .map(|line| (line.text("event"), line.value())),
+        );
+        assert_eq!(
+            boxes,
+            [
+                ("uncore_model_0/level/", 300.0),
+                ("uncore_model_1/level/", 600.0)
+            ]
+        );
+    }
+}
+
+/// The counter follows its owner, is not opened twice, and admits the time that the moves took.
+#[test]
+fn uncore_follows_its_owner() {
+    let _model = Model::uncore();
+    let counting = count_ticks();
+    for owner in [2, 3, 2, 3, 2] {
+        set_online(owner, false);
+        set_online(owner, true);
+    }
+    assert_eq!(
+        read("/sys/bus/event_source/devices/uncore_model_0/cpumask"),
+        "0,3"
+    );
+    sleep(WHILE);
+    assert_accounted_for(&Counted::lines(&counting.stop()));
+}
+
+/// The counter is reopened when its package returns, and keeps what it had counted before.
+#[test]
+fn uncore_returns_with_its_package() {
+    let _model = Model::uncore();
+    let counting = count_ticks();
+    for online in [false, true] {
+        sleep(WHILE);
+        set_online(3, online);
+        set_online(2, online);
+    }
+    sleep(WHILE);
+    let sockets = Counted::lines(&counting.stop());
+    assert_accounted_for(&sockets);
+    assert!(sockets[1].value() > 6.0 * 2.0 * WHILE.as_micros() as f64);
+}
+
+/// A package that was offline at the start is counted from its arrival.
+#[test]
+fn uncore_of_a_late_package_is_opened() {
+    let _model = Model::uncore();
+    set_online(2, false);
+    set_online(3, false);
+    let counting = count_ticks();
+    sleep(WHILE);
+    set_online(3, true);
+    sleep(WHILE);
+    assert_accounted_for(&Counted::lines(&counting.stop()));
+}
+
+/// Eight events on four counters are scaled back to their true rates.
+#[test]
+fn multiplexed_counts_are_scaled() {
+    let _model = Model::cpu();
+    let ran = pmu("stat -j -e task-clock,r01,r02,r03,r04,r05,r06,r07,r08")
+        .workload("spin 600")
+        .succeeds();
+    let [clock, events @ ..] = Counted::lines::<9>(&ran);
+    for (rate, event) in (1..).zip(&events) {
+        assert_near(
+            event.value_if("scaled"),
+            f64::from(rate) * 1e3 * clock.value_if("exact"),
+            0.1,
+        );
+    }
+    let shares: f64 = events
+        .iter()
+        .map(|event| event.number("pcnt-running"))
+        .sum();
+    assert_near(shares, 400.0, 0.05);
+}
+
+/// The default events fit, and give perf's ratios.
+#[test]
+fn default_events_give_ratios() {
+    let _model = Model::cpu();
+    let ran = pmu("stat -j").workload("spin 200").succeeds();
+    let [.., cycles, instructions, _, misses] = Counted::lines::<8>(&ran);
+    for (line, ratio, unit) in [
+        (cycles, 1.0, "GHz"),
+        (instructions, 2.0, "insn per cycle"),
+        (misses, 5.0, "of all branches"),
+    ] {
+        assert_eq!(
+            (line.text("status"), line.text("metric-unit")),
+            ("exact", unit)
+        );
+        assert_near(line.number("metric-value"), ratio, 0.1);
+    }
+}
+
+/// While another program pins a counter, a group of four never runs: that is said at the start,
+/// and it does not keep the other events from counting. A pinned event with no counter is absent.
+#[test]
+fn starved_events_are_absent_and_explained() {
+    let _model = Model::cpu();
+    let hog = Counting::start(&mut pmu("stat -a -e r09:D"));
+    let ran = pmu("stat -j -e {r01,r02,r03,r04} -e r05")
+        .workload("spin 100")
+        .succeeds();
+    assert!(
+        ran.stderr.starts_with("pmu: ") && ran.stderr.contains("never"),
+        "{ran}"
+    );
+    let [group @ .., alone] = Counted::lines::<5>(&ran);
+    for member in group {
+        assert_eq!(
+            (member.text("status"), member.text("counter-value")),
+            ("not-counted", "<not counted>")
+        );
+        assert!(member.text("reason").contains("pinned"), "{ran}");
+    }
+    assert!(alone.value() > 0.0);
+
+    let ran = pmu("stat -j -a -e r01:D,r02:D,r03:D,r04:D -- true").succeeds();
+    let statuses = Counted::lines(&ran).map(|line| line.text("status").to_owned());
+    assert_eq!(
+        statuses,
+        ["exact", "exact", "exact", "not-counted"],
+        "{ran}"
+    );
+    hog.stop();
+}
