@@ -2,3 +2,5 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 pmu_tests::only_in_a_guest!();
+
+mod unwinding;

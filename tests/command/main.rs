@@ -3,3 +3,5 @@
 
 mod host;
 mod stat;
+mod symbols;
+mod workloads;

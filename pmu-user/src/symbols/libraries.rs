@@ -93,6 +93,7 @@ enum State {
     /// Open, since its path does not lead us to it.
     Held(File),
     Loaded(Box<Image>),
+    Missing,
     Unusable,
 }
 
@@ -191,15 +192,20 @@ impl Libraries {
                 FileId::at(&files::as_seen_by(mmap.task.pid, path)).or_else(|| FileId::at(path))
             })
             .flatten();
-        let id = self.intern(kind, path, build_id, file);
+        let mut id = self.intern(kind, path, build_id.clone(), file);
         let mapped = self.origin.wall_time(mmap.time);
         let library = self.get_mut(id);
         library.first_mapped = library.first_mapped.or(mapped);
         if secure
-            && matches!(library.state, State::Unread | State::Unusable)
-            && let Some(file) = files::out_of_reach(mmap)
+            && matches!(library.state, State::Unread | State::Missing)
+            && let Some(held) = files::out_of_reach(mmap)
         {
-            self.get_mut(id).state = State::Held(file);
+            // A library that was missing has frames without names, which must not be used again.
+            if let State::Missing = self.get(id).state {
+                self.ids.retain(|_, other| *other != id);
+                id = self.intern(kind, path, build_id, file);
+            }
+            self.get_mut(id).state = State::Held(held);
             self.held += 1;
             if self.held > MOST_HELD {
                 self.image(id);
@@ -230,7 +236,8 @@ impl Libraries {
             (_, Kind::Binary | Kind::Vdso) => self.open(library),
             _ => return,
         };
-        let image = file.and_then(|file| {
+        let failed = if file.is_ok() { State::Unusable } else { State::Missing };
+ let image = file.and_then(|file| {
             Image::load(&file, self.parts, |id, link| {
                 self.folders.debug_file(&library.path, id, link)
             })
@@ -238,9 +245,7 @@ impl Libraries {
         });
         match image {
             Ok(image) => self.get_mut(id).state = State::Loaded(Box::new(image)),
-            Err(reason) => self
-                .warnings
-                .add(format!("no symbols for {}: {reason}", library.name)),
+            Err(reason) => { self.warnings.add(format!("no symbols for {}: {reason}", library.name)); self.get_mut(id).state = failed; }
         }
     }
 
@@ -289,8 +294,7 @@ impl Libraries {
     /// Frees the tables and files of the libraries that no process maps any more.
     pub fn release_all_but(&mut self, mapped: &FxHashSet<LibraryId>) {
         for (id, library) in (0..).map(LibraryId).zip(&mut self.all) {
-            if !mapped.contains(&id)
-                && let State::Held(_) = std::mem::replace(&mut library.state, State::Unread)
+            if !mapped.contains(&id) && !matches!(library.state, State::Missing) && let State::Held(_) = std::mem::replace(&mut library.state, State::Unread)
             {
                 self.held -= 1;
             }

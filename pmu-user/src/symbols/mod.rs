@@ -23,3 +23,6 @@ pub use keeper::Keeper;
 pub use libraries::{Library, LibraryId};
 pub use origin::Options;
 pub use resolver::Resolver;
+
+#[cfg(test)]
+mod tests;

@@ -6,7 +6,7 @@ use super::libraries::{Kind, Libraries, Library, LibraryId};
 use super::namer::Namer;
 use super::origin::{Options, Origin};
 use super::processes::{Process, Processes};
-use super::unwind::Unwinder;
+use super::unwind::{Unwinder, unwinder};
 use crate::record::{Address, Header, Mode, Pid, Record, Sample, Task, Time};
 
 /// How often a live run frees the libraries that are no longer mapped.
@@ -18,14 +18,14 @@ const SWEEP_NS: u64 = 30_000_000_000;
 pub struct Resolver {
     processes: Processes,
     namer: Namer,
-    unwinder: Option<Unwinder>,
-    unwound: Vec<Address>,
+    unwinder: Option<Box<dyn Unwinder>>,
+    user_stack: Vec<Code>,
     next_sweep: Time,
 }
 
 impl Resolver {
     pub fn new(header: &Header, options: Options) -> Self {
-        let unwinder = Unwinder::new(header);
+        let unwinder = unwinder(header);
         let parts = Parts {
             dwarf: options.inlined || options.lines,
             unwind: unwinder.is_some(),
@@ -41,7 +41,7 @@ impl Resolver {
             processes,
             namer,
             unwinder,
-            unwound: Vec::new(),
+            user_stack: Vec::new(),
             next_sweep: Time(if options.live { 0 } else { u64::MAX }),
         }
     }
@@ -100,7 +100,7 @@ impl Resolver {
     /// A sample that has no stack gives its instruction.
     pub fn stack(&mut self, sample: &Sample, stack: &mut Vec<Site>) {
         stack.clear();
-        self.unwound.clear();
+        self.user_stack.clear();
         if let Some(unwinder) = &mut self.unwinder
             && let Some((_, process)) = process_of(&mut self.processes, sample)
         {
@@ -108,29 +108,24 @@ impl Resolver {
                 sample,
                 process,
                 &mut self.namer.libraries,
-                &mut self.unwound,
+                &mut self.user_stack,
             );
         }
         let has_instruction = match mode(sample) {
             Mode::Kernel => !sample.kernel_stack.is_empty(),
-            Mode::User => !sample.user_stack.is_empty() || !self.unwound.is_empty(),
+            Mode::User => !sample.user_stack.is_empty() || !self.user_stack.is_empty(),
             _ => false,
         };
         if !has_instruction && let Some(site) = self.leaf(sample) {
             push(stack, &self.namer.frames, site);
         }
-        for (ip, code) in codes(&sample.kernel_stack) {
-            stack.push(Site {
-                ip,
+        for code in codes(&sample.kernel_stack) { stack.push(Site { ip: Address(code.address),
                 frame: self.namer.in_kernel(code),
             });
         }
         let mut process = process_of(&mut self.processes, sample);
-        for (ip, code) in codes(if self.unwound.is_empty() {
-            &sample.user_stack
-        } else {
-            &self.unwound
-        }) {
+        if self.user_stack.is_empty() { self.user_stack.extend(codes(&sample.user_stack)); }
+ for &code in &self.user_stack { let ip = Address(code.address);
             let frame = match &mut process {
                 Some((pid, process)) => self.namer.in_process(*pid, process, code),
                 None => self.namer.unknown(),
@@ -192,17 +187,8 @@ fn process_of<'a>(processes: &'a mut Processes, sample: &Sample) -> Option<(Pid,
     Some((pid, processes.get_mut(pid)?))
 }
 
-fn codes(stack: &[Address]) -> impl Iterator<Item = (Address, Code)> {
-    let code = |(depth, &ip): (usize, &Address)| {
-        (
-            ip,
-            Code {
-                address: ip.0,
-                returned_to: depth > 0,
-            },
-        )
-    };
-    stack.iter().enumerate().map(code)
+fn codes(stack: &[Address]) -> impl Iterator<Item = Code> {
+    stack.iter().enumerate().map(|(depth, ip)| Code { address: ip.0, returned_to: depth > 0 })
 }
 
 /// Adds a site, and those that its function was inlined into.

@@ -5,3 +5,4 @@ mod perf_recordings;
 mod report;
 mod serve;
 mod workloads;
+mod symbols;

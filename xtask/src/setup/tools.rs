@@ -30,6 +30,7 @@ pub const HOST_ONLY: &[Tool] = &[
         "/sbin/ldconfig -p | grep libpfm.so.4",
         Source::Debian("libpfm4"),
     ),
+    ("command -v g++", Source::Debian("g++")),
     ("command -v chromium", Source::Debian("chromium")),
     (
         "command -v prometheus promtool",

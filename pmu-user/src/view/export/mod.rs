@@ -121,3 +121,6 @@ fn label(resolver: &Resolver, id: FrameId) -> Cow<'_, str> {
         (None, None) => "[unknown]".into(),
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -216,6 +216,7 @@ impl<W: Write> Exporter for Pprof<'_, W> {
                 labels,
             });
         }
+        self.tables.put_program_first();
         let mut gzip = GzEncoder::new(self.out, Compression::default());
         gzip.write_all(&self.tables.profile.encode_to_vec())?;
         gzip.finish()?.flush()

@@ -60,6 +60,17 @@ impl Tables {
         id
     }
 
+    /// pprof names a profile after its first mapping.
+    pub fn put_program_first(&mut self) {
+        let Profile {
+            mappings, strings, ..
+        } = &mut self.profile;
+        mappings.sort_by_key(|mapping| {
+            let file = &strings[mapping.file as usize];
+            !file.starts_with('/') || file.contains(".so")
+        });
+    }
+
     fn line(&mut self, resolver: &Resolver, frame: FrameId) -> Line {
         let source = resolver.frame(frame).source;
         let name = self.string(&label(resolver, frame));

@@ -1,0 +1,25 @@
+//! `--call-graph dwarf` with arm64's registers.
+
+use pmu_tests::{Run, pmu, scratch};
+
+/// A fault in a leaf function unwinds through its caller and libc to the program's entry.
+#[test]
+fn stacks_reach_the_entry_point() {
+    let dir = scratch();
+    let mut record = pmu("record -e page-faults:u -c 1 --call-graph dwarf");
+    record
+        .current_dir(&dir)
+        .workload("faults 50 --rounds 1")
+        .succeeds();
+    let mut samples = pmu("script --json --no-inline")
+        .current_dir(&dir)
+        .succeeds()
+        .records("sample");
+    samples.retain(|sample| sample["symbol"] == "touch_pages");
+    assert_eq!(samples.len(), 50);
+    for sample in samples {
+        let stack = sample["stack"].as_array().unwrap();
+        assert_eq!(stack[1]["symbol"], "fault_in");
+        assert_eq!(stack.last().unwrap()["symbol"], "_start", "{sample}");
+    }
+}

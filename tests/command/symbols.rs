@@ -1,0 +1,56 @@
+//! Names that depend on the kernel under test, and Rust's.
+
+use pmu_tests::{Ran, Run, pmu, require_root, scratch};
+
+/// The lines of one run, printed live and from a recording.
+fn live_and_recorded(flags: &str, workload: &str) -> [Ran; 2] {
+    let dir = scratch();
+    pmu("record")
+        .words(flags)
+        .current_dir(&dir)
+        .workload(workload)
+        .succeeds();
+    let live = pmu("stream --json")
+        .words(flags)
+        .workload(workload)
+        .succeeds();
+    [live, pmu("script --json").current_dir(&dir).succeeds()]
+}
+
+/// A stack runs from the kernel's functions through libc into demangled Rust.
+#[test]
+fn a_stack_crosses_from_the_kernel_into_rust() {
+    require_root!();
+    for lines in live_and_recorded("-g -e context-switches -c 1", "spin 20 --threads 2") {
+        let crosses = |sample: &serde_json::Value| {
+            let stack = sample["stack"].as_array().unwrap();
+            let find = |start| {
+                stack.iter().position(|frame| {
+                    frame["symbol"]
+                        .as_str()
+                        .is_some_and(|name| name.starts_with(start))
+                })
+            };
+            find("schedule")
+                .zip(find("workload::"))
+                .is_some_and(|(kernel, user)| {
+                    kernel < user && stack[kernel]["dso"] == "[kernel.kallsyms]"
+                })
+        };
+        assert!(
+            lines.records("sample").iter().any(crosses),
+            "{}",
+            lines.stdout
+        );
+    }
+}
+
+/// A tracepoint's sample has the tracepoint's fields.
+#[test]
+fn a_tracepoint_has_its_fields() {
+    require_root!();
+    for lines in live_and_recorded("-e sched:sched_process_exit -c 1", "getppid 1") {
+        let sample = &lines.records("sample")[0];
+        assert_eq!(sample["fields"]["comm"], "workload", "{sample}");
+    }
+}
