@@ -4,4 +4,3 @@
 mod host;
 mod stat;
 mod symbols;
-mod workloads;

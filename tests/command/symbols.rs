@@ -1,6 +1,6 @@
 //! Names that depend on the kernel under test, and Rust's.
 
-use pmu_tests::{Ran, Run, pmu, require_root, scratch};
+use pmu_tests::{Ran, Run, Unprivileged, pmu, require_root, scratch};
 
 /// The lines of one run, printed live and from a recording.
 fn live_and_recorded(flags: &str, workload: &str) -> [Ran; 2] {
@@ -53,4 +53,19 @@ fn a_tracepoint_has_its_fields() {
         let sample = &lines.records("sample")[0];
         assert_eq!(sample["fields"]["comm"], "workload", "{sample}");
     }
+}
+
+/// The user who recorded through sudo sees the kernel's names afterwards, without any rights.
+#[test]
+fn sudo_leaves_the_user_the_kernels_names() {
+    require_root!();
+    let user = Unprivileged::new();
+    let cache = user.home().join(".cache");
+    pmu("record -g -e context-switches -c 1 -- sleep 0.01")
+        .envs([("SUDO_UID", "65534"), ("SUDO_GID", "65534")])
+        .env("XDG_CACHE_HOME", &cache)
+        .current_dir(user.home())
+        .succeeds();
+    let script = user.pmu("script").env("XDG_CACHE_HOME", &cache).succeeds();
+    assert!(script.stdout.contains(" schedule+0x"), "{}", script.stderr);
 }

@@ -1,6 +1,7 @@
 //! What a computer has: PMUs, topology and CPU id, read from a sysfs root.
 
 pub mod build_id;
+mod cache;
 mod cpu;
 mod cpu_id;
 mod format;
@@ -14,6 +15,7 @@ mod tracefs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use cache::cache_folder;
 pub use cpu::{Cpu, CpuSet};
 pub use cpu_id::{CpuId, Vendor};
 pub use format::{Field, Register};

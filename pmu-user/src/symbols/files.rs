@@ -10,7 +10,9 @@ use std::path::{Path, PathBuf};
 
 use super::elf::DebugLink;
 use crate::machine::build_id::{self, open_regular};
+use crate::machine::cache_folder;
 use crate::record::{BuildId, Mmap, Pid};
+use crate::sys::Invoker;
 
 /// Tells one file from another, and from an earlier state of itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -81,16 +83,16 @@ pub struct Folders {
 impl Folders {
     pub fn from_environment() -> Self {
         let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
-        let folder = |name, usual| {
-            variable(name)
-                .map(PathBuf::from)
-                .or_else(|| Some(env::home_dir()?.join(usual)))
-        };
+        // What `sudo pmu record` keeps is for the user who then runs `pmu report`.
+        let invoker = Invoker::through_sudo().and_then(|user| user.account);
+        let home = invoker.map(|account| account.home).or_else(env::home_dir);
         let mut debug = vec![PathBuf::from("/usr/lib/debug")];
         debug.extend(variable("PMU_DEBUG_DIRS").iter().flat_map(env::split_paths));
         Self {
-            cache: folder("XDG_CACHE_HOME", ".cache").map(|cache| cache.join("pmu")),
-            perf_cache: folder("PERF_BUILDID_DIR", ".debug"),
+            cache: cache_folder(home),
+            perf_cache: variable("PERF_BUILDID_DIR")
+                .map(PathBuf::from)
+                .or_else(|| Some(env::home_dir()?.join(".debug"))),
             debug,
         }
     }
@@ -98,6 +100,11 @@ impl Folders {
     /// Where our copy of a binary belongs.
     pub fn kept_binary(&self, id: &BuildId) -> Option<PathBuf> {
         Some(self.cache.as_ref()?.join("build-id").join(id.hex()))
+    }
+
+    /// Where our copy of a kernel's kallsyms belongs.
+    pub fn kept_kallsyms(&self, id: &BuildId) -> Option<PathBuf> {
+        Some(self.cache.as_ref()?.join("kallsyms").join(id.hex()))
     }
 
     /// Where our copy of a process's perf map belongs.

@@ -1,4 +1,5 @@
-//! Saves what a later `report` could not find: the binaries and perf maps of containers.
+//! Saves what a later `report` could not find: the binaries and perf maps of containers, and
+//! under sudo the kernel's symbols, which the user cannot read.
 
 use std::fs::{self, File};
 use std::io::{self, Seek};
@@ -8,6 +9,7 @@ use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use rustix::thread::{Gid, Uid, set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 
 use super::files::{self, Folders};
 use super::jit::MapFile;
@@ -15,6 +17,7 @@ use super::libraries::Kind;
 use super::origin::{Origin, Warnings};
 use crate::machine::build_id;
 use crate::record::{BuildId, Header, Mmap, Pid, Record};
+use crate::sys::Invoker;
 
 /// Files that wait, open, to be copied. With more, the recorder waits too.
 const MOST_WAITING: usize = 256;
@@ -24,6 +27,7 @@ type Job = (File, PathBuf);
 /// Watches a live recording's mappings. A thread of its own does the copying.
 pub struct Keeper {
     folders: Folders,
+    invoker: Option<Invoker>,
     run: Option<u64>,
     seen: FxHashSet<(PathBuf, BuildId)>,
     /// `None` for a process whose map is in the usual place.
@@ -35,6 +39,7 @@ impl Keeper {
     pub fn new(header: &Header) -> Self {
         Self {
             folders: Folders::from_environment(),
+            invoker: Invoker::through_sudo(),
             run: Origin::new(header, true).run(),
             seen: FxHashSet::default(),
             perf_maps: FxHashMap::default(),
@@ -48,6 +53,7 @@ impl Keeper {
         match record {
             Record::Mmap(mmap) => match Kind::of(mmap) {
                 Kind::Binary => _ = self.keep_binary(mmap),
+                Kind::Kernel if self.invoker.is_some() => _ = self.keep_kallsyms(mmap),
                 Kind::Jit => {
                     let pid = mmap.task.pid;
                     self.perf_maps
@@ -89,6 +95,19 @@ impl Keeper {
         Some(())
     }
 
+    fn keep_kallsyms(&mut self, mmap: &Mmap) -> Option<()> {
+        let id = mmap
+            .build_id
+            .as_ref()
+            .filter(|_| mmap.path.to_string_lossy().starts_with("[kernel.kallsyms]"))?;
+        let copy = self
+            .folders
+            .kept_kallsyms(id)
+            .filter(|copy| !copy.exists())?;
+        self.copy(File::open("/proc/kallsyms").ok()?, copy);
+        Some(())
+    }
+
     fn keep_perf_map(&mut self, pid: Pid) -> Option<()> {
         let file = self.perf_maps.remove(&pid)??.open()?;
         self.copy(file, self.folders.kept_perf_map(self.run?, pid)?);
@@ -98,25 +117,43 @@ impl Keeper {
     fn copy(&mut self, file: File, to: PathBuf) {
         let (jobs, _) = self.copier.get_or_insert_with(|| {
             let (jobs, queue) = mpsc::sync_channel(MOST_WAITING);
-            (jobs, thread::spawn(|| copy_all(queue)))
+            let invoker = self.invoker.clone();
+            (jobs, thread::spawn(|| copy_all(queue, invoker)))
         });
-        // The thread ends only when we hang up.
+        // If the thread has given up, `finish` says why.
         let _ = jobs.send((file, to));
     }
 }
 
-fn copy_all(queue: mpsc::Receiver<Job>) -> Warnings {
+fn copy_all(queue: mpsc::Receiver<Job>, invoker: Option<Invoker>) -> Warnings {
     let mut warnings = Warnings::default();
+    if let Some(Err(error)) = invoker.as_ref().map(act_as) {
+        warnings.add(format!(
+            "cannot keep symbols as the user who ran sudo: {error}"
+        ));
+        return warnings;
+    }
     for (file, to) in queue {
         let folder = to.parent().unwrap_or(&to);
         if let Err(error) = save(file, folder, &to) {
             warnings.add(format!(
-                "cannot keep a container's symbols in {}: {error}",
+                "cannot keep symbols in {}: {error}",
                 folder.display()
             ));
         }
     }
     warnings
+}
+
+/// Gives up root for this thread alone, so that nothing in the user's folders can misdirect it.
+fn act_as(user: &Invoker) -> io::Result<()> {
+    let (uid, gid) = (
+        Uid::from_raw_unchecked(user.uid),
+        Gid::from_raw_unchecked(user.gid),
+    );
+    set_thread_groups(&[])?;
+    set_thread_res_gid(gid, gid, gid)?;
+    Ok(set_thread_res_uid(uid, uid, uid)?)
 }
 
 /// The copy is private, and appears whole or not at all.

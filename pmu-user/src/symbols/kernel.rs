@@ -1,6 +1,7 @@
 //! Names for addresses in the kernel and its modules.
 
-use std::fs;
+use std::fs::File;
+use std::io;
 use std::path::Path;
 
 use rustc_hash::FxHashMap;
@@ -138,7 +139,7 @@ fn check_module(
     };
     let Some(now) = loaded.get(&name).filter(same) else {
         libraries.warnings.add(format!(
-            "no symbols for the module {name}: the build that ran is not loaded here"
+            "no symbols for the module {name}: the build that ran is not loaded here, or its address is hidden"
         ));
         return None;
     };
@@ -146,29 +147,38 @@ fn check_module(
 }
 
 impl Symbols {
-    fn load(anchor: Option<&(String, u64)>, libraries: &Libraries) -> Result<Self, String> {
+    fn load(anchor: Option<&(String, u64)>, libraries: &Libraries) -> Result<Self, &'static str> {
         let (origin, id) = (
             &libraries.origin,
             libraries.get(LibraryId::KERNEL).build_id.as_ref(),
         );
+        let folders = &libraries.folders;
         let running =
             origin.live || id.map_or(origin.this_kernel, |id| id.matches(build_id::of_kernel()));
-        let text = if running {
-            fs::read_to_string("/proc/kallsyms")
-                .map_err(|error| format!("cannot read /proc/kallsyms: {error}"))?
-        } else {
-            id.and_then(|id| {
-                build_id::open_regular(&libraries.folders.kept_by_perf(id, "kallsyms")?).ok()
-            })
-            .and_then(|file| std::io::read_to_string(file).ok())
-            .ok_or("the recording was made under another one than is running here")?
-        };
+        let copies = id.into_iter().flat_map(|id| {
+            [
+                folders.kept_kallsyms(id),
+                folders.kept_by_perf(id, "kallsyms"),
+            ]
+        });
+        let copies = copies
+            .flatten()
+            .filter_map(|path| build_id::open_regular(&path).ok());
+        let current = (running && kernel_image::text().is_some())
+            .then(|| File::open("/proc/kallsyms").ok())
+            .flatten();
+        let is_current = current.is_some();
+        // A live run has no record of the slide, so only this boot's addresses will do.
+        let mut files = current.into_iter().chain(copies.filter(|_| !origin.live));
+        let text = files
+            .find_map(|file| io::read_to_string(file).ok())
+            .ok_or(if running {
+                "/proc/kallsyms hides its addresses\n  \
+             fix: run as root, or: sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1"
+            } else {
+                "the recording was made under another one than is running here"
+            })?;
         let mut all: Vec<_> = text.lines().filter_map(KernelSymbol::parse).collect();
-        if all.iter().all(|symbol| symbol.address == 0) {
-            return Err("/proc/kallsyms hides its addresses\n  \
-                fix: run as root, or: sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1"
-                .to_owned());
-        }
         all.sort_by_key(|symbol| symbol.address);
         let mut symbols = Self::new(&all);
         if !origin.live {
@@ -177,7 +187,7 @@ impl Symbols {
                 .and_then(|(name, then)| Some(now(name)?.address.wrapping_sub(*then)))
                 .ok_or("the recording does not say where it was loaded")?;
         }
-        if running {
+        if is_current {
             symbols.loaded = kernel_image::modules()
                 .into_iter()
                 .map(|module| (module.name, module.start))

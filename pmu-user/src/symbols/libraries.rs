@@ -236,8 +236,12 @@ impl Libraries {
             (_, Kind::Binary | Kind::Vdso) => self.open(library),
             _ => return,
         };
-        let failed = if file.is_ok() { State::Unusable } else { State::Missing };
- let image = file.and_then(|file| {
+        let failed = if file.is_ok() {
+            State::Unusable
+        } else {
+            State::Missing
+        };
+        let image = file.and_then(|file| {
             Image::load(&file, self.parts, |id, link| {
                 self.folders.debug_file(&library.path, id, link)
             })
@@ -245,7 +249,11 @@ impl Libraries {
         });
         match image {
             Ok(image) => self.get_mut(id).state = State::Loaded(Box::new(image)),
-            Err(reason) => { self.warnings.add(format!("no symbols for {}: {reason}", library.name)); self.get_mut(id).state = failed; }
+            Err(reason) => {
+                self.warnings
+                    .add(format!("no symbols for {}: {reason}", library.name));
+                self.get_mut(id).state = failed;
+            }
         }
     }
 
@@ -294,7 +302,9 @@ impl Libraries {
     /// Frees the tables and files of the libraries that no process maps any more.
     pub fn release_all_but(&mut self, mapped: &FxHashSet<LibraryId>) {
         for (id, library) in (0..).map(LibraryId).zip(&mut self.all) {
-            if !mapped.contains(&id) && !matches!(library.state, State::Missing) && let State::Held(_) = std::mem::replace(&mut library.state, State::Unread)
+            if !mapped.contains(&id)
+                && !matches!(library.state, State::Missing)
+                && let State::Held(_) = std::mem::replace(&mut library.state, State::Unread)
             {
                 self.held -= 1;
             }

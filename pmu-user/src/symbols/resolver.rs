@@ -119,13 +119,18 @@ impl Resolver {
         if !has_instruction && let Some(site) = self.leaf(sample) {
             push(stack, &self.namer.frames, site);
         }
-        for code in codes(&sample.kernel_stack) { stack.push(Site { ip: Address(code.address),
+        for code in codes(&sample.kernel_stack) {
+            stack.push(Site {
+                ip: Address(code.address),
                 frame: self.namer.in_kernel(code),
             });
         }
         let mut process = process_of(&mut self.processes, sample);
-        if self.user_stack.is_empty() { self.user_stack.extend(codes(&sample.user_stack)); }
- for &code in &self.user_stack { let ip = Address(code.address);
+        if self.user_stack.is_empty() {
+            self.user_stack.extend(codes(&sample.user_stack));
+        }
+        for &code in &self.user_stack {
+            let ip = Address(code.address);
             let frame = match &mut process {
                 Some((pid, process)) => self.namer.in_process(*pid, process, code),
                 None => self.namer.unknown(),
@@ -188,7 +193,10 @@ fn process_of<'a>(processes: &'a mut Processes, sample: &Sample) -> Option<(Pid,
 }
 
 fn codes(stack: &[Address]) -> impl Iterator<Item = Code> {
-    stack.iter().enumerate().map(|(depth, ip)| Code { address: ip.0, returned_to: depth > 0 })
+    stack.iter().enumerate().map(|(depth, ip)| Code {
+        address: ip.0,
+        returned_to: depth > 0,
+    })
 }
 
 /// Adds a site, and those that its function was inlined into.

@@ -91,7 +91,7 @@ mod tests {
             ("_RNvCs1234_2db4scan", "db::scan"),
             ("_ZN2db5TableIiE4scanEPKcm", "db::Table<int>::scan"),
             ("_Znwm@plt", "operator new@plt"),
-            ("_Zoo", "_Zoo"),
+            ("_Zebra", "_Zebra"),
             ("f", "f"),
         ] {
             assert_eq!(demangle(mangled), plain);

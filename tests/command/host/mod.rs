@@ -6,3 +6,4 @@ mod report;
 mod serve;
 mod workloads;
 mod symbols;
+mod workloads;

@@ -13,12 +13,7 @@ pub type Files = Vec<(PathBuf, Content)>;
 
 /// The user's cache of tables.
 pub fn cache() -> Option<PathBuf> {
-    let named = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
-    let base = named.filter(|path| path.is_absolute());
-    Some(
-        base.or_else(|| Some(std::env::home_dir()?.join(".cache")))?
-            .join("pmu/events"),
-    )
+    Some(crate::machine::cache_folder(std::env::home_dir())?.join("events"))
 }
 
 /// The tables of `machine` in `dir`, which is in a vendor's layout or holds folders that are.

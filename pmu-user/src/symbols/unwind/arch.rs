@@ -43,7 +43,11 @@ impl Arch for X86 {
 }
 
 fn x86(bp: u64, sp: u64, ip: u64) -> Stop<UnwindRegsX86_64> {
-    Stop { ip, sp, registers: UnwindRegsX86_64::new(ip, sp, bp) }
+    Stop {
+        ip,
+        sp,
+        registers: UnwindRegsX86_64::new(ip, sp, bp),
+    }
 }
 
 impl Arch for Arm {
@@ -57,7 +61,8 @@ impl Arch for Arm {
     fn sampled(register: Read) -> Option<Stop<UnwindRegsAarch64>> {
         let (fp, lr, sp, ip) = (register(29)?, register(30)?, register(31)?, register(32)?);
         // Signed return addresses carry their signature above the 48 bits of address.
-        let registers = UnwindRegsAarch64::new_with_ptr_auth_mask(PtrAuthMask(u64::MAX >> 16), lr, sp, fp);
+        let registers =
+            UnwindRegsAarch64::new_with_ptr_auth_mask(PtrAuthMask(u64::MAX >> 16), lr, sp, fp);
         Some(Stop { ip, sp, registers })
     }
 

@@ -39,7 +39,10 @@ impl UnwindTable {
                 .as_ref()
                 .is_none_or(|other| eh_frame.len() >= other.len())
         });
-        let signal_returns = eh_frame.as_deref().zip(range(".eh_frame")).map(|(bytes, at)| signal_returns(bytes, at.start));
+        let signal_returns = eh_frame
+            .as_deref()
+            .zip(range(".eh_frame"))
+            .map(|(bytes, at)| signal_returns(bytes, at.start));
         let sections = ExplicitModuleSectionInfo {
             base_svma: base,
             text_svma: range(".text"),
@@ -57,12 +60,17 @@ impl UnwindTable {
             Architecture::Aarch64 => Rules::Arm(with_module(module)),
             _ => return None,
         };
-        Some(Self { rules, signal_returns: signal_returns.unwrap_or_default() })
+        Some(Self {
+            rules,
+            signal_returns: signal_returns.unwrap_or_default(),
+        })
     }
 
     /// Whether `address` is in code that signal handlers return to.
     pub(super) fn ends_a_signal(&self, address: u64) -> bool {
-        self.signal_returns.iter().any(|code| code.contains(&address))
+        self.signal_returns
+            .iter()
+            .any(|code| code.contains(&address))
     }
 }
 

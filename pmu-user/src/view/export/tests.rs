@@ -68,7 +68,13 @@ fn folded_events_stay_apart() {
 #[test]
 fn parquet_holds_absences_and_uncore() {
     let file = SerializedFileReader::new(bytes::Bytes::from(export(Format::Parquet))).unwrap();
-    let row = file.get_row_iter(None).unwrap().last().unwrap().unwrap().to_string();
+    let row = file
+        .get_row_iter(None)
+        .unwrap()
+        .last()
+        .unwrap()
+        .unwrap()
+        .to_string();
     assert!(
         row.contains(r#"counters: {"instructions" -> 3, "branches" -> null}"#),
         "{row}"

@@ -21,7 +21,7 @@ const SOURCES: [(&str, &str); 7] = [
     ("client.c", include_str!("programs/client.c")),
     ("jit.c", include_str!("programs/jit.c")),
     ("signal.c", include_str!("programs/signal.c")),
-("sort.c", include_str!("programs/sort.c")),
+    ("sort.c", include_str!("programs/sort.c")),
 ];
 
 /// It is also the home of what runs in it, so that no cache outlives the test.

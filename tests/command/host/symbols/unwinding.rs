@@ -80,7 +80,16 @@ fn stacks_cross_a_signal() {
     require_root!();
     let lab = Lab::new();
     lab.sh("gcc -O2 -fomit-frame-pointer -o signal signal.c");
-    lab.pmu(FAULTS).words("--call-graph dwarf,16384 -- ./signal").succeeds();
-    let sample = samples_in(&lab.script("--no-inline"), "handle").pop().unwrap();
-    assert!(functions(&sample).windows(2).any(|pair| pair == ["interrupted", "main"]), "{sample}");
+    lab.pmu(FAULTS)
+        .words("--call-graph dwarf,16384 -- ./signal")
+        .succeeds();
+    let sample = samples_in(&lab.script("--no-inline"), "handle")
+        .pop()
+        .unwrap();
+    assert!(
+        functions(&sample)
+            .windows(2)
+            .any(|pair| pair == ["interrupted", "main"]),
+        "{sample}"
+    );
 }
