@@ -65,6 +65,7 @@ impl TargetArgs {
             command: self.command.clone(),
             keep_root: self.keep_root,
             divert_stdout: false,
+            spare_terminal: false,
             duration: self.duration,
             delay: Duration::from_millis(self.delay.into()),
             hold: Duration::from_millis(self.hotplug_hold),
@@ -96,8 +97,8 @@ pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Res
         .block_on(work)
 }
 
-/// Ctrl-C, SIGTERM and a closed terminal. From its making on, they no longer kill the process.
-pub struct StopSignals([Signal; 3]);
+/// Ctrl-C, SIGTERM, SIGQUIT and a closed terminal. Once it is made, they no longer kill the process.
+pub struct StopSignals([Signal; 4]);
 
 impl StopSignals {
     pub fn catch() -> anyhow::Result<Self> {
@@ -106,16 +107,18 @@ impl StopSignals {
             catch(SignalKind::interrupt())?,
             catch(SignalKind::terminate())?,
             catch(SignalKind::hangup())?,
+            catch(SignalKind::quit())?,
         ]))
     }
 
     /// Waits for one of them. It may be cancelled.
     pub async fn received(&mut self) {
-        let [interrupt, terminate, hangup] = &mut self.0;
+        let [interrupt, terminate, hangup, quit] = &mut self.0;
         tokio::select! {
             _ = interrupt.recv() => {}
             _ = terminate.recv() => {}
             _ = hangup.recv() => {}
+            _ = quit.recv() => {}
         }
     }
 }

@@ -4,6 +4,6 @@ mod page;
 mod perf_recordings;
 mod report;
 mod serve;
-mod workloads;
 mod symbols;
+mod workloads;
 mod workloads;

@@ -23,16 +23,33 @@ impl Terminal {
     fn start(flags: &str, workload: &str) -> Self {
         let dir = scratch();
         let program = hostile_workload(&dir);
-        let server = tool("tmux", "-u -D -S socket -f /dev/null").current_dir(&dir).start();
+        let server = tool("tmux", "-u -D -S socket -f /dev/null")
+            .current_dir(&dir)
+            .start();
         wait_until("tmux", || dir.path().join("socket").exists());
         let mut session = tool("tmux", "-N -S socket new-session -d -x 140 -y 30 sh -c");
-        session.args([WRAPPER, "sh"]).arg(pmu_path()).words("top --refresh 0.1").words(flags);
-        session.args(["--", &program]).words(workload).current_dir(&dir).succeeds();
-        Self { _server: server, dir }
+        session
+            .args([WRAPPER, "sh"])
+            .arg(pmu_path())
+            .words("top --refresh 0.1")
+            .words(flags);
+        session
+            .args(["--", &program])
+            .words(workload)
+            .current_dir(&dir)
+            .succeeds();
+        Self {
+            _server: server,
+            dir,
+        }
     }
 
     fn tmux(&self, words: &str) -> String {
-        tool("tmux", "-u -S socket").words(words).current_dir(&self.dir).succeeds().stdout
+        tool("tmux", "-u -S socket")
+            .words(words)
+            .current_dir(&self.dir)
+            .succeeds()
+            .stdout
     }
 
     fn screen(&self) -> String {
@@ -44,7 +61,10 @@ impl Terminal {
         let mut screen = String::new();
         wait_until(text, || {
             screen = self.screen();
-            assert!(screen.contains(text) || !screen.contains("ended with"), "no {text}: {screen}");
+            assert!(
+                screen.contains(text) || !screen.contains("ended with"),
+                "no {text}: {screen}"
+            );
             screen.contains(text)
         });
         screen
@@ -58,7 +78,11 @@ impl Terminal {
     fn ends_restored(&self) -> String {
         let screen = self.shows("ended with");
         assert_eq!(self.file("before"), self.file("after"));
-        assert_eq!(self.tmux("display -p #{alternate_on},#{cursor_flag}").trim(), "0,1");
+        assert_eq!(
+            self.tmux("display -p #{alternate_on},#{cursor_flag}")
+                .trim(),
+            "0,1"
+        );
         screen
     }
 }
@@ -67,23 +91,48 @@ impl Terminal {
 #[test]
 fn the_keys_work() {
     require_root!();
-    let terminal = Terminal::start("-g -e cpu-clock --read page-faults --sort sym,comm", "spin 60000");
+    let terminal = Terminal::start(
+        "-g -e cpu-clock --read page-faults --sort sym,comm",
+        "spin 60000",
+    );
     let screen = terminal.shows("spin_here");
-    for text in [HOSTILE_SHOWN, "▼Self", "page-faults/ms", " online", "0 lost"] {
+    for text in [
+        HOSTILE_SHOWN,
+        "▼Self",
+        "page-faults/ms",
+        " online",
+        "0 lost",
+    ] {
         assert!(screen.contains(text), "no {text}: {screen}");
     }
     terminal.tmux("send-keys s");
     terminal.shows("▼Total");
     terminal.tmux("send-keys / SPIN_H Enter");
     let filtered = terminal.shows("rows hold \"SPIN_H\"");
-    assert!(filtered.contains("spin_here") && !filtered.contains("main"), "{filtered}");
+    assert!(
+        filtered.contains("spin_here") && !filtered.contains("main"),
+        "{filtered}"
+    );
 
     terminal.tmux("send-keys p");
-    let headline = |screen: String| screen.lines().next().unwrap().replace("PAUSED", "").trim().to_owned();
+    let headline = |screen: String| {
+        screen
+            .lines()
+            .next()
+            .unwrap()
+            .replace("PAUSED", "")
+            .trim()
+            .to_owned()
+    };
     let paused = headline(terminal.shows("PAUSED"));
     terminal.tmux("resize-window -x 12 -y 3");
     terminal.tmux("resize-window -x 90 -y 14");
-    let fits = |screen: String| screen.lines().nth(12).is_some_and(|line| line.ends_with('╯'));
+    let fits = |screen: String| {
+        screen
+            .lines()
+            .nth(12)
+            .is_some_and(|line| line.ends_with('╯'))
+    };
     wait_until("the new size", || fits(terminal.screen()));
     assert_eq!(headline(terminal.screen()), paused);
     terminal.tmux("send-keys p");
@@ -97,7 +146,13 @@ fn the_keys_work() {
 #[test]
 fn the_terminal_is_always_restored() {
     require_root!();
-    for signal in [Some(Signal::TERM), Some(Signal::HUP), Some(Signal::INT), Some(Signal::QUIT), None] {
+    for signal in [
+        Some(Signal::TERM),
+        Some(Signal::HUP),
+        Some(Signal::INT),
+        Some(Signal::QUIT),
+        None,
+    ] {
         let terminal = Terminal::start("-e cpu-clock", "spin 60000");
         terminal.shows("pmu top");
         let pid = Pid::from_raw(terminal.file("pid").trim().parse().unwrap()).unwrap();
@@ -107,8 +162,16 @@ fn the_terminal_is_always_restored() {
         }
         terminal.ends_restored();
     }
-    assert!(Terminal::start("-e cpu-clock", "spin 100").ends_restored().contains("ended with 0"));
-    assert!(Terminal::start("-e no-such-event", "spin 100").ends_restored().contains("no-such-event"));
+    assert!(
+        Terminal::start("-e cpu-clock", "spin 100")
+            .ends_restored()
+            .contains("ended with 0")
+    );
+    assert!(
+        Terminal::start("-e no-such-event", "spin 100")
+            .ends_restored()
+            .contains("no-such-event")
+    );
 }
 
 /// Without a terminal it says what to use instead, and does not start the command.
@@ -116,6 +179,22 @@ fn the_terminal_is_always_restored() {
 fn it_refuses_without_a_terminal() {
     let dir = scratch();
     let refused = pmu("top -- touch started").current_dir(&dir).exits(2);
-    assert!(refused.stderr.contains("terminal") && refused.stderr.contains("pmu stream"), "{refused}");
+    assert!(
+        refused.stderr.contains("terminal") && refused.stderr.contains("pmu stream"),
+        "{refused}"
+    );
     assert!(!dir.path().join("started").exists());
+}
+
+/// When its terminal is closed, it ends.
+#[test]
+fn it_ends_with_its_terminal() {
+    require_root!();
+    let terminal = Terminal::start("-e cpu-clock", "spin 600000");
+    terminal.shows("pmu top");
+    let stat = format!("/proc/{}/stat", terminal.file("pid").trim());
+    terminal.tmux("kill-session");
+    wait_until("top to end", || {
+        fs::read_to_string(&stat).map_or(true, |stat| stat.contains(") Z "))
+    });
 }

@@ -32,6 +32,7 @@ pub const HOST_ONLY: &[Tool] = &[
     ),
     ("command -v g++", Source::Debian("g++")),
     ("command -v chromium", Source::Debian("chromium")),
+    ("command -v tmux", Source::Debian("tmux")),
     (
         "command -v prometheus promtool",
         Source::DebianService("prometheus"),

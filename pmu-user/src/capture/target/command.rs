@@ -1,8 +1,10 @@
 //! The command that is run while events are watched.
 
+use std::io::IsTerminal;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitCode;
+use std::process::Stdio;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -58,6 +60,12 @@ impl Command {
         command.args(arguments);
         if target.divert_stdout {
             command.stdout(std::io::stderr());
+        }
+        if target.spare_terminal {
+            command.stdin(Stdio::null()).stdout(Stdio::null());
+            if std::io::stderr().is_terminal() {
+                command.stderr(Stdio::null());
+            }
         }
         let user = Invoker::through_sudo().filter(|_| !target.keep_root);
         if let Some(account) = user.as_ref().and_then(|user| user.account.as_ref()) {

@@ -41,6 +41,8 @@ pub struct Target {
     pub(crate) keep_root: bool,
     /// Send the command's stdout to stderr, because stdout carries data.
     pub(crate) divert_stdout: bool,
+    /// Keep the command away from the terminal, because a dashboard has it.
+    pub(crate) spare_terminal: bool,
     /// Counted from the end of `delay`.
     pub(crate) duration: Option<Duration>,
     pub(crate) delay: Duration,

@@ -4,6 +4,8 @@ mod controls;
 mod draw;
 mod strip;
 mod terminal;
+#[cfg(test)]
+mod tests;
 mod window;
 
 use std::io;
@@ -41,8 +43,16 @@ impl Dashboard {
         self.window.add(record);
     }
 
+    /// Shows a message below the headline.
+    pub fn tell(&mut self, message: String) {
+        self.window.warnings.push(message);
+    }
+
     /// Takes the waiting keys and redraws if anything changed. Breaks when the user quits.
     pub fn update(&mut self) -> io::Result<ControlFlow<()>> {
+        if self.screen.is_gone() {
+            return Ok(ControlFlow::Break(()));
+        }
         while let Some(input) = self.screen.input()? {
             self.stale = true;
             let Event::Key(key) = input else { continue };

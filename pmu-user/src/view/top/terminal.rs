@@ -1,15 +1,20 @@
 //! The terminal, taken over for as long as the dashboard shows.
 
 use std::io::{self, IsTerminal};
+use std::mem::ManuallyDrop;
 use std::time::Duration;
 
-use ratatui::DefaultTerminal;
+use ratatui::backend::CrosstermBackend;
 use ratatui::crossterm::event::{self, Event};
+use ratatui::layout::Rect;
+use ratatui::{DefaultTerminal, Terminal, TerminalOptions, Viewport};
 
 use crate::error::{During, Refusal, Result};
 
 /// Restores the terminal when it is dropped, and before a panic's message.
-pub struct Screen(pub(super) DefaultTerminal);
+///
+/// ratatui's own clean-up is left out, because it panics if the terminal is gone.
+pub struct Screen(pub(super) ManuallyDrop<DefaultTerminal>);
 
 impl Screen {
     /// Refuses unless both input and output are a terminal.
@@ -24,14 +29,32 @@ impl Screen {
     }
 
     pub fn open() -> Result<Self> {
-        let terminal = ratatui::try_init().inspect_err(|_| ratatui::restore());
-        terminal.map(Self).during("set up the terminal")
+        let terminal = ratatui::try_init().and_then(|terminal| {
+            if terminal.size()?.width > 0 {
+                return Ok(terminal);
+            }
+            // A serial console does not tell its size.
+            let viewport = Viewport::Fixed(Rect::new(0, 0, 80, 24));
+            Terminal::with_options(
+                CrosstermBackend::new(io::stdout()),
+                TerminalOptions { viewport },
+            )
+        });
+        let terminal = terminal.inspect_err(|_| ratatui::restore());
+        Ok(Self(ManuallyDrop::new(
+            terminal.during("set up the terminal")?,
+        )))
     }
 
     /// Wipes out whatever others wrote. The next frame is drawn in full.
     pub(super) fn repaint(&mut self) -> io::Result<()> {
-        let size = self.0.size()?;
-        self.0.resize(size.into())
+        let area = self.0.get_frame().area();
+        self.0.resize(area)
+    }
+
+    /// Whether the terminal was closed. crossterm would try to read from it for ever.
+    pub(super) fn is_gone(&self) -> bool {
+        !io::stdin().is_terminal()
     }
 
     /// The next key or change of size, without waiting.
@@ -42,7 +65,7 @@ impl Screen {
 
 impl Drop for Screen {
     fn drop(&mut self) {
-        // This fails only if the terminal is gone.
-        let _ = ratatui::try_restore();
+        // These fail only if the terminal is gone.
+        let _ = (ratatui::try_restore(), self.0.show_cursor());
     }
 }

@@ -46,7 +46,7 @@ pub struct Window {
     /// Each with its start, oldest first.
     past: VecDeque<(Time, Profile)>,
     caveats: Caveats,
-    warnings: Vec<String>,
+    pub(super) warnings: Vec<String>,
     strip: Strip,
     uncore: Uncore,
 }
