@@ -1,6 +1,8 @@
 //! Tests that need no rights and no particular kernel.
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod memory;
+mod metrics;
 mod plan;
 mod recordings;
 mod report;

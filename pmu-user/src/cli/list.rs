@@ -5,17 +5,18 @@ use std::process::ExitCode;
 
 use super::machine::MachineArgs;
 use super::{Global, notice};
+use crate::event::metric::{Library, MetricListing};
 use crate::event::{Catalog, Listing};
 use crate::view;
 
-/// List events, or search their names and descriptions
+/// List events and metrics, or search their names and descriptions
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   pmu list                   everything
   pmu list l3 miss           names and descriptions that have both words
   pmu list 'sched:*'         names that match a glob
-  pmu list sw                one kind: hw, sw, hwcache, pmu or tracepoint
+  pmu list sw                one kind: hw, sw, hwcache, pmu, tracepoint or metric
   pmu list --json --cpuid GenuineIntel-6-8F-8 OCR")]
 pub struct Args {
     /// Words to look for, a glob of names, or a kind of event
@@ -31,6 +32,7 @@ pub struct Args {
 #[derive(serde::Serialize)]
 struct Found {
     events: Vec<Listing>,
+    metrics: Vec<MetricListing>,
     warnings: Vec<String>,
 }
 
@@ -40,9 +42,13 @@ pub fn run(args: &Args, global: &Global) -> anyhow::Result<ExitCode> {
     let pattern = args.pattern.join(" ");
     let mut events = catalog.list();
     events.retain(Listing::filter(&pattern));
+    let mut warnings = catalog.take_warnings();
+    let library = Library::new(&machine, &catalog);
+    let library = library.map_err(|error| warnings.push(format!("left out the metrics: {error}")));
     let found = Found {
         events,
-        warnings: catalog.take_warnings(),
+        metrics: library.map_or(Vec::new(), |library| library.list(&pattern)),
+        warnings,
     };
 
     let mut out = BufWriter::new(io::stdout().lock());
@@ -50,9 +56,10 @@ pub fn run(args: &Args, global: &Global) -> anyhow::Result<ExitCode> {
         writeln!(out, "{}", serde_json::to_string(&found)?)?;
     } else {
         view::list::events(&mut out, &found.events)?;
+        view::list::metrics(&mut out, &found.metrics)?;
     }
     out.flush()?;
-    if found.events.is_empty() {
+    if found.events.is_empty() && found.metrics.is_empty() {
         notice(format_args!("no event matches {pattern:?}"));
     }
     found.warnings.iter().for_each(notice);

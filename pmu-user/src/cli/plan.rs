@@ -3,10 +3,12 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use pmu_common::memory::Ops;
+
 use super::Global;
 use super::machine::MachineArgs;
 use crate::error::Refusal;
-use crate::event::Catalog;
+use crate::event::{Catalog, memory, metric};
 use crate::machine::CpuSet;
 use crate::plan::{Plan, Purpose, Request};
 use crate::view::PlanView;
@@ -17,11 +19,18 @@ use crate::view::PlanView;
 Examples:
   pmu plan -e '{cycles,instructions},LLC-loads,LLC-stores,node-loads'
   pmu plan -e cycles --read instructions,uncore_imc/cas_count_read/
+  pmu plan -M TopdownL2
   pmu plan -e '{r1,r2,r3,r4,r5,r6}' --sysfs server --nmi-watchdog on --json")]
 pub struct Args {
     /// The events, as for `pmu stat`
-    #[arg(short, long = "event", value_name = "EVENTS", required = true)]
+    #[arg(short, long = "event", value_name = "EVENTS", required_unless_present_any = ["metrics", "mem"])]
     events: Vec<String>,
+    /// Metrics, groups of them or NAME=FORMULA, as for `pmu stat`
+    #[arg(short = 'M', long, value_name = "METRICS", conflicts_with_all = ["read", "sample", "mem"])]
+    metrics: Vec<String>,
+    /// The memory events of `pmu record --mem`; implies --sample
+    #[arg(long, conflicts_with = "events")]
+    mem: bool,
     /// Counters to read with every sample; implies --sample
     #[arg(long, value_name = "EVENTS")]
     read: Vec<String>,
@@ -53,9 +62,16 @@ pub fn run(args: &Args, global: &Global) -> anyhow::Result<ExitCode> {
     }
 
     let catalog = Catalog::new(&machine, global.events_dir.as_deref());
-    let (groups, reads) = (catalog.parse(&args.events)?, catalog.parse(&args.read)?);
-    let samples =
-        args.sample || !reads.is_empty() || groups.iter().any(|group| group.leader_samples);
+    let mut groups = match args.mem {
+        true => catalog.parse(&[memory::events(&machine, Ops::Any, 0)?])?,
+        false => catalog.parse(&args.events)?,
+    };
+    let metrics = metric::select(&machine, &catalog, &args.metrics, &mut groups)?;
+    let reads = catalog.parse(&args.read)?;
+    let samples = args.sample
+        || args.mem
+        || !reads.is_empty()
+        || groups.iter().any(|group| group.leader_samples);
     let request = match samples {
         true => Request::sampling(groups, reads),
         false => Request {
@@ -66,6 +82,10 @@ pub fn run(args: &Args, global: &Global) -> anyhow::Result<ExitCode> {
     };
     let mut plan = Plan::new(&machine, request)?;
     plan.warnings.splice(..0, catalog.take_warnings());
+    plan.warnings.extend(metrics.iter().filter_map(|metric| {
+        let cause = metric.formula.as_ref().err()?;
+        Some(format!("{} will have no value: {cause}", metric.name))
+    }));
 
     let view = PlanView {
         machine: &machine,

@@ -75,26 +75,40 @@ impl Listing {
     /// words that must all be in the names or the description.
     pub fn filter(pattern: &str) -> Box<dyn Fn(&Self) -> bool> {
         let pattern = pattern.trim().to_lowercase();
-        let sources: &[Source] = match &*pattern {
-            "hw" | "hardware" => &[Source::Hardware],
-            "sw" | "software" => &[Source::Software],
-            "hwcache" => &[Source::Cache],
-            "pmu" => &[Source::Kernel, Source::Vendor],
-            "tracepoint" => &[Source::Tracepoint],
-            _ if pattern.contains(['*', '?', '[']) => {
-                let glob = tracepoint::glob(&pattern);
-                return Box::new(move |event| glob(&event.name) || event.short_names().any(&glob));
-            }
-            _ => {
-                return Box::new(move |event| {
-                    let text = [&*event.name, &event.aliases.join(" "), &event.description]
-                        .join(" ")
-                        .to_lowercase();
-                    pattern.split_whitespace().all(|word| text.contains(word))
-                });
-            }
-        };
-        Box::new(|event| sources.contains(&event.source))
+        if let Some(sources) = kind_named(&pattern) {
+            return Box::new(|event| sources.contains(&event.source));
+        }
+        let matches = matcher(&pattern);
+        Box::new(move |event| {
+            let names = [&*event.name].into_iter().chain(event.short_names());
+            matches(&Vec::from_iter(names), &event.description)
+        })
+    }
+}
+
+/// The sources that perf's word for a kind stands for. Metrics are no events, and so have none.
+pub(super) fn kind_named(word: &str) -> Option<&'static [Source]> {
+    Some(match word {
+        "hw" | "hardware" => &[Source::Hardware],
+        "sw" | "software" => &[Source::Software],
+        "hwcache" => &[Source::Cache],
+        "pmu" => &[Source::Kernel, Source::Vendor],
+        "tracepoint" => &[Source::Tracepoint],
+        "metric" | "metrics" | "metricgroup" => &[],
+        _ => return None,
+    })
+}
+
+/// The test of names and a description for a glob, or for words, in lower case.
+pub(super) fn matcher(pattern: &str) -> impl Fn(&[&str], &str) -> bool + use<> {
+    let glob = (pattern.contains(['*', '?', '['])).then(|| tracepoint::glob(pattern));
+    let pattern = pattern.to_owned();
+    move |names, description| match &glob {
+        Some(glob) => names.iter().any(|name| glob(name)),
+        None => {
+            let text = format!("{} {description}", names.join(" ")).to_lowercase();
+            pattern.split_whitespace().all(|word| text.contains(word))
+        }
     }
 }
 

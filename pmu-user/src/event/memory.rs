@@ -189,3 +189,34 @@ pub fn rounded(event: &Event, rate: Rate) -> (Rate, Option<String>) {
     });
     (Rate::Period(taken), notice)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+
+    /// IBS periods become multiples of 16 with a notice, and other rates stay as they are.
+    #[test]
+    fn periods_are_rounded() {
+        let cases = [
+            (PmuKind::IbsOp, 100_015, 100_000),
+            (PmuKind::IbsOp, 1, 144),
+            (PmuKind::IbsFetch, 1, 16),
+            (PmuKind::IbsFetch, 4096, 4096),
+            (PmuKind::Core, 1, 1),
+        ];
+        for (kind, asked, taken) in cases {
+            let event = Event::blank("e", &Arc::new(Pmu::new("p", 9, kind, None)));
+            let (rate, notice) = rounded(&event, Rate::Period(asked));
+            assert_eq!(
+                (rate, notice.is_some()),
+                (Rate::Period(taken), asked != taken)
+            );
+            assert_eq!(
+                rounded(&event, Rate::Frequency(99)),
+                (Rate::Frequency(99), None)
+            );
+        }
+    }
+}

@@ -8,6 +8,7 @@ mod group;
 mod libpfm;
 mod listing;
 pub(crate) mod memory;
+pub(crate) mod metric;
 mod model;
 mod modifiers;
 mod resolve;

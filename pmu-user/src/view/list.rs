@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use super::{Align, Table};
+use crate::event::metric::MetricListing;
 use crate::event::{Listing, Source};
 
 /// Prints a table for each source of names: one line an event, so that `grep` works on it.
@@ -26,6 +27,28 @@ pub fn events(out: &mut impl Write, events: &[Listing]) -> io::Result<()> {
         writeln!(out, "{table}")?;
     }
     Ok(())
+}
+
+/// Prints one line a metric, with the groups that `-M` also takes.
+pub fn metrics(out: &mut impl Write, metrics: &[MetricListing]) -> io::Result<()> {
+    if metrics.is_empty() {
+        return Ok(());
+    }
+    let mut table = Table::new([("Metrics, for -M:", Align::Left), ("", Align::Left)]);
+    for metric in metrics {
+        let mut text = Vec::from_iter(metric.description.split_whitespace()).join(" ");
+        if !metric.unit.is_empty() {
+            text += &format!(" [{}]", metric.unit);
+        }
+        if !metric.groups.is_empty() {
+            text += &format!(" (in {})", metric.groups.join(", "));
+        }
+        if let Some(cause) = &metric.unavailable {
+            text += &format!(" (unavailable: {cause})");
+        }
+        table.row([format!("  {}", metric.name), text]);
+    }
+    writeln!(out, "{table}")
 }
 
 fn title(event: &Listing) -> String {

@@ -12,7 +12,7 @@ use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use definition::{Code, Definition, OFFCORE_TERM};
+pub use definition::{Code, Definition, OFFCORE_TERM, read_json};
 pub use fetch::{Fetch, Progress};
 pub use matrix::Matrix;
 use rustc_hash::FxHashMap;

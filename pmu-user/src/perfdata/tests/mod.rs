@@ -2,6 +2,7 @@
 
 pub mod examples;
 mod hostile;
+mod ibs;
 mod perf_reads_ours;
 mod round_trip;
 mod we_read_perfs;

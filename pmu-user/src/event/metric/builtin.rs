@@ -1,0 +1,203 @@
+//! The metrics that need no vendor table. Where several have one name, the first whose events
+//! the machine has is used.
+
+use super::definition::{Definition, Origin};
+use crate::machine::{CpuId, Machine, Vendor};
+
+/// A metric's name, unit and description.
+type About = (&'static str, &'static str, &'static str);
+
+#[rustfmt::skip]
+const GENERIC: [(&str, About, &str); 7] = [
+    ("core", ("ipc", "", "Instructions for each cycle"), "instructions / cycles"),
+    ("core", ("cpi", "", "Cycles for each instruction"), "cycles / instructions"),
+    ("core", ("branch_miss_rate", "%", "Branches that were mispredicted"), "100 * branch-misses / branches"),
+    ("cache", ("cache_miss_rate", "%", "References that missed the outer cache"), "100 * cache-misses / cache-references"),
+    ("cache", ("l1d_miss_rate", "%", "Loads that missed the L1 data cache"), "100 * L1-dcache-load-misses / L1-dcache-loads"),
+    ("power", ("package_power", "W", "Power drawn by the packages"), "power@energy-pkg@ / duration_time"),
+    ("power", ("dram_power", "W", "Power drawn by memory"), "power@energy-ram@ / duration_time"),
+];
+
+const BANDWIDTH: [About; 3] = [
+    ("memory_read_bandwidth", "MB/s", "Bytes read from DRAM"),
+    ("memory_write_bandwidth", "MB/s", "Bytes written to DRAM"),
+    (
+        "memory_bandwidth",
+        "MB/s",
+        "Bytes read from or written to DRAM",
+    ),
+];
+
+/// The reads and writes of each kind of memory controller, and the bytes in one unit of them.
+#[rustfmt::skip]
+const CONTROLLERS: [(&str, &str, u32); 4] = [
+    ("uncore_imc@cas_count_read@", "uncore_imc@cas_count_write@", 1 << 20),
+    ("uncore_imc@data_reads@", "uncore_imc@data_writes@", 1 << 20),
+    ("uncore_imc_free_running@data_read@", "uncore_imc_free_running@data_write@", 1 << 20),
+    ("amd_umc@event=0x0a,rdwrmask=1@", "amd_umc@event=0x0a,rdwrmask=2@", 64),
+];
+
+#[rustfmt::skip]
+const NUMA: [About; 2] = [
+    ("local_dram_share", "%", "Of the demand reads that DRAM served, those from the reader's node"),
+    ("remote_dram_share", "%", "Of the demand reads that DRAM served, those from another node"),
+];
+
+#[rustfmt::skip]
+const TOPDOWN: [About; 4] = [
+    ("frontend_bound", "%", "Issue slots for which the front end had no op"),
+    ("bad_speculation", "%", "Issue slots spent on ops that never retired, or on recovering"),
+    ("backend_bound", "%", "Issue slots in which the back end took no op"),
+    ("retiring", "%", "Issue slots whose op retired"),
+];
+
+pub fn all(machine: &Machine) -> Vec<Definition> {
+    let mut all = Vec::new();
+    let mut add = |groups: &str, (name, unit, description): About, formula: &str| {
+        all.push(Definition {
+            description: description.into(),
+            groups: groups.split(' ').map(String::from).collect(),
+            unit: unit.into(),
+            ..Definition::new(name, Origin::BuiltIn, formula)
+        });
+    };
+    for (group, about, formula) in GENERIC {
+        add(group, about, formula);
+    }
+    for (read, write, bytes) in CONTROLLERS {
+        for (about, moved) in BANDWIDTH
+            .into_iter()
+            .zip([read, write, &format!("{read} + {write}")])
+        {
+            add(
+                "memory",
+                about,
+                &format!("({moved}) * {bytes} / 1e6 / duration_time"),
+            );
+        }
+    }
+    if let Some([local, remote]) = dram_reads(machine.cpu_id) {
+        for (about, part) in NUMA.into_iter().zip([&local, &remote]) {
+            add(
+                "numa",
+                about,
+                &format!("100 * {part} / ({local} + {remote})"),
+            );
+        }
+    }
+    for (parts, slots) in topdown(machine) {
+        for (about, part) in TOPDOWN.into_iter().zip(parts) {
+            add(
+                "topdown TopdownL1",
+                about,
+                &format!("100 * max({part}, 0) / ({slots})"),
+            );
+        }
+    }
+    all
+}
+
+/// Why a built-in name has no definition on this machine.
+pub fn lacking(name: &str) -> Option<&'static str> {
+    let mut names = NUMA.iter().map(|about| about.0).chain(["numa"]);
+    (names.any(|own| own.eq_ignore_ascii_case(name)))
+        .then_some("it needs a Xeon from Skylake to Granite Rapids, or AMD's Zen 2 to 5")
+}
+
+/// The events for demand reads that local and remote DRAM served.
+fn dram_reads(cpu_id: CpuId) -> Option<[String; 2]> {
+    let CpuId::X86 {
+        vendor,
+        family,
+        model,
+        ..
+    } = cpu_id
+    else {
+        return None;
+    };
+    let offcore = |code: &str, responses: [u64; 2]| {
+        responses.map(|bits| format!("cpu@event={code},umask=1,offcore_rsp={bits:#x}@"))
+    };
+    Some(match (vendor, family, model) {
+        (Vendor::Intel, 6, 0x55) => offcore("0xb7", [0x6_0400_0001, 0x6_3b80_0001]),
+        (Vendor::Intel, 6, 0x6a | 0x6c) => offcore("0xb7", [0x1_0400_0001, 0x7_3000_0001]),
+        (Vendor::Intel, 6, 0x8f | 0xcf | 0xad) => offcore("0x2a", [0x1_0400_0001, 0x7_3000_0001]),
+        (Vendor::Amd, 0x17, 0x30..) | (Vendor::Amd, 0x19 | 0x1a, _) => {
+            ["0x08", "0x40"].map(|umask| format!("cpu@event=0x43,umask={umask}@"))
+        }
+        _ => return None,
+    })
+}
+
+/// The ways to count the four kinds of slot, each with the total.
+fn topdown(machine: &Machine) -> Vec<([String; 4], String)> {
+    // On a hybrid machine this is the PMU of the big cores.
+    let core = machine.core_pmus().next().map_or("cpu", |pmu| &pmu.name);
+    let amd = |width: u32| {
+        let [frontend, backend, dispatched, retired, cycles] = [
+            "0x1a0,umask=1",
+            "0x1a0,umask=0x1e",
+            "0xaa,umask=7",
+            "0xc1",
+            "0x76",
+        ]
+        .map(|code| format!("cpu@event={code}@"));
+        let wasted = format!("{dispatched} - {retired}");
+        vec![(
+            [frontend, wasted, backend, retired],
+            format!("{width} * {cycles}"),
+        )]
+    };
+    match machine.cpu_id {
+        CpuId::X86 {
+            vendor: Vendor::Amd,
+            family: 0x19,
+            model: 0x10..=0x1f | 0x60..,
+            ..
+        } => amd(6),
+        CpuId::X86 {
+            vendor: Vendor::Amd,
+            family: 0x1a,
+            ..
+        } => amd(8),
+        // The first three revisions of Neoverse N2 count one stalled slot too many in each cycle.
+        CpuId::Arm { midr } => {
+            let faulty = midr & 0xfff0_fff0 == 0x4100_d490 && midr & 0xf < 3;
+            let [front, back, all, retired, issued, cycles] = [
+                "stall_slot_frontend",
+                "stall_slot_backend",
+                "stall_slot",
+                "op_retired",
+                "op_spec",
+                "cpu_cycles",
+            ]
+            .map(|name| format!("{core}@{name}@"));
+            let extra = format!("{} * {cycles}", u8::from(faulty));
+            let used = format!("(#slots * {cycles} - {all} + {extra})");
+            let parts = [
+                format!("{front} - {extra}"),
+                format!("{used} * (1 - {retired} / {issued})"),
+                back,
+                format!("{used} * {retired} / {issued}"),
+            ];
+            vec![(parts, format!("#slots * {cycles}"))]
+        }
+        _ => {
+            let event = |name| format!("{core}@topdown-{name}@");
+            let shares = ["fe-bound", "bad-spec", "be-bound", "retiring"].map(event);
+            let sum = shares.join(" + ");
+            // Before Ice Lake.
+            let [slots, issued, retired, fetch, recovery] = [
+                "total-slots",
+                "slots-issued",
+                "slots-retired",
+                "fetch-bubbles",
+                "recovery-bubbles",
+            ]
+            .map(event);
+            let wasted = format!("{issued} - {retired} + {recovery}");
+            let rest = format!("{slots} - {fetch} - {issued} - {recovery}");
+            vec![(shares, sum), ([fetch, wasted, rest, retired], slots)]
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! Puts a machine's events and facts in place of a formula's names.
+
+use super::definition::Definition;
+use super::expr::Expr;
+use super::grammar::{Grammar, Name};
+use super::library::Library;
+
+/// How deep metrics may use metrics.
+const MAX_REFERENCES: usize = 16;
+/// The most terms in a formula once every metric in it is written out, and their deepest nesting.
+const MAX_TERMS: usize = 100_000;
+const MAX_DEPTH: usize = 256;
+
+/// What a resolved formula needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Input {
+    /// A position in the metric's events.
+    Count(usize),
+    Fact(Fact),
+}
+
+/// What is known only once there is a row to give a value for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fact {
+    Seconds,
+    Cpus,
+    Cores,
+    Dies,
+    Packages,
+}
+
+/// A formula and its events, each as text for `-e`.
+pub struct Resolved {
+    pub formula: Expr<Input>,
+    pub events: Vec<String>,
+}
+
+/// Fails with the cause if the machine lacks an input.
+pub fn resolve(library: &Library, definition: &Definition) -> Result<Resolved, String> {
+    let mut resolver = Resolver {
+        library,
+        events: Vec::new(),
+        open: Vec::new(),
+        terms: 0,
+    };
+    let formula = resolver.metric(definition, 0)?;
+    Ok(Resolved {
+        formula,
+        events: resolver.events,
+    })
+}
+
+type Step = Result<Expr<Input>, String>;
+
+struct Resolver<'a> {
+    library: &'a Library<'a>,
+    events: Vec<String>,
+    /// The metrics that are being written out, outermost first.
+    open: Vec<&'a Definition>,
+    terms: usize,
+}
+
+impl<'a> Resolver<'a> {
+    fn metric(&mut self, definition: &'a Definition, depth: usize) -> Step {
+        if self.open.len() == MAX_REFERENCES {
+            return Err(format!(
+                "its metrics use one another more than {MAX_REFERENCES} deep"
+            ));
+        }
+        self.open.push(definition);
+        let formula = self.text(&definition.formula, Some(definition), depth);
+        self.open.pop();
+        formula
+    }
+
+    /// `scope` is the definition whose aliases apply.
+    fn text(&mut self, text: &str, scope: Option<&'a Definition>, depth: usize) -> Step {
+        let is_known = |name: &str| {
+            scope.is_some_and(|scope| scope.aliases.contains_key(name)) || self.library.knows(name)
+        };
+        let parsed = Grammar {
+            is_known: &is_known,
+        }
+        .parse(text)?;
+        self.tree(&parsed, scope, depth)
+    }
+
+    fn tree(&mut self, tree: &Expr<Name>, scope: Option<&'a Definition>, depth: usize) -> Step {
+        self.terms += 1;
+        if self.terms > MAX_TERMS || depth > MAX_DEPTH {
+            return Err(format!(
+                "written out, it has more than {MAX_TERMS} terms or {MAX_DEPTH} levels"
+            ));
+        }
+        let mut part = |part| self.tree(part, scope, depth + 1);
+        Ok(match tree {
+            Expr::Number(number) => Expr::Number(*number),
+            Expr::Chain(first, rest) => {
+                let first = Box::new(part(first)?);
+                let rest = rest.iter().map(|(operator, b)| Ok((*operator, part(b)?)));
+                Expr::Chain(first, rest.collect::<Result<_, String>>()?)
+            }
+            Expr::If(parts) => {
+                let [condition, yes, no] = &**parts;
+                let condition = part(condition)?;
+                // The events of a branch that this machine never takes are not opened.
+                match condition.constant() {
+                    Some(0.0) => part(no)?,
+                    Some(_) => part(yes)?,
+                    None => Expr::If(Box::new([condition, part(yes)?, part(no)?])),
+                }
+            }
+            Expr::Leaf(Name::Value(name)) => self.name(name, scope, depth + 1)?,
+            Expr::Leaf(Name::HasEvent(name)) => Expr::Number(self.library.has_event(name).into()),
+            Expr::Leaf(Name::SourceCount(name)) => {
+                Expr::Number(self.library.event(name)?.len() as f64)
+            }
+        })
+    }
+
+    fn name(&mut self, name: &str, scope: Option<&'a Definition>, depth: usize) -> Step {
+        if let Some(alias) = scope.and_then(|scope| scope.aliases.get(name)) {
+            return self.text(&alias.clone()?, None, depth);
+        }
+        if let Some(constant) = self.constant(name, depth) {
+            return constant;
+        }
+        // Inside a metric its own name means the event, and so no metric can use itself.
+        let circular = self.open.iter().any(|open| open.is_called(name));
+        if !circular && self.library.definitions_of(name).next().is_some() {
+            return self.reference(name, depth);
+        }
+        if let Err(cause) = self.library.event(name) {
+            return Err(if circular {
+                format!("{name} uses itself")
+            } else {
+                cause
+            });
+        }
+        let known = self
+            .events
+            .iter()
+            .position(|event| event.eq_ignore_ascii_case(name));
+        let position = known.unwrap_or(self.events.len());
+        self.events.extend(known.is_none().then(|| name.to_owned()));
+        Ok(Expr::Leaf(Input::Count(position)))
+    }
+
+    /// The first definition of `name` that works here.
+    fn reference(&mut self, name: &str, depth: usize) -> Step {
+        let (before, mut first_cause) = (self.events.len(), None);
+        for definition in self.library.definitions_of(name) {
+            match self.metric(definition, depth) {
+                Ok(formula) => return Ok(formula),
+                Err(cause) => first_cause = first_cause.or(Some(cause)),
+            }
+            self.events.truncate(before);
+        }
+        Err(first_cause.unwrap_or_default())
+    }
+
+    fn constant(&mut self, name: &str, depth: usize) -> Option<Step> {
+        let machine = self.library.machine;
+        let fact = |fact| Ok(Expr::Leaf(Input::Fact(fact)));
+        Some(match &*name.to_ascii_lowercase() {
+            "duration_time" => fact(Fact::Seconds),
+            "#num_cpus" | "#num_cpus_online" => fact(Fact::Cpus),
+            "#num_cores" => fact(Fact::Cores),
+            "#num_dies" => fact(Fact::Dies),
+            "#num_packages" => fact(Fact::Packages),
+            "#smt_on" => Ok(Expr::Number(self.library.smt().into())),
+            // Measured, since no file tells it. Both events run for the same time on any target.
+            "#system_tsc_freq" => self.text("1000 * msr@tsc@ / cpu-clock", None, depth),
+            "#slots" => {
+                let slots = machine
+                    .core_pmus()
+                    .find_map(|pmu| pmu.caps().remove("slots"));
+                let slots = slots.and_then(|text| crate::event::syntax::number(&text));
+                let slots = slots
+                    .filter(|&slots| slots > 0)
+                    .map(|slots| Expr::Number(slots as f64));
+                slots.ok_or_else(|| "the core PMU does not tell its #slots".into())
+            }
+            other if other.starts_with('#') => Err(format!("{name} is not a known constant")),
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,172 @@
+//! The metrics in vendor tables: perf's format, which AMD uses, and that of Intel's perfmon.
+
+use serde::Deserialize;
+
+use super::definition::{Definition, Origin};
+use super::grammar::scale_and_unit;
+
+/// One metric in either format. perf's files mix events in, which have no `MetricName`.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Row {
+    metric_name: String,
+    brief_description: String,
+    metric_group: String,
+    // perf's format.
+    metric_expr: String,
+    scale_unit: String,
+    // Intel's.
+    formula: String,
+    events: Vec<Alias>,
+    constants: Vec<Alias>,
+    unit_of_measure: String,
+    category: String,
+    level: u32,
+    parent_category: String,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Alias {
+    name: String,
+    alias: String,
+}
+
+impl Row {
+    /// `pmu` is the kind of core that a hybrid machine's table is for.
+    pub fn definition(self, pmu: Option<&str>) -> Option<Definition> {
+        if self.metric_name.is_empty() {
+            return None;
+        }
+        let groups = self.metric_group.split(';').map(str::trim);
+        let mut groups: Vec<_> = groups
+            .filter(|name| !name.is_empty())
+            .map(String::from)
+            .collect();
+        let topdown = self.category == "TMA";
+        let in_tree = !["Info_", "Bottleneck_"]
+            .iter()
+            .any(|kind| self.metric_name.starts_with(kind));
+        let amd_level = groups
+            .iter()
+            .find_map(|group| group.strip_prefix("PipelineL")?.parse().ok());
+        if let Some(level) = amd_level.or((topdown && in_tree).then_some(self.level)) {
+            groups.push(format!("TopdownL{level}"));
+            groups.extend((level == 1).then(|| "topdown".into()));
+        }
+        if !self.parent_category.is_empty() {
+            groups.push(format!("{}_group", self.parent_category));
+        }
+        let (scale, unit) = match self.unit_of_measure.as_str() {
+            "" => scale_and_unit(&self.scale_unit),
+            "percent" => (1.0, "%"),
+            unit => (1.0, unit),
+        };
+        let events = self
+            .events
+            .iter()
+            .map(|of| (of.alias.clone(), event(&of.name, pmu)));
+        let constants = self.constants.iter();
+        let constants = constants.map(|of| (of.alias.clone(), Ok(constant(&of.name, topdown))));
+        let formula = match self.formula.is_empty() {
+            true => with_second_filter(&self.metric_expr),
+            false => self.formula,
+        };
+        Some(Definition {
+            description: self.brief_description,
+            groups,
+            aliases: events.chain(constants).collect(),
+            scale,
+            unit: unit.to_owned(),
+            ..Definition::new(&self.metric_name, Origin::Vendor, &formula)
+        })
+    }
+}
+
+/// Skylake's formulas give `config1` the value of the CHA's second filter, which the kernel takes
+/// from its upper half. As written they would count every opcode.
+fn with_second_filter(formula: &str) -> String {
+    let parts = formula.split('@').map(|part| {
+        let value = part.split_once("config1\\=0x").map(|(_, value)| value);
+        let narrow = value.is_some_and(|value| u32::from_str_radix(value, 16).is_ok());
+        let padding = if narrow && part.starts_with("UNC_CHA_TOR_") {
+            "00000000"
+        } else {
+            ""
+        };
+        format!("{part}{padding}")
+    });
+    parts.collect::<Vec<_>>().join("@")
+}
+
+/// One of Intel's constants as a formula.
+fn constant(name: &str, topdown: bool) -> String {
+    match name {
+        "HYPERTHREADING_ON" => "#smt_on",
+        "THREADS_PER_CORE" => "1 + #smt_on",
+        "DURATIONTIMEINSECONDS" => "duration_time",
+        "DURATIONTIMEINMILLISECONDS" => "1000 * duration_time",
+        // The topdown formulas use this name for the ticks of the whole interval.
+        "SYSTEM_TSC_FREQ" if topdown => "#system_tsc_freq * duration_time",
+        "SYSTEM_TSC_FREQ" => "#system_tsc_freq",
+        "SOCKET_COUNT" => "#num_packages",
+        "CORES_PER_SOCKET" => "#num_cores / #num_packages",
+        "CHAS_PER_SOCKET" => "source_count(UNC_CHA_CLOCKTICKS)",
+        "system.sockets[0].cpus.count * system.socket_count" => "#num_cpus_online",
+        other => other,
+    }
+    .to_owned()
+}
+
+/// One of Intel's event names, such as `UOPS_RETIRED.MS:c1:e1`, as a formula.
+fn event(text: &str, pmu: Option<&str>) -> Result<String, String> {
+    let mut parts = text.split(':');
+    let name = match parts.next().unwrap_or_default() {
+        // The formulas take this one in the hardware's units of 61 microjoules.
+        "UNC_PKG_ENERGY_STATUS" => return Ok("power@energy-pkg@ * 1e6 / 61".into()),
+        "TSC" => return Ok("msr@tsc@".into()),
+        "TOPDOWN.SLOTS" => "slots",
+        "PERF_METRICS.RETIRING" => "topdown-retiring",
+        "PERF_METRICS.BAD_SPECULATION" => "topdown-bad-spec",
+        "PERF_METRICS.FRONTEND_BOUND" => "topdown-fe-bound",
+        "PERF_METRICS.BACKEND_BOUND" => "topdown-be-bound",
+        "PERF_METRICS.HEAVY_OPERATIONS" => "topdown-heavy-ops",
+        "PERF_METRICS.BRANCH_MISPREDICTS" => "topdown-br-mispredict",
+        "PERF_METRICS.FETCH_LATENCY" => "topdown-fetch-lat",
+        "PERF_METRICS.MEMORY_BOUND" => "topdown-mem-bound",
+        name => name,
+    };
+    let uncore = name.starts_with("UNC_");
+    let (mut terms, mut letters) = (Vec::new(), "");
+    for part in parts {
+        let (key, value) = part.split_once('=').unwrap_or_else(|| {
+            part.split_at(
+                part.find(|c: char| c.is_ascii_digit())
+                    .unwrap_or(part.len()),
+            )
+        });
+        match key {
+            "perf_metrics" => {}
+            "SUP" | "sup" => letters = "k",
+            "USER" | "user" => letters = "u",
+            "c" if uncore => terms.push(format!("thresh={value}")),
+            "c" => terms.push(format!("cmask={value}")),
+            "e" => terms.push(format!("edge={value}")),
+            "i" => terms.push(format!("inv={value}")),
+            "u" => terms.push(format!("umask={value}")),
+            "eq" => terms.push(format!("eq={value}")),
+            "ocr_msr_val" => terms.push(format!("offcore_rsp={value}")),
+            "filter1" if value.starts_with("0x") => terms.push(format!("config1={value}00000000")),
+            _ => return Err(format!("{text}: Intel's modifier {part} is not supported")),
+        }
+    }
+    Ok(match pmu.filter(|_| !uncore) {
+        Some(pmu) => {
+            terms.insert(0, name.into());
+            format!("{pmu}@{}@{letters}", terms.join(","))
+        }
+        None if !terms.is_empty() => format!("{name}@{}@{letters}", terms.join(",")),
+        None if letters.is_empty() => name.into(),
+        None => format!("{name}:{letters}"),
+    })
+}

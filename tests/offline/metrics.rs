@@ -1,0 +1,192 @@
+//! Metrics for other machines: which events they need, and how those are grouped.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use pmu_tests::{Run, Sysfs, scratch, test_data};
+use serde_json::Value;
+
+fn listed(machine: &Sysfs, flags: &str, tables: &Path) -> Vec<Value> {
+    let mut list = machine.pmu("list metric --json --events-dir");
+    list.arg(tables).words(flags).succeeds().json()["metrics"]
+        .as_array()
+        .unwrap()
+        .clone()
+}
+
+/// The events that `plan` gives for a flag and its value.
+fn planned(machine: &Sysfs, tables: &Path, flag: &str, value: &str) -> Vec<Value> {
+    let mut plan = machine.pmu("plan --json --events-dir");
+    plan.arg(tables).args([flag, value]).succeeds().json()["events"]
+        .as_array()
+        .unwrap()
+        .clone()
+}
+
+fn encodings(events: &[Value]) -> BTreeSet<String> {
+    let encoding =
+        |event: &Value| format!("{} {} {}", event["pmu"], event["config"], event["config1"]);
+    events.iter().map(encoding).collect()
+}
+
+/// Every vendor metric parses. Those that cannot be had name the input that the machine lacks.
+#[test]
+fn every_vendor_metric_resolves_or_says_why() {
+    let Some(tables) = test_data("events") else {
+        return;
+    };
+    let machines = [
+        (Sysfs::skylake_sp(4), "", 39),
+        (Sysfs::sapphire_rapids(4), "", 58),
+        (Sysfs::alder_lake(4), "", 231),
+        (Sysfs::zen3(4), "--cpuid AuthenticAMD-23-1-1", 11),
+        (Sysfs::zen3(4), "--cpuid AuthenticAMD-23-31-0", 11),
+        (Sysfs::zen3(4), "", 11),
+        (Sysfs::zen4(4), "", 73),
+        (Sysfs::zen4(4), "--cpuid AuthenticAMD-26-2-1", 66),
+    ];
+    for (machine, flags, count) in machines {
+        if !machine.path().join("bus/event_source/devices/msr").exists() {
+            machine.add_pmu("msr", 90, "event=0-63", "tsc:event=0");
+        }
+        let mut metrics = listed(&machine, flags, &tables);
+        metrics.retain(|metric| metric["origin"] == "vendor");
+        let causes: Vec<_> = metrics
+            .iter()
+            .filter_map(|metric| metric["unavailable"].as_str())
+            .collect();
+        eprintln!("{} metrics, without: {causes:#?}", metrics.len());
+        assert_eq!(metrics.len(), count, "{flags}");
+        for cause in &causes {
+            assert!(
+                cause.contains("cstate_") || cause.contains("percore"),
+                "{cause}"
+            );
+        }
+    }
+}
+
+/// The codes in the built-in metrics are those of the vendors' events.
+#[test]
+fn built_in_codes_are_the_vendors() {
+    let Some(tables) = test_data("events") else {
+        return;
+    };
+    let cases = [
+        (
+            Sysfs::sapphire_rapids(4),
+            "numa",
+            "OCR.DEMAND_DATA_RD.LOCAL_DRAM,OCR.DEMAND_DATA_RD.REMOTE_DRAM",
+        ),
+        (
+            Sysfs::skylake_sp(4),
+            "numa",
+            "OFFCORE_RESPONSE.DEMAND_DATA_RD.L3_MISS_LOCAL_DRAM.SNOOP_MISS_OR_NO_FWD,\
+             OFFCORE_RESPONSE.DEMAND_DATA_RD.L3_MISS_REMOTE_DRAM.SNOOP_MISS_OR_NO_FWD",
+        ),
+        (
+            Sysfs::zen3(4),
+            "numa",
+            "ls_dmnd_fills_from_sys.mem_io_local,ls_dmnd_fills_from_sys.mem_io_remote",
+        ),
+        (
+            Sysfs::zen4(4),
+            "memory_bandwidth",
+            "umc_cas_cmd.rd,umc_cas_cmd.wr",
+        ),
+        (
+            Sysfs::zen4(4),
+            "topdown",
+            "de_no_dispatch_per_slot.no_ops_from_frontend,de_no_dispatch_per_slot.backend_stalls,\
+             de_src_op_disp.all,ex_ret_ops,ls_not_halted_cyc",
+        ),
+    ];
+    for (machine, metric, names) in cases {
+        let ours = planned(&machine, scratch().path(), "-M", metric);
+        assert_eq!(
+            encodings(&ours),
+            encodings(&planned(&machine, &tables, "-e", names)),
+            "{metric}"
+        );
+    }
+}
+
+/// However many metrics compete for the counters, each finds all of its events in one group.
+#[test]
+fn a_metrics_events_share_a_group() {
+    let formulas: Vec<_> = (1..=6).map(|n| format!("m{n}=r{n}1/r{n}2 + r3c")).collect();
+    let events = planned(&Sysfs::zen3(4), scratch().path(), "-M", &formulas.join(","));
+    for n in 1..=6 {
+        let groups_of = |name: String| -> BTreeSet<_> {
+            let named = events.iter().filter(|event| event["name"] == name);
+            named.map(|event| event["group"].as_u64()).collect()
+        };
+        let (a, b) = (groups_of(format!("r{n}1")), groups_of(format!("r{n}2")));
+        assert!(
+            a.len() == 1 && a == b && a.is_subset(&groups_of("r3c".into())),
+            "{events:?}"
+        );
+    }
+    assert!(
+        events
+            .iter()
+            .all(|event| event["coverage"].as_f64() > Some(0.0))
+    );
+}
+
+/// Topdown is counted on the big cores behind `slots`, at every level, under perf's names too.
+#[test]
+fn topdown_is_led_by_slots() {
+    let Some(tables) = test_data("events") else {
+        return;
+    };
+    let (machine, none) = (Sysfs::alder_lake(4), scratch());
+    for (tables, metric) in [
+        (none.path(), "TopdownL1"),
+        (&tables, "topdownl2"),
+        (&tables, "tma_dram_bound,TopdownL3"),
+    ] {
+        let events = planned(&machine, tables, "-M", metric);
+        let shares = events
+            .iter()
+            .filter(|event| event["name"].as_str().unwrap().contains("topdown-"));
+        assert!(shares.clone().count() >= 4);
+        for share in shares {
+            let leader = events
+                .iter()
+                .find(|event| event["group"] == share["group"])
+                .unwrap();
+            assert_eq!(
+                [&leader["pmu"], &leader["config"]],
+                ["cpu_core", "0x400"],
+                "{metric}"
+            );
+            assert!(share["coverage"].as_f64() > Some(0.0), "{share}");
+        }
+    }
+}
+
+/// A bad name or formula is refused with its cause, and so is one that would never end.
+#[test]
+fn bad_metrics_are_refused() {
+    let doubling: String = (0..14)
+        .map(|n| format!(",m{n}=m{0}+m{0}+m{0}", n + 1))
+        .collect();
+    for (metrics, cause) in [
+        ("ipcc", "did you mean ipc?"),
+        ("ipc,,cpi", "none empty"),
+        ("x=cycles/", "a name or `(` is missing"),
+        ("x=cycles/instructons", "instructons"),
+        ("x=cycles cs", "an operator is missing before `cs`"),
+        ("x=1,X=2", "defined twice"),
+        ("x=2", "no event"),
+        ("a=b,b=a", "a uses itself"),
+        ("cycles/instructions", "NAME=FORMULA"),
+        ("numa", "needs a Xeon"),
+        ("package_power", "power"),
+        (&format!("m14=cs{doubling}"), "more than 100000 terms"),
+    ] {
+        let ran = Sysfs::neoverse_n1(2).pmu("plan -M").arg(metrics).exits(2);
+        assert!(ran.stderr.contains(cause), "{ran}");
+    }
+}
