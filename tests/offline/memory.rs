@@ -31,7 +31,7 @@ fn pebs_loads_match_perf() {
         assert_eq!(mem["locked"] == true, line.contains("LCK Yes"));
     }
     let report = pmu("report --mem --json -i").arg(&file).succeeds().json();
-    let levels = report["memory"]["levels"].as_array().unwrap().iter();
+    let levels = report["mem"]["levels"].as_array().unwrap().iter();
     let levels: Vec<_> = levels
         .map(|row| json!([row["level"], row["samples"], row["latency"]["max"]]))
         .collect();
@@ -58,7 +58,7 @@ fn missing_ibs_is_explained() {
     guest.write("class/dmi/id/sys_vendor", "QEMU");
     for (machine, cause) in [(intel, "not AMD"), (guest, "a guest"), (host, "BIOS")] {
         for event in ["ibs_op//", "IBS_FETCH/rand_en/u", "ibs_op"] {
-            let ran = machine.pmu("plan -e").arg(event).exits(2);
+            let ran = machine.pmu("plan").args(["-e", event]).exits(2);
             assert!(ran.stderr.contains(cause), "{ran}");
         }
     }
@@ -70,8 +70,8 @@ fn ibs_terms_are_checked() {
     let (zen3, zen5) = (Sysfs::zen3(4), Sysfs::zen4(4));
     zen5.write_pmu("ibs_op/format/ldlat", "config1:0-11");
     let plan = |machine: &Sysfs, event: &str| {
-        let mut command = machine.pmu("plan --sample --json -e");
-        command.arg(event);
+        let mut command = machine.pmu("plan --sample --json");
+        command.args(["-e", event]);
         command
     };
     for (event, config, config1, warning) in [

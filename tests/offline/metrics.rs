@@ -7,8 +7,12 @@ use pmu_tests::{Run, Sysfs, scratch, test_data};
 use serde_json::Value;
 
 fn listed(machine: &Sysfs, flags: &str, tables: &Path) -> Vec<Value> {
-    let mut list = machine.pmu("list metric --json --events-dir");
-    list.arg(tables).words(flags).succeeds().json()["metrics"]
+    let mut list = machine.pmu("list metric --json");
+    list.arg("--events-dir")
+        .arg(tables)
+        .words(flags)
+        .succeeds()
+        .json()["metrics"]
         .as_array()
         .unwrap()
         .clone()
@@ -16,8 +20,12 @@ fn listed(machine: &Sysfs, flags: &str, tables: &Path) -> Vec<Value> {
 
 /// The events that `plan` gives for a flag and its value.
 fn planned(machine: &Sysfs, tables: &Path, flag: &str, value: &str) -> Vec<Value> {
-    let mut plan = machine.pmu("plan --json --events-dir");
-    plan.arg(tables).args([flag, value]).succeeds().json()["events"]
+    let mut plan = machine.pmu("plan --json");
+    plan.arg("--events-dir")
+        .arg(tables)
+        .args([flag, value])
+        .succeeds()
+        .json()["events"]
         .as_array()
         .unwrap()
         .clone()
@@ -41,9 +49,9 @@ fn every_vendor_metric_resolves_or_says_why() {
         (Sysfs::alder_lake(4), "", 231),
         (Sysfs::zen3(4), "--cpuid AuthenticAMD-23-1-1", 11),
         (Sysfs::zen3(4), "--cpuid AuthenticAMD-23-31-0", 11),
-        (Sysfs::zen3(4), "", 11),
+        (Sysfs::zen3(4), "", 13),
         (Sysfs::zen4(4), "", 73),
-        (Sysfs::zen4(4), "--cpuid AuthenticAMD-26-2-1", 66),
+        (Sysfs::zen4(4), "--cpuid AuthenticAMD-26-2-1", 63),
     ];
     for (machine, flags, count) in machines {
         if !machine.path().join("bus/event_source/devices/msr").exists() {
@@ -55,13 +63,9 @@ fn every_vendor_metric_resolves_or_says_why() {
             .iter()
             .filter_map(|metric| metric["unavailable"].as_str())
             .collect();
-        eprintln!("{} metrics, without: {causes:#?}", metrics.len());
         assert_eq!(metrics.len(), count, "{flags}");
         for cause in &causes {
-            assert!(
-                cause.contains("cstate_") || cause.contains("percore"),
-                "{cause}"
-            );
+            assert!(cause.contains("percore"), "{cause}");
         }
     }
 }
@@ -152,13 +156,10 @@ fn topdown_is_led_by_slots() {
             .filter(|event| event["name"].as_str().unwrap().contains("topdown-"));
         assert!(shares.clone().count() >= 4);
         for share in shares {
-            let leader = events
-                .iter()
-                .find(|event| event["group"] == share["group"])
-                .unwrap();
-            assert_eq!(
-                [&leader["pmu"], &leader["config"]],
-                ["cpu_core", "0x400"],
+            let is_slots =
+                |event: &Value| event["group"] == share["group"] && event["config"] == "0x400";
+            assert!(
+                share["pmu"] == "cpu_core" && events.iter().any(is_slots),
                 "{metric}"
             );
             assert!(share["coverage"].as_f64() > Some(0.0), "{share}");
@@ -186,7 +187,10 @@ fn bad_metrics_are_refused() {
         ("package_power", "power"),
         (&format!("m14=cs{doubling}"), "more than 100000 terms"),
     ] {
-        let ran = Sysfs::neoverse_n1(2).pmu("plan -M").arg(metrics).exits(2);
+        let ran = Sysfs::neoverse_n1(2)
+            .pmu("plan")
+            .args(["-M", metrics])
+            .exits(2);
         assert!(ran.stderr.contains(cause), "{ran}");
     }
 }

@@ -8,9 +8,10 @@ use crate::capture::count::{Aggregation, Counters, Group, Split, Threading};
 use crate::capture::rights::narrow_to_user;
 use crate::capture::target::{Attached, Subject, Target};
 use crate::error::Refusal;
-use crate::event::Catalog;
+use crate::event::{Catalog, metric};
 use crate::machine::Machine;
 use crate::plan::{Plan, Purpose, Request};
+use crate::view::metric::Metrics;
 
 const DEFAULT_EVENTS: &str = "task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses";
 /// What each `-d` adds.
@@ -25,6 +26,9 @@ pub struct CountArgs {
     /// Count these events, and not perf's default ones
     #[arg(short, long = "event", value_name = "EVENTS")]
     events: Vec<String>,
+    /// Work out these metrics or groups of them (see `pmu list metric`), or NAME=FORMULA
+    #[arg(short = 'M', long, value_name = "METRICS")]
+    metrics: Vec<String>,
     /// Add cache events; up to three times for more
     #[arg(short, long, action = clap::ArgAction::Count)]
     detailed: u8,
@@ -90,6 +94,7 @@ pub struct Counting {
     threading: Threading,
     pub target: Target,
     pub aggregation: Aggregation,
+    pub metrics: Metrics,
 }
 
 impl CountArgs {
@@ -98,12 +103,13 @@ impl CountArgs {
     pub fn prepare(&self, global: &Global, for_script: bool) -> Result<Counting> {
         let (machine, target) = (Machine::current()?, self.target.target());
         let mut lists: Vec<&str> = self.events.iter().map(String::as_str).collect();
-        if lists.is_empty() {
+        if lists.is_empty() && self.metrics.is_empty() {
             lists.push(DEFAULT_EVENTS);
         }
         lists.extend(DETAILS.iter().take(self.detailed.into()));
         let catalog = Catalog::new(&machine, global.events_dir.as_deref());
         let mut groups = catalog.parse(&lists)?;
+        let metrics = metric::select(&machine, &catalog, &self.metrics, &mut groups)?;
         let mut notices = catalog.take_warnings();
         let narrowed = narrow_to_user(groups.iter_mut().flat_map(|group| &mut group.events));
         notices.extend(narrowed.filter(|_| !for_script));
@@ -120,6 +126,7 @@ impl CountArgs {
         check_target(&target, split, flag, groups.iter().all(Group::is_uncore))?;
         notices.into_iter().for_each(notice);
         Ok(Counting {
+            metrics: Metrics::new(metrics, &machine.topology, &target),
             machine,
             groups,
             threading: Threading {

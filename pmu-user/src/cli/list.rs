@@ -40,7 +40,10 @@ pub fn run(args: &Args, global: &Global) -> anyhow::Result<ExitCode> {
     let machine = args.machine.machine()?;
     let catalog = Catalog::new(&machine, global.events_dir.as_deref());
     let pattern = args.pattern.join(" ");
-    let mut events = catalog.list();
+    let mut events = match Listing::only_metrics(&pattern) {
+        true => Vec::new(),
+        false => catalog.list(),
+    };
     events.retain(Listing::filter(&pattern));
     let mut warnings = catalog.take_warnings();
     let library = Library::new(&machine, &catalog);

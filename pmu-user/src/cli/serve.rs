@@ -78,7 +78,9 @@ async fn answer(server: Server, counting: &Counting, counters: &Counters) -> Res
             (Method::Get | Method::Head, Some("/metrics")) => {
                 counters.take_notices().into_iter().for_each(notice);
                 let now = counters.read()?;
-                exposition.add(&Totals::new(&now.since(&previous), counting.aggregation));
+                let totals = Totals::new(&now.since(&previous), counting.aggregation);
+                exposition.add(&totals);
+                exposition.set_metrics(&counting.metrics.read(&totals));
                 previous = now;
                 Response::from_string(exposition.text()?).with_header(content_type.clone())
             }

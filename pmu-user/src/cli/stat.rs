@@ -25,6 +25,7 @@ use crate::view::stat::{Format, Printer, Times};
 Examples:
   pmu stat -- make                                count perf's default events for a command
   pmu stat -r 10 -e cycles,instructions -- ./a    the mean of ten runs
+  pmu stat -M ipc,TopdownL1 -- ./a                metrics, by name or group
   pmu stat -p 1234 -I 1000 -j                     a running process, each second, as JSON
   sudo pmu stat -a --per-socket -e uncore_imc/cas_count_read/ --duration 10")]
 pub struct Args {
@@ -122,7 +123,12 @@ impl Args {
                     runs.pop().unwrap_or_default()
                 };
                 report
-                    .summary(&totals, &subject(target), &times)
+                    .summary(
+                        &totals,
+                        &counting.metrics.read(&totals),
+                        &subject(target),
+                        &times,
+                    )
                     .context(CANNOT_WRITE)?;
             }
             Ok(Outcome::exit_code(last))
@@ -230,7 +236,7 @@ impl Intervals<'_> {
     fn print(&mut self, now: Snapshot) -> Result<()> {
         let totals = Totals::new(&now.since(&self.previous), self.counting.aggregation);
         self.report
-            .interval(&totals, now.elapsed)
+            .interval(&totals, &self.counting.metrics.read(&totals), now.elapsed)
             .context(CANNOT_WRITE)?;
         self.previous = now;
         self.left = self.left.map(|left| left - 1);

@@ -71,6 +71,11 @@ impl Listing {
             .filter(|name| !name.is_empty())
     }
 
+    /// Whether a pattern of `pmu list` asks for no event, so that none need be loaded.
+    pub fn only_metrics(pattern: &str) -> bool {
+        kind_named(&pattern.trim().to_lowercase()).is_some_and(<[_]>::is_empty)
+    }
+
     /// The test for a pattern of `pmu list`: perf's word for a kind of event, a glob of names, or
     /// words that must all be in the names or the description.
     pub fn filter(pattern: &str) -> Box<dyn Fn(&Self) -> bool> {

@@ -5,6 +5,7 @@ pub mod html;
 pub mod lines;
 pub mod list;
 pub mod mem;
+pub mod metric;
 mod notices;
 mod plan;
 pub mod profile;

@@ -8,6 +8,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use crate::capture::count::{Part, Row, Total, Totals};
+use crate::view::metric::Reading;
 
 type Labels = Vec<(&'static str, String)>;
 type Counters = Family<Labels, Counter<f64, AtomicU64>>;
@@ -27,6 +28,8 @@ pub struct Exposition {
     levels: Gauges,
     coverage: Gauges,
     status: Gauges,
+    metrics: Gauges,
+    metric_status: Gauges,
 }
 
 impl Exposition {
@@ -77,6 +80,16 @@ impl Exposition {
                 "1 for the status of an event since the last scrape",
                 &this.status,
             ),
+            (
+                "metric",
+                "The value of a metric since the last scrape",
+                &this.metrics,
+            ),
+            (
+                "metric_status",
+                "1 for the status of a metric since the last scrape",
+                &this.metric_status,
+            ),
         ] {
             this.registry.register(name, help, family.clone());
         }
@@ -95,9 +108,25 @@ impl Exposition {
                     .iter()
                     .any(|other| other.name == total.name)
                 {
-                    self.add_total(total, labels(row, total));
+                    let unit = &total.event().unit.name;
+                    self.add_total(total, labels(row, ("event", &total.name), unit));
                 }
             }
+        }
+    }
+
+    /// Replaces the metrics. One that is absent has only a status.
+    pub fn set_metrics(&self, readings: &[Reading]) {
+        self.metrics.clear();
+        self.metric_status.clear();
+        for reading in readings {
+            let metric = reading.metric;
+            let mut labels = labels(reading.row, ("metric", &metric.name), &metric.unit);
+            if let Some(value) = reading.value {
+                self.metrics.get_or_create(&labels).set(value);
+            }
+            labels.push(("status", reading.status.to_string()));
+            self.metric_status.get_or_create(&labels).set(1.0);
         }
     }
 
@@ -133,10 +162,9 @@ impl Exposition {
     }
 }
 
-fn labels(row: &Row, total: &Total) -> Labels {
-    let mut labels = vec![("event", total.name.clone())];
-    let unit = &total.event().unit.name;
-    labels.extend((!unit.is_empty()).then(|| ("unit", unit.clone())));
+fn labels(row: &Row, (kind, name): (&'static str, &str), unit: &str) -> Labels {
+    let mut labels = vec![(kind, name.to_owned())];
+    labels.extend((!unit.is_empty()).then(|| ("unit", unit.to_owned())));
     labels.extend((row.cgroup.as_deref()).map(|cgroup| ("cgroup", cgroup.to_owned())));
     let numbers = match row.part {
         Part::Whole => vec![],

@@ -6,3 +6,4 @@ mod report;
 mod serve;
 mod symbols;
 mod workloads;
+mod workloads;

@@ -45,6 +45,29 @@ pub enum Part {
 }
 
 impl Part {
+    /// Whether it is a sum over CPUs, whose number perf gives.
+    pub fn spans_cpus(&self) -> bool {
+        !matches!(self, Self::Whole | Self::Cpu(_) | Self::Thread(_))
+    }
+
+    /// Whether what happens on a CPU can belong to it.
+    pub fn holds(&self, cpu: Cpu, place: Place) -> bool {
+        let split = match self {
+            Self::Whole | Self::Thread(_) => return true,
+            Self::Cpu(_) => Split::Cpu,
+            Self::Core { .. } => Split::Core,
+            Self::Cache { .. } => Split::Cache,
+            Self::Die { .. } => Split::Die,
+            Self::Node(_) => Split::Node,
+            Self::Socket(_) => Split::Socket,
+        };
+        let site = Site {
+            cpu: Some((cpu, place)),
+            ..Site::default()
+        };
+        *self == Self::of(&site, split)
+    }
+
     fn of(site: &Site, split: Split) -> Self {
         let Some((cpu, place)) = site.cpu.filter(|_| split != Split::Thread) else {
             let thread = site.thread.clone().filter(|_| split == Split::Thread);

@@ -73,7 +73,7 @@ impl Count {
     }
 
     /// The total of two CPUs, threads or PMUs. It is partial if one of them missed anything.
-    pub(super) fn plus(self, other: Self) -> Self {
+    pub(crate) fn plus(self, other: Self) -> Self {
         if other.is_idle() {
             return self;
         }

@@ -1,10 +1,11 @@
 //! perf's `-x` columns.
 
 use std::io::{self, Write};
+use std::time::Duration;
 
 use super::line::{Line, label, timestamp};
 use super::ratio::Style;
-use crate::capture::count::{Split, Status};
+use crate::capture::count::{Part, Split, Status};
 use crate::view::printable;
 
 /// Every line of a report has the same columns, whatever is absent from it.
@@ -17,10 +18,7 @@ pub struct Columns<'s> {
 impl Columns<'_> {
     pub fn write(&self, out: &mut impl Write, line: &Line) -> io::Result<()> {
         let (total, count) = (line.total, &line.total.count);
-        let mut fields = Vec::from_iter(line.time.map(timestamp));
-        if self.split != Split::Whole {
-            fields.push(label(&line.row.part).map_or_else(String::new, |(_, name)| inert(&name)));
-        }
+        let mut fields = self.place_fields(line.time, &line.row.part);
         fields.extend(line.cpus().map(|cpus| cpus.to_string()));
         fields.push(line.value(line.decimals()));
         fields.push(inert(&total.event().unit.name));
@@ -43,8 +41,17 @@ impl Columns<'_> {
         self.write_fields(out, fields)
     }
 
+    /// The columns that say when and where.
+    pub fn place_fields(&self, time: Option<Duration>, part: &Part) -> Vec<String> {
+        let mut fields = Vec::from_iter(time.map(timestamp));
+        if self.split != Split::Whole {
+            fields.push(label(part).map_or_else(String::new, |(_, name)| inert(&name)));
+        }
+        fields
+    }
+
     /// The separator may be any string, which rules out the `csv` crate.
-    fn write_fields(&self, out: &mut impl Write, mut fields: Vec<String>) -> io::Result<()> {
+    pub fn write_fields(&self, out: &mut impl Write, mut fields: Vec<String>) -> io::Result<()> {
         for field in &mut fields {
             if field.contains(self.separator) || field.contains('"') {
                 *field = format!("\"{}\"", field.replace('"', "\"\""));
@@ -55,7 +62,7 @@ impl Columns<'_> {
 }
 
 /// A name that neither a terminal nor a spreadsheet will act on.
-fn inert(name: &str) -> String {
+pub fn inert(name: &str) -> String {
     let formula = name.starts_with(['=', '+', '-', '@']);
     format!("{}{}", if formula { "'" } else { "" }, printable(name))
 }

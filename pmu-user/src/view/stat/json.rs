@@ -1,6 +1,7 @@
 //! perf's `-j` objects, with the status of each count.
 
 use std::io::{self, Write};
+use std::time::Duration;
 
 use serde::Serializer;
 use serde_json::{Value, json};
@@ -10,12 +11,7 @@ use crate::capture::count::Part;
 
 pub fn write(out: &mut impl Write, line: &Line) -> io::Result<()> {
     let (total, count) = (line.total, &line.total.count);
-    let mut keys = Vec::new();
-    keys.extend((line.time).map(|time| ("interval", json!(time.as_secs_f64()))));
-    keys.extend(match &line.row.part {
-        Part::Cpu(cpu) => Some(("cpu", json!(cpu.to_string()))),
-        part => label(part).map(|(key, name)| (key, json!(name))),
-    });
+    let mut keys = place_keys(line.time, &line.row.part);
     keys.extend(line.cpus().map(|cpus| ("aggregate-number", json!(cpus))));
     keys.push(("counter-value", json!(line.value(6))));
     keys.push(("unit", json!(total.event().unit.name)));
@@ -34,7 +30,17 @@ pub fn write(out: &mut impl Write, line: &Line) -> io::Result<()> {
     write_object(out, keys)
 }
 
-fn write_object(out: &mut impl Write, keys: Vec<(&str, Value)>) -> io::Result<()> {
+/// The keys that say when and where.
+pub fn place_keys(time: Option<Duration>, part: &Part) -> Vec<(&'static str, Value)> {
+    let mut keys = Vec::from_iter(time.map(|time| ("interval", json!(time.as_secs_f64()))));
+    keys.extend(match part {
+        Part::Cpu(cpu) => Some(("cpu", json!(cpu.to_string()))),
+        part => label(part).map(|(key, name)| (key, json!(name))),
+    });
+    keys
+}
+
+pub fn write_object(out: &mut impl Write, keys: Vec<(&str, Value)>) -> io::Result<()> {
     serde_json::Serializer::with_formatter(&mut *out, Spaced).collect_map(keys)?;
     writeln!(out)
 }

@@ -34,8 +34,7 @@ impl<'t> Line<'t> {
 
     /// How many CPUs were added up, for the parts that perf says it of.
     pub fn cpus(&self) -> Option<usize> {
-        let single = matches!(self.row.part, Part::Whole | Part::Cpu(_) | Part::Thread(_));
-        (!single).then_some(self.total.cpus)
+        self.row.part.spans_cpus().then_some(self.total.cpus)
     }
 
     /// The value with `decimals` places, or perf's words for its absence.
@@ -48,8 +47,7 @@ impl<'t> Line<'t> {
                 _ => format!("{value}.{:0<decimals$}", ""),
             },
             (_, Some(quantity)) => format!("{quantity:.decimals$}"),
-            _ if count.status == Status::NotSupported => "<not supported>".to_owned(),
-            _ => "<not counted>".to_owned(),
+            _ => absence(count.status).to_owned(),
         }
     }
 
@@ -62,12 +60,25 @@ impl<'t> Line<'t> {
         self.total.event().unit.scale == 1.0
     }
 
-    /// The share of the time that was counted, to two places. It is 100 only if none was missed.
+    /// The share of the time that was counted.
     pub fn percent_running(&self) -> f64 {
-        match self.total.count.coverage() {
-            Some(share) if share < 1.0 => ((1e4 * share).round() / 100.0).min(99.99),
-            _ => 100.0,
-        }
+        percent(self.total.count.coverage())
+    }
+}
+
+/// A share of the time, to two places. It is 100 only if none was missed.
+pub fn percent(coverage: Option<f64>) -> f64 {
+    match coverage {
+        Some(share) if share < 1.0 => ((1e4 * share).round() / 100.0).min(99.99),
+        _ => 100.0,
+    }
+}
+
+/// perf's words for a value that is absent.
+pub fn absence(status: Status) -> &'static str {
+    match status {
+        Status::NotSupported => "<not supported>",
+        _ => "<not counted>",
     }
 }
 

@@ -3,6 +3,7 @@
 mod csv;
 mod json;
 mod line;
+mod metrics;
 mod ratio;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,7 @@ use std::time::Duration;
 use line::Line;
 
 use crate::capture::count::{Split, Totals};
+use crate::view::metric::Reading;
 
 /// The shape of the report.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,45 +58,78 @@ impl<W: Write> Printer<W> {
     }
 
     /// Writes the interval that ended at `time`.
-    pub fn interval(&mut self, totals: &Totals, time: Duration) -> io::Result<()> {
+    pub fn interval(
+        &mut self,
+        totals: &Totals,
+        readings: &[Reading],
+        time: Duration,
+    ) -> io::Result<()> {
         let lines = Line::all(totals, self.split, Some(time));
-        self.lines(&lines, self.intervals.is_multiple_of(Self::PAGE))?;
+        self.lines(
+            &lines,
+            readings,
+            Some(time),
+            self.intervals.is_multiple_of(Self::PAGE),
+        )?;
         self.intervals += 1;
-        self.finish(&lines)
+        self.finish(&lines, readings)
     }
 
     /// Writes the totals of `subject`, such as `'make'`, over one or more runs.
-    pub fn summary(&mut self, totals: &Totals, subject: &str, runs: &[Times]) -> io::Result<()> {
+    pub fn summary(
+        &mut self,
+        totals: &Totals,
+        readings: &[Reading],
+        subject: &str,
+        runs: &[Times],
+    ) -> io::Result<()> {
         let lines = Line::all(totals, self.split, None);
         if self.format == Format::Text {
             text::heading(&mut self.out, subject, runs.len())?;
         }
-        self.lines(&lines, false)?;
+        self.lines(&lines, readings, None, false)?;
         if self.format == Format::Text {
             text::times(&mut self.out, runs)?;
         }
-        self.finish(&lines)
+        self.finish(&lines, readings)
     }
 
-    fn lines(&mut self, lines: &[Line], titles: bool) -> io::Result<()> {
+    fn lines(
+        &mut self,
+        lines: &[Line],
+        readings: &[Reading],
+        time: Option<Duration>,
+        titles: bool,
+    ) -> io::Result<()> {
         let out = &mut self.out;
         match &self.format {
-            Format::Text => text::lines(out, lines, titles),
-            Format::Json => lines.iter().try_for_each(|line| json::write(out, line)),
+            Format::Text => {
+                text::lines(out, lines, titles)?;
+                metrics::text(out, readings, time)
+            }
+            Format::Json => {
+                lines.iter().try_for_each(|line| json::write(out, line))?;
+                readings
+                    .iter()
+                    .try_for_each(|reading| metrics::json(out, reading, time))
+            }
             Format::Csv(separator) => {
                 let columns = csv::Columns {
                     separator,
                     split: self.split,
                     cgroups: lines.iter().any(|line| line.row.cgroup.is_some()),
                 };
-                lines.iter().try_for_each(|line| columns.write(out, line))
+                lines.iter().try_for_each(|line| columns.write(out, line))?;
+                readings
+                    .iter()
+                    .try_for_each(|reading| metrics::csv(out, &columns, reading, time))
             }
         }
     }
 
-    fn finish(&mut self, lines: &[Line]) -> io::Result<()> {
+    fn finish(&mut self, lines: &[Line], readings: &[Reading]) -> io::Result<()> {
         if self.format == Format::Text {
-            self.notes.write(&mut self.out, lines)?;
+            self.notes.write(&mut self.out, lines, readings)?;
         }
         self.out.flush()
     }

@@ -9,7 +9,9 @@ const SECOND: u64 = 1_000_000_000;
 fn printed(totals: &Totals, format: Format, split: Split) -> String {
     let mut out = Vec::new();
     let mut printer = Printer::new(&mut out, format, split);
-    printer.summary(totals, "'x'", &[Times::default()]).unwrap();
+    printer
+        .summary(totals, &[], "'x'", &[Times::default()])
+        .unwrap();
     String::from_utf8(out).unwrap()
 }
 

@@ -7,6 +7,7 @@ use super::Times;
 use super::line::{Line, label, timestamp};
 use super::ratio::{Ratio, Style};
 use crate::capture::count::{Spread, Status};
+use crate::view::metric::Reading;
 use crate::view::{Grouped, printable};
 
 pub fn heading(out: &mut impl Write, subject: &str, runs: usize) -> io::Result<()> {
@@ -77,7 +78,7 @@ fn cells(line: &Line) -> [String; 6] {
     ]
 }
 
-fn grouped(number: &str) -> String {
+pub fn grouped(number: &str) -> String {
     let (whole, fraction) = number.split_at(number.find('.').unwrap_or(number.len()));
     match whole.parse() {
         Ok(whole) => format!("{}{fraction}", Grouped(whole)),
@@ -126,11 +127,26 @@ pub struct Notes {
 }
 
 impl Notes {
-    pub fn write(&mut self, out: &mut impl Write, lines: &[Line]) -> io::Result<()> {
+    pub fn write(
+        &mut self,
+        out: &mut impl Write,
+        lines: &[Line],
+        readings: &[Reading],
+    ) -> io::Result<()> {
         let mut notes: Vec<(Status, &str, Vec<&str>)> = Vec::new();
-        for total in lines.iter().map(|line| line.total) {
-            let (status, name) = (total.count.status, total.name.as_str());
-            let Some(reason) = total.count.reason.as_deref() else {
+        let counts = lines.iter().map(|line| line.total);
+        let counts = counts.map(|of| {
+            (
+                of.count.status,
+                of.name.as_str(),
+                of.count.reason.as_deref(),
+            )
+        });
+        // A metric that has a value is marked, and its events' notes tell the rest.
+        let absent = readings.iter().filter(|reading| reading.value.is_none());
+        let absent = absent.map(|of| (of.status, of.metric.name.as_str(), of.reason.as_deref()));
+        for (status, name, reason) in counts.chain(absent) {
+            let Some(reason) = reason else {
                 continue;
             };
             if !self.given.insert((status, reason.into(), name.into())) {
