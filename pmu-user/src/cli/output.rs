@@ -3,13 +3,14 @@
 use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use tempfile::TempPath;
 
 use crate::perfdata::MAGIC;
+use crate::sys::Invoker;
 
 /// The folders whose links the system makes, such as `/dev/stdout` and a shell's `/dev/fd/63`.
 const SYSTEM_LINK_FOLDERS: [&str; 3] = ["/dev", "/dev/fd", "/proc/self/fd"];
@@ -75,7 +76,7 @@ fn open(path: &Path) -> io::Result<(File, Option<TempPath>)> {
     in_place.write(true);
     match fs::symlink_metadata(path).map(|found| found.file_type()) {
         Ok(found) if found.is_symlink() && SYSTEM_LINK_FOLDERS.map(Path::new).contains(&folder) => {
-            return Ok((in_place.open(path)?, None));
+            return Ok((in_place.append(true).open(path)?, None));
         }
         Ok(found) if !found.is_file() && !found.is_symlink() => {
             let file = in_place.custom_flags(libc::O_NOFOLLOW).open(path)?;
@@ -92,6 +93,11 @@ fn open(path: &Path) -> io::Result<(File, Option<TempPath>)> {
     let draft = tempfile::Builder::new()
         .prefix(".pmu-")
         .make_in(folder, |path| new.open(path))?;
+    if let Some(user) = Invoker::through_sudo()
+        && let Err(error) = fchown(&draft, Some(user.uid), Some(user.gid))
+    {
+        super::notice(format_args!("{} stays root's: {error}", path.display()));
+    }
     let (file, draft) = draft.into_parts();
     Ok((file, Some(draft)))
 }

@@ -38,7 +38,20 @@ pub struct Task {
 }
 
 /// A virtual or physical address. It prints and serialises as `0x…`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    zerocopy::IntoBytes,
+    zerocopy::Immutable,
+)]
+#[repr(transparent)]
 pub struct Address(pub u64);
 
 impl fmt::Display for Address {

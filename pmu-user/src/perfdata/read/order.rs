@@ -92,3 +92,29 @@ impl Sorter {
         Frame::first(&buffer[entry.offset as usize..]).ok()?
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// With no rounds at all, two of the largest are held at most, and disorder beyond them shows.
+    #[test]
+    fn memory_is_bounded_without_rounds() {
+        let frame = Frame {
+            kind: 9,
+            misc: 0,
+            body: &[0; 60_000],
+        };
+        let (mut sorter, mut held) = (Sorter::default(), 0);
+        for time in 1..3000 {
+            sorter.push(Time(time), frame);
+            held += frame.size();
+            while let Some(frame) = sorter.pop() {
+                held -= frame.size();
+            }
+            assert!(held <= 2 * (MAX_ROUND_BYTES + frame.size()) && !sorter.misordered);
+        }
+        sorter.push(Time(1), frame);
+        assert!(sorter.misordered);
+    }
+}

@@ -122,6 +122,29 @@ fn a_foreign_recording_is_sorted() {
     assert!(read(&bytes).unwrap().records == expected);
 }
 
+/// An AUX trace follows its record uncounted, and is passed over however much it looks like records.
+#[test]
+fn aux_traces_are_passed_over() {
+    let (header, records) = examples::profile(3);
+    let mut bytes = write(&header, &records, all_formats()[2]);
+    let trace = bytes[16..].repeat(200);
+    let rounds_at = bytes
+        .windows(8)
+        .position(|word| word == [68, 0, 0, 0, 0, 0, 8, 0])
+        .unwrap();
+    let mut aux = Vec::new();
+    aux.put_record(kind::AUXTRACE, 0, |out| {
+        out.put([trace.len() as u64, 0, 0, 0, 0])
+    });
+    bytes.splice(rounds_at..rounds_at, [aux, trace].concat());
+    let back = read(&bytes).unwrap();
+    assert!(
+        back.records == records && back.damage.is_empty(),
+        "{}",
+        back.damage
+    );
+}
+
 fn assert_refused(bytes: &[u8], why: &str) {
     let error = read(bytes).map(|back| back.damage).unwrap_err().to_string();
     assert!(error.contains(why), "{error}");

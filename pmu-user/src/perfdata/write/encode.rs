@@ -4,6 +4,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 
 use perf_event_open_sys::bindings as abi;
+use zerocopy::IntoBytes;
 
 use super::attr::{Attr, id_at};
 use crate::machine::Cpu;
@@ -274,26 +275,27 @@ impl Encoder {
 
 #[inline]
 fn put_callchain(out: &mut Vec<u8>, sample: &Sample) {
-    // A stack that has run into garbage may hold what perf would take for a marker.
-    let [kernel, user] = [&sample.kernel_stack, &sample.user_stack].map(|stack| {
-        let mut parts = stack.split(|frame| frame.0 >= abi::PERF_CONTEXT_MAX);
-        parts.next().unwrap_or_default()
-    });
-    let stacks = [
+    let (kernel, user) = (frames(&sample.kernel_stack), frames(&sample.user_stack));
+    let words = |stack: &[Address]| stack.len() as u64 + u64::from(!stack.is_empty());
+    out.put(words(kernel) + words(user));
+    for (marker, stack) in [
         (abi::PERF_CONTEXT_KERNEL, kernel),
         (abi::PERF_CONTEXT_USER, user),
-    ];
-    let stacks = stacks.iter().filter(|(_, stack)| !stack.is_empty());
-    out.put(
-        stacks
-            .clone()
-            .map(|(_, stack)| 1 + stack.len() as u64)
-            .sum::<u64>(),
-    );
-    for &(marker, stack) in stacks {
-        out.put(marker);
-        out.extend(stack.iter().flat_map(|frame| frame.0.to_ne_bytes()));
+    ] {
+        if !stack.is_empty() {
+            out.put(marker);
+            out.extend_from_slice(stack.as_bytes());
+        }
     }
+}
+
+/// A stack that has run into garbage may hold what perf would take for a marker. It ends there.
+#[inline]
+fn frames(stack: &[Address]) -> &[Address] {
+    let garbage = stack
+        .iter()
+        .position(|frame| frame.0 >= abi::PERF_CONTEXT_MAX);
+    &stack[..garbage.unwrap_or(stack.len())]
 }
 
 fn put_registers(out: &mut Vec<u8>, registers: &[u64]) {
@@ -301,7 +303,7 @@ fn put_registers(out: &mut Vec<u8>, registers: &[u64]) {
         [] => abi::PERF_SAMPLE_REGS_ABI_NONE,
         _ => abi::PERF_SAMPLE_REGS_ABI_64,
     }));
-    registers.iter().for_each(|&register| out.put(register));
+    out.extend_from_slice(registers.as_bytes());
 }
 
 /// Only the bytes that were copied, where the kernel writes all that were asked for.

@@ -69,7 +69,8 @@ impl Writer {
                 .map(|zstd| (Feature::Compressed, zstd.feature())),
         );
         let description = Description::new(header).records()?;
-        let sink = if options.pipe || out.stream_position().is_err() {
+        let appends = rustix::fs::fcntl_getfl(&out)?.contains(rustix::fs::OFlags::APPEND);
+        let sink = if options.pipe || appends || out.stream_position().is_err() {
             Sink::Pipe(Pipe::new(out, &attrs, &features, &description)?)
         } else {
             Sink::File(GrowingFile::new(out, &attrs, &features, &description)?)

@@ -117,13 +117,24 @@ fn split_callchain(body: &mut Cursor, sample: &mut Sample) -> Result<(), Malform
         _ => abi::PERF_CONTEXT_USER,
     };
     let count = body.u64()?;
-    for word in body.words(count)? {
-        if word >= abi::PERF_CONTEXT_MAX {
-            context = word;
-        } else if context == abi::PERF_CONTEXT_USER {
-            sample.user_stack.push(Address(word));
-        } else if context == abi::PERF_CONTEXT_KERNEL {
-            sample.kernel_stack.push(Address(word));
+    let (mut words, _) = body.bytes(count.saturating_mul(8))?.as_chunks();
+    let value = |word: &[u8; 8]| u64::from_ne_bytes(*word);
+    // A run at a time, since copying it whole is several times as fast as pushing its frames.
+    while let Some((first, rest)) = words.split_first() {
+        if value(first) >= abi::PERF_CONTEXT_MAX {
+            (context, words) = (value(first), rest);
+            continue;
+        }
+        let marker = words
+            .iter()
+            .position(|word| value(word) >= abi::PERF_CONTEXT_MAX);
+        let run;
+        (run, words) = words.split_at(marker.unwrap_or(words.len()));
+        let frames = run.iter().map(value).map(Address);
+        match context {
+            abi::PERF_CONTEXT_USER => sample.user_stack.extend(frames),
+            abi::PERF_CONTEXT_KERNEL => sample.kernel_stack.extend(frames),
+            _ => {}
         }
     }
     Ok(())
@@ -157,5 +168,81 @@ fn split_weight(word: u64, has_parts: bool) -> Weight {
             latency: word,
             ..Weight::default()
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use perf_event_open_sys::bindings::perf_event_attr;
+    use zerocopy::IntoBytes;
+
+    use super::*;
+
+    /// With every field present, in the order of the kernel's header, each is found; and a sample
+    /// that is cut anywhere is malformed.
+    #[test]
+    fn every_field_is_found() {
+        let layout = Layout::new(&perf_event_attr {
+            sample_type: (Has::all() - Has::WEIGHT_STRUCT).bits(),
+            read_format: (ReadFormat::all() - ReadFormat::GROUP).bits(),
+            branch_sample_type: abi::PERF_SAMPLE_BRANCH_HW_INDEX.into(),
+            sample_regs_user: 0b11,
+            sample_regs_intr: 0b1,
+            ..perf_event_attr::default()
+        });
+        let (kernel, user) = (abi::PERF_CONTEXT_KERNEL, abi::PERF_CONTEXT_USER);
+        let fields: [&[u64]; 9] = [
+            &[90, 1, 3 << 32 | 2, 4, 5, 90, 91, 6, 7],
+            &[8, 99, 99, 90, 99],
+            &[5, kernel, 9, user, 10, 11],
+            &[12 << 32 | 4],
+            &[1, 99, 99, 99, 99],
+            &[2, 13, 14],
+            &[16, 15, 99, 8],
+            &[16, 17, 99],
+            &[2, 99, 18],
+        ];
+        let words = fields.concat();
+        let frame = |len| Frame {
+            kind: abi::PERF_RECORD_SAMPLE,
+            misc: 1,
+            body: words[..len].as_bytes(),
+        };
+        let (mut sample, mut values) = (Sample::default(), Vec::new());
+        for len in 0..words.len() {
+            assert_eq!(
+                layout.decode_sample(frame(len), &mut sample, &mut values),
+                Err(Malformed)
+            );
+        }
+        let whole = frame(words.len());
+        assert_eq!(
+            layout.decode_sample(whole, &mut sample, &mut values),
+            Ok(&[][..])
+        );
+        assert_eq!(
+            (layout.id(whole), layout.time(whole)),
+            (Some(90), sample.time)
+        );
+        assert_eq!(values, [ReadValue { id: 90, value: 8 }]);
+        let task = sample.task.unwrap();
+        let found = [
+            sample.ip.unwrap().0,
+            task.pid.0.into(),
+            task.tid.0.into(),
+            sample.time.unwrap().0,
+            sample.addr.unwrap().0,
+            sample.cpu.unwrap().0.into(),
+            sample.period.unwrap(),
+            sample.weight.unwrap().latency,
+            sample.data_src.unwrap(),
+            sample.phys_addr.unwrap().0,
+        ];
+        assert_eq!(found, [1, 2, 3, 4, 5, 6, 7, 16, 17, 18]);
+        assert_eq!(sample.kernel_stack, [Address(9)]);
+        assert_eq!(sample.user_stack, [Address(10), Address(11)]);
+        assert_eq!(sample.raw, 12_u32.as_bytes());
+        assert_eq!(sample.user_state.registers, [13, 14]);
+        assert_eq!(sample.user_state.stack, 15_u64.as_bytes());
     }
 }
