@@ -7,7 +7,7 @@ use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
 
-use super::{perf, read, write};
+use super::{perf_with_warnings, read, write};
 use crate::event::{Encoding, Rate};
 use crate::machine::{Cpu, PmuKind};
 use crate::perfdata::WriteOptions;
@@ -97,7 +97,7 @@ fn recording((cpu_id, caps): (&str, u32), sets: usize) -> Vec<u8> {
 /// The numbers that `perf report -D` prints for each sample, by name.
 fn dumped(recording: &[u8]) -> Vec<BTreeMap<String, u64>> {
     let mut samples: Vec<BTreeMap<_, _>> = Vec::new();
-    for line in perf("report -D", recording).lines() {
+    for line in perf_with_warnings("report -D", recording).0.lines() {
         if line.starts_with("ibs_op_ctl:") || line.starts_with("ibs_fetch_ctl:") {
             samples.push(BTreeMap::new());
         }
@@ -184,7 +184,8 @@ fn perf_mem_report_finds_our_levels() {
     let ours = accesses
         .filter(|mem| (mem.level, mem.remote) == (Some(MemLevel::Ram), Some(true)))
         .count();
-    let report = perf("mem report --stdio --sort mem", &bytes);
+    // The warnings are of seeded addresses that fall in a kernel of which there is no map.
+    let (report, _) = perf_with_warnings("mem report --stdio --sort mem", &bytes);
     let remote = report
         .lines()
         .filter(|line| line.contains("Remote") && line.contains("RAM"));
