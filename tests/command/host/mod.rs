@@ -6,4 +6,3 @@ mod report;
 mod serve;
 mod symbols;
 mod workloads;
-mod workloads;
