@@ -82,12 +82,17 @@ fn cpu_refuses_and_starves_groups() {
     assert!(rows[1..].iter().all(|row| row.count.is_none()));
 }
 
+/// Keeps perf from reading the kernel's symbols, which takes seconds under emulation.
+fn hide_kernel_symbols() -> guest::Setting {
+    guest::Setting::sysctl("kernel.kptr_restrict", "2")
+}
+
 /// The core model's samples land where the time goes.
 #[test]
 fn cpu_samples() {
-    let _model = Model::cpu();
+    let (_model, _hidden) = (Model::cpu(), hide_kernel_symbols());
     let dir = scratch();
-    let mut record = perf("record -B -N --no-bpf-event -F 200 -e cycles");
+    let mut record = perf("record -B -N --no-bpf-event --synth=no -F 200 -e cycles");
     record.current_dir(&dir).workload("spin 300").succeeds();
     let script = perf("script -F ip,sym").current_dir(&dir).succeeds();
     assert!(script.stdout.contains("spin_here"), "{script}");
@@ -96,10 +101,10 @@ fn cpu_samples() {
 /// Scripted register sets arrive once and in order; `exclude_*` and, on 6.1, tasks are refused.
 #[test]
 fn ibs_delivers_its_script() {
-    let model = Model::ibs("");
+    let (model, _hidden) = (Model::ibs(""), hide_kernel_symbols());
     let dir = scratch();
     let record = |words| {
-        let mut perf = perf("record -B -N --no-bpf-event -R -c 65536");
+        let mut perf = perf("record -B -N --no-bpf-event --synth=no -R -c 65536");
         perf.current_dir(&dir).words(words).start()
     };
     for ip in ["1230", "4560", "7890"] {

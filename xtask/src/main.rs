@@ -2,6 +2,7 @@
 
 mod arch;
 
+mod dist;
 mod ebpf;
 mod programs;
 mod run;
@@ -23,6 +24,7 @@ enum Task {
     Test(test::Args),
     Vm(vm::Args),
     BuildEbpf(ebpf::Args),
+    Dist(dist::Args),
 }
 
 fn main() -> Result<ExitCode> {
@@ -30,6 +32,7 @@ fn main() -> Result<ExitCode> {
         Task::Run(args) => args.run(),
         Task::Test(args) => args.run(),
         Task::Vm(args) => args.run(),
+        Task::Dist(args) => args.run().map(|()| ExitCode::SUCCESS),
         Task::BuildEbpf(args) => args.run().map(|()| ExitCode::SUCCESS),
     }
 }

@@ -34,6 +34,7 @@ pub fn release() -> Result<PathBuf> {
 }
 
 /// The unoptimised programs that tests use.
+#[derive(Clone)]
 pub struct Programs(BTreeMap<String, PathBuf>);
 
 impl Programs {

@@ -2,6 +2,7 @@
 
 mod events;
 mod export;
+mod generate;
 mod input;
 mod list;
 mod machine;
@@ -66,6 +67,7 @@ enum Command {
     // report
     Export(export::Args),
 
+    Generate(generate::Args),
     Plan(plan::Args),
     List(list::Args),
 
@@ -99,6 +101,7 @@ pub fn main() -> ExitCode {
         // report
         Command::Export(args) => export::run(&args),
 
+        Command::Generate(args) => generate::run(&args),
         Command::Plan(args) => plan::run(&args, &global),
         Command::List(args) => list::run(&args, &global),
 

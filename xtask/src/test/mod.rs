@@ -2,6 +2,7 @@
 
 mod licences;
 mod lint;
+mod packages;
 mod suites;
 mod tally;
 
@@ -10,10 +11,11 @@ use std::thread;
 
 use anyhow::Result;
 
-use self::suites::Selection;
+use self::suites::{IN_GUEST, ON_ARM, ON_HOST, Suites};
 use self::tally::Tally;
 use crate::arch::Arch;
-use crate::programs;
+use crate::ebpf;
+use crate::programs::{self, Programs};
 use crate::setup::{rust, tools};
 use crate::vm::{Guest, Series};
 
@@ -45,53 +47,93 @@ enum Stage {
     Guest,
     /// tests/arm, in an arm64 guest
     Arm,
+    /// The .deb and the tarball, made from the unoptimised pmu and unpacked
+    Packages,
     /// The guest stage on freshly built BPF objects, unless they equal the checked-in ones
     FreshBpf,
 }
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
-        let tally = Tally::default();
-        let selection = Selection {
+        let suites = Suites {
             filter: self.filter,
             kernel: self.kernel,
+            tally: Tally::default(),
         };
-        let run = |stage| match stage {
-            Stage::Lint => lint::run(&tally),
-            Stage::Unit => tally.stage("unit tests", || suites::unit(&selection, &tally)),
-            Stage::Host => tally.stage("host tests", || suites::host(&selection, &tally)),
-            Stage::Guest => tally.stage("guest tests", || suites::guest(&selection, &tally)),
-            Stage::Arm => tally.stage("arm64 tests", || suites::arm(&selection, &tally)),
-            Stage::FreshBpf => tally.stage("fresh BPF objects", || {
-                suites::fresh_bpf(&selection, &tally)
-            }),
-        };
-        if let Some(stage) = self.stage {
-            run(stage);
-        } else {
-            thread::scope(|scope| {
-                // A stage reports the failure when it tries again.
-                scope.spawn(|| download_ahead().ok());
-                run(Stage::Unit);
-                run(Stage::Lint);
-            });
-            for stage in [Stage::Host, Stage::Guest, Stage::Arm, Stage::FreshBpf] {
-                run(stage);
-            }
+        match self.stage {
+            Some(stage) => run(&suites, stage, None),
+            None => run_all(&suites),
         }
-        Ok(tally.finish())
+        Ok(suites.tally.finish())
     }
 }
 
-/// Gets what the later stages need, while the first ones compile.
+/// Runs a stage on programs that are already `built`, or else builds those that it needs.
+fn run(suites: &Suites, stage: Stage, built: Option<&Programs>) {
+    let programs = |arch, tests| {
+        built
+            .cloned()
+            .map_or_else(|| Programs::build(arch, tests), Ok)
+    };
+    let tally = &suites.tally;
+    match stage {
+        Stage::Lint => lint::run(tally),
+        Stage::Unit => tally.stage("unit tests", || suites.unit()),
+        Stage::Host => tally.stage("host tests", || {
+            suites.host(&programs(Arch::HOST, &ON_HOST)?)
+        }),
+        Stage::Packages => tally.check("packages", || packages::check(&programs(Arch::HOST, &[])?)),
+        Stage::Guest => tally.stage("guest tests", || {
+            suites.guest(&programs(Arch::X86_64, &IN_GUEST)?)
+        }),
+        Stage::Arm => tally.stage("arm64 tests", || {
+            suites.arm(&programs(Arch::Aarch64, &ON_ARM)?)
+        }),
+        Stage::FreshBpf => tally.stage("fresh BPF objects", || suites.fresh_bpf()),
+    }
+}
+
+/// Runs every stage, and keeps spare cores busy with what the later ones need.
+///
+/// That work's failures are dropped: the stage that needs it tries again, and reports them.
+fn run_all(suites: &Suites) {
+    let built = thread::scope(|scope| {
+        scope.spawn(|| download_ahead().ok());
+        run(suites, Stage::Unit, None);
+        Programs::build(Arch::HOST, &[ON_HOST, IN_GUEST].concat()).ok()
+    });
+    thread::scope(|scope| {
+        scope.spawn(|| build_ahead().ok());
+        for stage in [Stage::Host, Stage::Packages, Stage::Guest] {
+            run(suites, stage, built.as_ref());
+        }
+    });
+    let built = Programs::build(Arch::Aarch64, &ON_ARM).ok();
+    thread::scope(|scope| {
+        scope.spawn(|| run(suites, Stage::Arm, built.as_ref()));
+        run(suites, Stage::Lint, None);
+    });
+    run(suites, Stage::FreshBpf, None);
+}
+
 fn download_ahead() -> Result<()> {
     rust::library_source()?;
     rust::bpf_linker()?;
     tools::provide(tools::EVERYWHERE)?;
     tools::provide(tools::HOST_ONLY)?;
+    programs::cross_toolchain(Arch::Aarch64)?;
     for kernel in Series::ALL {
         Guest::new(Arch::X86_64, kernel).prepare()?;
     }
-    programs::cross_toolchain(Arch::Aarch64)?;
     Guest::new(Arch::Aarch64, suites::ARM_KERNEL).prepare()
+}
+
+fn build_ahead() -> Result<()> {
+    // On Linux this lowers only the calling thread, and the programs that it starts.
+    rustix::process::setpriority_process(None, 19)?;
+    Programs::build(Arch::Aarch64, &ON_ARM)?;
+    let objects = tempfile::tempdir()?;
+    Arch::ALL
+        .into_iter()
+        .try_for_each(|arch| ebpf::build(arch, objects.path()))
 }

@@ -35,7 +35,12 @@ impl Tally {
 
     /// Runs a stage that counts as one test.
     pub fn check(&self, name: &str, run: impl FnOnce() -> Result<()>) {
-        self.stage(name, || run().map(|()| self.results().passed += 1));
+        self.stage(name, || run().map(|()| self.pass()));
+    }
+
+    /// Counts one success.
+    pub fn pass(&self) {
+        self.results().passed += 1;
     }
 
     /// Counts the tests whose output `run` writes. It gives whether the program succeeded.
@@ -101,7 +106,7 @@ impl Output<'_> {
             .strip_prefix("test ")
             .and_then(|rest| rest.split_once(" ... "))
         {
-            Some((_, verdict)) if verdict.starts_with("ok") => self.tally.results().passed += 1,
+            Some((_, verdict)) if verdict.starts_with("ok") => self.tally.pass(),
             Some((name, verdict)) if verdict.starts_with("FAILED") => {
                 self.any_failed = true;
                 self.tally

@@ -1,0 +1,50 @@
+//! `pmu generate`: man pages and shell completions, for those who package pmu.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Context as _;
+use clap::CommandFactory as _;
+use clap_complete::Shell;
+
+/// Write man pages or shell completions into a folder
+#[derive(clap::Args)]
+#[command(
+    hide = true,
+    after_help = "\
+Examples:
+  pmu generate man ~/.local/share/man/man1
+  pmu generate completions completions"
+)]
+pub(super) struct Args {
+    what: What,
+    folder: PathBuf,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum What {
+    /// A page for pmu, and one for each subcommand
+    Man,
+    /// pmu.bash, pmu.fish and, for zsh, _pmu
+    Completions,
+}
+
+pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    write(args.what, &args.folder)
+        .with_context(|| format!("cannot write to {}", args.folder.display()))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn write(what: What, folder: &Path) -> std::io::Result<()> {
+    fs::create_dir_all(folder)?;
+    let mut command = super::Cli::command();
+    match what {
+        What::Man => clap_mangen::generate_to(command, folder),
+        What::Completions => [Shell::Bash, Shell::Fish, Shell::Zsh]
+            .into_iter()
+            .try_for_each(|shell| {
+                clap_complete::generate_to(shell, &mut command, "pmu", folder).map(drop)
+            }),
+    }
+}
