@@ -34,13 +34,12 @@ pub const HOST_ONLY: &[Tool] = &[
     ("command -v chromium", Source::Debian("chromium")),
     ("command -v tmux", Source::Debian("tmux")),
     (
-        "command -v prometheus promtool",
+        "command -v prometheus && command -v promtool",
         Source::DebianService("prometheus"),
     ),
     ("go tool -n pprof", Source::Debian("golang-go")),
     ("python3 -m pip --version", Source::Debian("python3-pip")),
     ("python3 -c 'import duckdb'", Source::Python("duckdb")),
-    ("python3 -c 'import pyarrow'", Source::Python("pyarrow")),
 ];
 
 /// Gets the missing tools, and gives the variables through which programs find them.
