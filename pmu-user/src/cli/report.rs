@@ -10,9 +10,9 @@ use clap::ValueEnum;
 use super::input::{Input, InputArgs};
 use super::notice;
 use super::output::Output;
+use super::script::InlineArgs;
 use crate::error::Refusal;
 use crate::record::Record;
-use crate::symbols::Options;
 use crate::view::html::{Page, Timeline};
 use crate::view::mem::{MemoryProfile, MemoryReport};
 use crate::view::printable;
@@ -43,12 +43,8 @@ pub struct Args {
     /// Order the rows by self, as is the default
     #[arg(long)]
     no_children: bool,
-    /// Give inlined functions rows of their own [default: with --call-graph dwarf]
-    #[arg(long, overrides_with = "no_inline")]
-    inline: bool,
-    /// Never do so
-    #[arg(long)]
-    no_inline: bool,
+    #[command(flatten)]
+    inline: InlineArgs,
     /// Show only the rows that hold this text, in any letter case
     #[arg(long, value_name = "TEXT", conflicts_with = "mem")]
     filter: Option<String>,
@@ -131,8 +127,7 @@ impl Args {
 
     fn gather(&self, input: &mut Input) -> Result<Gathered> {
         let (header, page) = (input.header().clone(), self.html.is_some());
-        let mut options = Options::recorded(&header);
-        options.inlined = self.inline || (options.inlined && !self.no_inline);
+        let options = self.inline.options(&header);
         let keys = match page {
             true => Keys::new(&[Key::Symbol, Key::Library, Key::Command]),
             false => self.sort.keys(),

@@ -34,10 +34,17 @@ pub struct SymbolArgs {
     /// Look up each frame's source file and line
     #[arg(long)]
     lines: bool,
-    /// Give inlined functions frames of their own [default: with --call-graph dwarf]
+    #[command(flatten)]
+    inline: InlineArgs,
+}
+
+/// Whether inlined functions are shown.
+#[derive(clap::Args)]
+pub struct InlineArgs {
+    /// Show inlined functions on their own [default: with --call-graph dwarf]
     #[arg(long, overrides_with = "no_inline")]
     inline: bool,
-    /// Leave inlined functions out
+    /// Count inlined functions as part of their callers
     #[arg(long)]
     no_inline: bool,
 }
@@ -45,12 +52,19 @@ pub struct SymbolArgs {
 impl SymbolArgs {
     /// For a recording with this header.
     pub fn options(&self, header: &Header) -> symbols::Options {
-        let usual = symbols::Options::recorded(header);
         symbols::Options {
-            inlined: (usual.inlined || self.inline) && !self.no_inline,
             lines: self.lines,
-            ..usual
+            ..self.inline.options(header)
         }
+    }
+}
+
+impl InlineArgs {
+    /// For a recording with this header.
+    pub fn options(&self, header: &Header) -> symbols::Options {
+        let mut options = symbols::Options::recorded(header);
+        options.inlined = self.inline || (options.inlined && !self.no_inline);
+        options
     }
 }
 

@@ -18,9 +18,9 @@ mod resolver;
 mod table;
 mod unwind;
 
-pub use frames::{DataSymbol, Frame, FrameId, Name, Site, SourceLine};
+pub use frames::{DataSymbol, Frame, FrameId, Name, Site};
 pub use keeper::Keeper;
-pub use libraries::{Library, LibraryId};
+pub use libraries::LibraryId;
 pub use origin::Options;
 pub use resolver::Resolver;
 
