@@ -397,3 +397,14 @@ fn a_list_of_4096_events_is_planned() {
     assert_eq!(plan["events"][4095]["group"], 682);
     assert_eq!(plan["events"][4095]["counter"], "gp3");
 }
+
+/// On Golden Cove only counter 0 is most precise, so two such samplers take turns.
+#[test]
+fn the_most_precise_counter_is_shared() {
+    let spr = Sysfs::sapphire_rapids(8);
+    let coverage = |events| column(&plan(&spr, &format!("--sample -e {events}")), "coverage");
+    assert_eq!(coverage("rc4:P,rc5:P"), json!([0.5, 0.5]));
+    assert_eq!(coverage("rc4:pp,rc5:pp"), json!([1.0, 1.0]));
+    assert_eq!(coverage("{rc4,rc5}:P"), json!([1.0, 1.0]));
+    refused(&spr, "--sample -e mem-loads:ppp", &["less precision"]);
+}

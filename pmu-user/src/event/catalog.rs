@@ -55,6 +55,11 @@ impl<'m> Catalog<'m> {
         warnings
     }
 
+    /// What to do about it, if the vendor's tables for this processor are not there.
+    pub fn missing_tables(&self) -> Option<String> {
+        self.tables.absence()
+    }
+
     /// Every event that has a name. What is missing or unreadable becomes a warning.
     pub fn list(&self) -> Vec<Listing> {
         listing::all(self.machine, &self.tables, &mut self.warnings.borrow_mut())

@@ -16,8 +16,20 @@ const LOAD_LATENCY: u8 = 4;
 const FRONT_END: u8 = 5;
 const SNOOP: u8 = 6;
 
-/// `None` for an event that needs no counter.
-pub(super) fn demand(unit: &Unit, event: &Event) -> Option<Demand> {
+/// `None` for an event that needs no counter. `alone` says that it has its group to itself.
+pub(super) fn demand(unit: &Unit, event: &Event, alone: bool) -> Option<Demand> {
+    if !event.modifiers.most_precise {
+        return demand_at(unit, event, event.modifiers.precise);
+    }
+    // `:P` steps down from the top until the kernel takes it, which in a group may be sooner.
+    let caps = unit.pmu.caps();
+    let top = caps.get("max_precise").and_then(|top| top.parse().ok());
+    let top: u8 = top.unwrap_or(3).min(if alone { 3 } else { 2 });
+    let mut demands = (0..=top).rev().filter_map(|precise| demand_at(unit, event, precise));
+    demands.find(|demand| !demand.counters.is_empty()).or(demand_at(unit, event, 0))
+}
+
+fn demand_at(unit: &Unit, event: &Event, precise: u8) -> Option<Demand> {
     let from_table = event
         .constraint
         .counters
@@ -36,7 +48,7 @@ pub(super) fn demand(unit: &Unit, event: &Event) -> Option<Demand> {
             ..Demand::any_of(from_table.unwrap_or(Counters::ANY_GENERAL))
         },
         Rules::Core { facts, smt } => {
-            let mut demand = core_demand(facts, smt, event);
+            let mut demand = core_demand(facts, smt, event, precise);
             if let (false, Some(counters)) = (unit.known, from_table) {
                 let general = counters | Counters::fixed(u16::MAX);
                 demand.counters = demand.counters & general;
@@ -48,7 +60,7 @@ pub(super) fn demand(unit: &Unit, event: &Event) -> Option<Demand> {
     Some(demand)
 }
 
-fn core_demand(facts: &Microarch, smt: bool, event: &Event) -> Demand {
+fn core_demand(facts: &Microarch, smt: bool, event: &Event, precise: u8) -> Demand {
     let code = code(facts, event.encoding);
     match facts.family {
         Family::Amd
@@ -63,7 +75,7 @@ fn core_demand(facts: &Microarch, smt: bool, event: &Event) -> Demand {
             Demand::any_of(fixed_counter(facts, code) | Counters::ANY_GENERAL)
         }
         Family::Intel => Demand {
-            counters: intel_counters(facts, code, event),
+            counters: intel_counters(facts, code, event, precise),
             paired: false,
             halves: smt && facts.smt_erratum && (0xd0..=0xd3).contains(&(code as u8)),
             claim: intel_claim(facts, code, event.encoding),
@@ -71,7 +83,7 @@ fn core_demand(facts: &Microarch, smt: bool, event: &Event) -> Demand {
     }
 }
 
-fn intel_counters(facts: &Microarch, code: u16, event: &Event) -> Counters {
+fn intel_counters(facts: &Microarch, code: u16, event: &Event, precise: u8) -> Counters {
     if let Some(index) = metric_index(facts, event) {
         return Counters::metrics(1 << index);
     }
@@ -85,7 +97,6 @@ fn intel_counters(facts: &Microarch, code: u16, event: &Event) -> Counters {
     } else {
         Counters::NONE
     };
-    let precise = event.modifiers.precise;
     // A code whose event byte is 0 is only a name for its fixed counter.
     let fixed_only =
         code & 0xff == 0 || (precise == 3 && code == INSTRUCTIONS && facts.metrics > 0);
@@ -98,6 +109,7 @@ fn intel_counters(facts: &Microarch, code: u16, event: &Event) -> Counters {
         .or(row(facts.rows))
         .unwrap_or(Counters::ANY_GENERAL);
     match precise {
+        3 if code == INSTRUCTIONS => counters & (fixed | Counters::general(facts.most_precise)),
         3 => counters & Counters::general(facts.most_precise),
         _ => counters,
     }

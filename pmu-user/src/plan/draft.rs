@@ -24,8 +24,9 @@ pub(super) struct Draft<'u> {
 impl<'u> Draft<'u> {
     pub(super) fn new(units: &'u Units, events: Vec<Event>, loose: bool) -> Self {
         let unit = events.iter().find_map(|event| units.of(event));
+        let alone = events.len() == 1;
         let member = |event| Member {
-            demand: units.of(&event).and_then(|unit| demand(unit, &event)),
+            demand: units.of(&event).and_then(|unit| demand(unit, &event, alone)),
             event,
         };
         Self {
