@@ -4,3 +4,4 @@
 pmu_tests::only_in_a_guest!();
 
 mod unwinding;
+mod scheduling;

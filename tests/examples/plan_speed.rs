@@ -22,9 +22,15 @@ fn main() -> anyhow::Result<()> {
     };
     let mixed = [names("core", "", 160)?, names("uncore", "UNC_CHA", 40)?];
     let sysfs = Sysfs::sapphire_rapids(512);
-    for (kind, events) in [("core", names("core", "", 200)?), ("core and uncore", mixed.concat())] {
+    for (kind, events) in [
+        ("core", names("core", "", 200)?),
+        ("core and uncore", mixed.concat()),
+    ] {
         let mut plan = sysfs.pmu("plan --json");
-        plan.arg("--events-dir").arg(&tables).args(["-e", &events.join(",")]).stdout(Stdio::null());
+        plan.arg("--events-dir")
+            .arg(&tables)
+            .args(["-e", &events.join(",")])
+            .stdout(Stdio::null());
         let mut times = Vec::new();
         for _ in 0..RUNS {
             let start = Instant::now();
@@ -32,7 +38,11 @@ fn main() -> anyhow::Result<()> {
             times.push(start.elapsed());
         }
         times.sort();
-        println!("{} {kind} events: {:.1?}, the median of {RUNS} runs", events.len(), times[RUNS / 2]);
+        println!(
+            "{} {kind} events: {:.1?}, the median of {RUNS} runs",
+            events.len(),
+            times[RUNS / 2]
+        );
     }
     Ok(())
 }

@@ -5,5 +5,6 @@ mod metrics;
 mod models;
 mod stat_hotplug;
 mod stat_models;
+mod scheduling;
 
 pmu_tests::only_in_a_guest!();

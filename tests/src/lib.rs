@@ -6,12 +6,14 @@ mod counts;
 pub mod guest;
 mod needs;
 mod programs;
+mod raw_event;
 mod run;
 mod sysfs;
 
 pub use counts::{Counted, Counting, Serving, http_get};
 pub use needs::{in_ci, is_root, private_tracefs, skip, test_data};
 pub use programs::{Unprivileged, perf, pmu, pmu_path, scratch, tool, workload, workload_path};
+pub use raw_event::{RawAttr, RawEvent};
 pub use run::{Ran, Run, Running, json_lines, wait_until};
 pub use rustix::process::Signal;
 pub use sysfs::Sysfs;

@@ -6,6 +6,7 @@ pub mod hotplug;
 mod meter;
 pub mod open;
 mod places;
+pub mod probe;
 pub mod procfs;
 pub mod rights;
 pub mod target;

@@ -1,5 +1,6 @@
 //! The command line: clap definitions and wiring, a file for each subcommand.
 
+mod doctor;
 mod events;
 mod export;
 mod generate;
@@ -81,7 +82,7 @@ enum Command {
 
     // events
     Events(events::Args),
-    // doctor
+    Doctor(doctor::Args),
 }
 
 /// Runs the `pmu` command with this process's arguments.
@@ -115,7 +116,7 @@ pub fn main() -> ExitCode {
 
         // events
         Command::Events(args) => events::run(&args, &global),
-        // doctor
+        Command::Doctor(args) => doctor::run(&args, &global),
     };
     outcome.unwrap_or_else(|error| fail(&error))
 }

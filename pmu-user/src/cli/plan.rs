@@ -7,6 +7,7 @@ use pmu_common::memory::Ops;
 
 use super::Global;
 use super::machine::MachineArgs;
+use crate::capture::probe;
 use crate::error::Refusal;
 use crate::event::{Catalog, memory, metric};
 use crate::machine::CpuSet;
@@ -40,6 +41,9 @@ pub struct Args {
     /// Plan for these CPUs, as in 0-3,8
     #[arg(short = 'C', long, value_name = "CPUS")]
     cpu: Option<CpuSet>,
+    /// First open events to find how many counters are really free, as `stat` and `record` do
+    #[arg(long, conflicts_with = "sysfs")]
+    measure: bool,
     /// Print one JSON object
     #[arg(short, long)]
     json: bool,
@@ -80,7 +84,11 @@ pub fn run(args: &Args, global: &Global) -> anyhow::Result<ExitCode> {
             reads: Vec::new(),
         },
     };
-    let mut plan = Plan::new(&machine, request)?;
+    let measured = match args.measure {
+        true => probe::measure(&machine, machine.core_pmus(), cpus),
+        false => probe::saved(&machine)?,
+    };
+    let mut plan = Plan::measured(&machine, request, &measured)?;
     plan.warnings.splice(..0, catalog.take_warnings());
     plan.warnings.extend(metrics.iter().filter_map(|metric| {
         let cause = metric.formula.as_ref().err()?;

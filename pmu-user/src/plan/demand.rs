@@ -25,8 +25,12 @@ pub(super) fn demand(unit: &Unit, event: &Event, alone: bool) -> Option<Demand> 
     let caps = unit.pmu.caps();
     let top = caps.get("max_precise").and_then(|top| top.parse().ok());
     let top: u8 = top.unwrap_or(3).min(if alone { 3 } else { 2 });
-    let mut demands = (0..=top).rev().filter_map(|precise| demand_at(unit, event, precise));
-    demands.find(|demand| !demand.counters.is_empty()).or(demand_at(unit, event, 0))
+    let mut demands = (0..=top)
+        .rev()
+        .filter_map(|precise| demand_at(unit, event, precise));
+    demands
+        .find(|demand| !demand.counters.is_empty())
+        .or(demand_at(unit, event, 0))
 }
 
 fn demand_at(unit: &Unit, event: &Event, precise: u8) -> Option<Demand> {

@@ -26,7 +26,9 @@ impl<'u> Draft<'u> {
         let unit = events.iter().find_map(|event| units.of(event));
         let alone = events.len() == 1;
         let member = |event| Member {
-            demand: units.of(&event).and_then(|unit| demand(unit, &event, alone)),
+            demand: units
+                .of(&event)
+                .and_then(|unit| demand(unit, &event, alone)),
             event,
         };
         Self {

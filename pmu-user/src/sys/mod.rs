@@ -2,9 +2,11 @@
 #![expect(unsafe_code, reason = "this module is where it lives")]
 
 mod attr;
+mod counted_loop;
 pub mod pfm;
 
 pub use attr::{attr_bytes, attr_from_bytes};
+pub use counted_loop::counted_loop;
 
 pub mod bpf;
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! What people and other tools see. The same code serves live and recorded data.
 
+pub mod doctor;
 pub mod export;
 pub mod html;
 pub mod lines;

@@ -1,0 +1,88 @@
+//! `pmu doctor`.
+
+mod hardware;
+mod kernel;
+mod selftest;
+mod snapshot;
+mod workload;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::{Global, notice};
+use crate::capture::probe;
+use crate::event::Catalog;
+use crate::machine::Machine;
+use crate::view::doctor::{Diagnosis, Section};
+use workload::Workload;
+
+/// Show what works on this machine, why not, and how to fix it
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  pmu doctor
+  sudo pmu doctor --selftest      check the counts against known answers
+  pmu doctor --snapshot server    then, anywhere: pmu plan --sysfs server -e EVENTS")]
+pub struct Args {
+    /// Run workloads with known answers on the hardware that is here; exit with 1 if one fails
+    #[arg(long)]
+    selftest: bool,
+    /// Only save, in a new folder, what `plan --sysfs` and `list --sysfs` need
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["selftest", "json"])]
+    snapshot: Option<PathBuf>,
+    /// Print one JSON object
+    #[arg(short, long)]
+    json: bool,
+    /// What the self-test runs
+    #[arg(long, hide = true, requires = "rounds")]
+    workload: Option<Workload>,
+    #[arg(long, hide = true, requires = "workload")]
+    rounds: Option<u32>,
+}
+
+pub fn run(args: &Args, global: &Global) -> anyhow::Result<ExitCode> {
+    if let Some((workload, rounds)) = args.workload.zip(args.rounds) {
+        workload.run(rounds)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let machine = Machine::current()?;
+    let measured = probe::measure(&machine, machine.core_pmus(), &machine.topology.online);
+    if let Some(dir) = &args.snapshot {
+        snapshot::save(&machine, &measured, dir)?;
+        notice(format_args!(
+            "saved; plan for this machine with `pmu plan --sysfs {}`",
+            dir.display()
+        ));
+        return Ok(ExitCode::SUCCESS);
+    }
+
+    let catalog = Catalog::new(&machine, global.events_dir.as_deref());
+    let section = |title, checks| Section { title, checks };
+    let mut diagnosis = Diagnosis {
+        sections: vec![
+            section("Machine", hardware::identity(&machine)),
+            section("Rights", kernel::rights(&machine, &catalog)?),
+            section("Kernel", kernel::features(&machine)),
+            section("PMUs", hardware::pmus(&machine, &catalog, &measured)),
+        ],
+        verdict: None,
+    };
+    let mut passed = true;
+    if args.selftest {
+        let checks = selftest::run(&machine, &catalog)?;
+        let verdict;
+        (passed, verdict) = selftest::verdict(&checks);
+        diagnosis.verdict = Some(verdict);
+        diagnosis.sections.push(section("Self-test", checks));
+    }
+    match args.json {
+        true => writeln!(io::stdout(), "{}", serde_json::to_string(&diagnosis)?)?,
+        false => write!(io::stdout(), "{diagnosis}")?,
+    }
+    Ok(if passed {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
+}
