@@ -3,8 +3,8 @@
 
 mod metrics;
 mod models;
+mod scheduling;
 mod stat_hotplug;
 mod stat_models;
-mod scheduling;
 
 pmu_tests::only_in_a_guest!();

@@ -1,6 +1,7 @@
 //! The planner held against the kernel's perf core, on the model `cpu` PMU.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::sync::Mutex;
 use std::thread;
 use std::time::Duration;
@@ -247,7 +248,9 @@ fn sets_match_the_kernel(hogged: usize) -> Tally {
     let tally = Mutex::default();
     share_out(&cases, &cpus, |case, cpu| case.check(cpu, &tally));
     let tally: Tally = tally.into_inner().unwrap();
-    println!("{tally:?}");
+    // The guest's runner shows the lines that start with the test's name.
+    let name = thread::current().name().unwrap_or_default().to_owned();
+    writeln!(std::io::stdout(), "{name}: {tally:?}").unwrap();
     assert!(
         tally.refused > 20 && tally.multiplexed > 20,
         "too easy: {tally:?}"

@@ -5,12 +5,13 @@ use anyhow::Result;
 use super::target::TargetArgs;
 use super::{Global, notice};
 use crate::capture::count::{Aggregation, Counters, Group, Split, Threading};
+use crate::capture::probe;
 use crate::capture::rights::narrow_to_user;
 use crate::capture::target::{Attached, Subject, Target};
 use crate::error::Refusal;
 use crate::event::{Catalog, metric};
 use crate::machine::Machine;
-use crate::plan::{Plan, Purpose, Request};
+use crate::plan::{Purpose, Request};
 use crate::view::metric::Metrics;
 
 const DEFAULT_EVENTS: &str = "task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses";
@@ -119,7 +120,7 @@ impl CountArgs {
             groups,
             reads: Vec::new(),
         };
-        let mut plan = Plan::new(&machine, request)?;
+        let mut plan = probe::plan(&machine, request, target.cpus.as_ref())?;
         notices.append(&mut plan.warnings);
         let groups = Group::all(&machine, &plan, &mut notices);
         let (split, flag) = self.split.chosen();

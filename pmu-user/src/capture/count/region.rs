@@ -1,11 +1,12 @@
 //! Counting around a region of one's own code.
 
 use super::{Aggregation, Count, Counters, Group, Snapshot, Totals};
+use crate::capture::probe;
 use crate::capture::rights::narrow_to_user;
 use crate::error::Error;
 use crate::event::Catalog;
 use crate::machine::Machine;
-use crate::plan::{Plan, Purpose, Request};
+use crate::plan::{Purpose, Request};
 
 /// Counts events on the thread that made it, between [`start`](Self::start) and
 /// [`stop`](Self::stop).
@@ -45,7 +46,11 @@ impl Region {
             reads: Vec::new(),
         };
         // Each count carries the cause that the notices would give.
-        let groups = Group::all(&machine, &Plan::new(&machine, request)?, &mut Vec::new());
+        let groups = Group::all(
+            &machine,
+            &probe::plan(&machine, request, None)?,
+            &mut Vec::new(),
+        );
         Ok(Self {
             counters: Counters::on_this_thread(&machine, groups)?,
             stopped: None,
