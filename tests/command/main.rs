@@ -1,7 +1,6 @@
 //! Tests that watch only processes that they started. They run on the host and in the guests.
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
-mod doctor;
 mod host;
 mod metrics;
 mod stat;

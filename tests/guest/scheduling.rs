@@ -11,6 +11,7 @@ use pmu_tests::{RawAttr, RawEvent, Run, pmu, scratch};
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
+use rustix::thread::{CpuSet, sched_setaffinity};
 use serde_json::Value;
 
 /// The model has Skylake's offcore codes. Its counters are measured.
@@ -38,14 +39,15 @@ fn any_event() -> impl Strategy<Value = Typed> {
         pinned: false,
     };
     let raw = (0x10..0x30u64).prop_map(move |code| (format!("r{code:x}"), attr(4, code, 0)));
-    let offcore = (prop::sample::select(&[0x1b7, 0x1bb]), 0x10001..0x10005u64).prop_map(
-        move |(code, value)| {
-            (
-                format!("cpu/config={code:#x},offcore_rsp={value:#x}/"),
-                attr(4, code, value),
-            )
-        },
-    );
+    // Each value keeps to one code. Under two it would take both registers of Intel's driver,
+    // but only one of the model's.
+    let offcore = (0x10001..0x10005u64).prop_map(move |value| {
+        let code = if value % 2 == 0 { 0x1b7 } else { 0x1bb };
+        (
+            format!("cpu/config={code:#x},offcore_rsp={value:#x}/"),
+            attr(4, code, value),
+        )
+    });
     prop_oneof![
         4 => raw,
         4 => offcore,
@@ -125,16 +127,13 @@ impl Case {
         let Some(planned) = &self.planned else {
             return tally.lock().unwrap().refused += 1;
         };
-        let open =
-            |(group, _): &(Vec<RawAttr>, f64)| RawEvent::group(group, cpu).expect(&self.list);
-        let groups: Vec<_> = planned.iter().map(open).collect();
         let predicted: Vec<_> = planned.iter().map(|(_, coverage)| *coverage).collect();
 
         // Emulated time jumps, so the median of several windows is taken, and of more in doubt.
         let mut windows = Vec::new();
         let (seen, error) = loop {
-            windows.push(window(&groups));
-            let seen: Vec<_> = (0..groups.len())
+            windows.push(self.window(planned, cpu));
+            let seen: Vec<_> = (0..planned.len())
                 .map(|group| median(&windows, group))
                 .collect();
             let errors = seen
@@ -150,7 +149,7 @@ impl Case {
                 break (seen, error);
             }
             assert!(
-                windows.len() < 101,
+                windows.len() < 41,
                 "{}: predicted {predicted:?}, seen {seen:?}",
                 self.list
             );
@@ -161,6 +160,27 @@ impl Case {
         tally.multiplexed += usize::from(predicted.iter().any(|share| share.fract() != 0.0));
         tally.worst_error = tally.worst_error.max(error);
         tally.windows += windows.len();
+    }
+
+    /// Opens the groups afresh, and gives each one's share of a time that holds several turns.
+    fn window(&self, planned: &[(Vec<RawAttr>, f64)], cpu: u32) -> Vec<f64> {
+        let open =
+            |(group, _): &(Vec<RawAttr>, f64)| RawEvent::group(group, cpu).expect(&self.list);
+        // All are opened first, since one that joins a turning list lands anywhere in it.
+        let groups: Vec<_> = planned.iter().map(open).collect();
+        groups.iter().for_each(|group| group[0].enable());
+        let read = || -> Vec<_> { groups.iter().map(|group| group[0].times()).collect() };
+        let before = read();
+        thread::sleep(Duration::from_millis(8 * groups.len() as u64));
+        let share = |(before, after): (Option<(u64, u64)>, Option<(u64, u64)>)| {
+            let ((enabled, running), after) = before.zip(after)?;
+            Some((after.1 - running) as f64 / (after.0 - enabled) as f64)
+        };
+        before
+            .into_iter()
+            .zip(read())
+            .map(|times| share(times).unwrap_or(0.0))
+            .collect()
     }
 }
 
@@ -175,24 +195,6 @@ fn groups(plan: &Value, attrs: &[RawAttr]) -> Vec<(Vec<RawAttr>, f64)> {
         group.1 = event["coverage"].as_f64().unwrap();
     }
     groups.into_values().collect()
-}
-
-/// Each group's share of a time that holds several turns for each.
-fn window(groups: &[Vec<RawEvent>]) -> Vec<f64> {
-    let read = || {
-        groups
-            .iter()
-            .map(|group| group[0].times())
-            .collect::<Vec<_>>()
-    };
-    let before = read();
-    thread::sleep(Duration::from_millis(8 * groups.len() as u64));
-    let share = |(before, after): (Option<(u64, u64)>, Option<(u64, u64)>)| match before.zip(after)
-    {
-        Some((before, after)) => (after.1 - before.1) as f64 / (after.0 - before.0) as f64,
-        None => 0.0,
-    };
-    before.into_iter().zip(read()).map(share).collect()
 }
 
 fn median(windows: &[Vec<f64>], group: usize) -> f64 {
@@ -222,7 +224,12 @@ fn share_out<T: Sync, R: Send>(
         let work = &work;
         let spawn = |(items, &cpu): (_, _)| {
             let items: &[T] = items;
-            scope.spawn(move || items.iter().map(|item| work(item, cpu)).collect::<Vec<_>>())
+            scope.spawn(move || {
+                let mut only = CpuSet::new();
+                only.set(cpu as usize);
+                sched_setaffinity(None, &only).unwrap();
+                items.iter().map(|item| work(item, cpu)).collect::<Vec<_>>()
+            })
         };
         let threads: Vec<_> = shares.map(spawn).collect();
         threads

@@ -24,7 +24,7 @@ pub struct RawAttr {
 pub struct RawEvent(File);
 
 impl RawEvent {
-    /// Opens a group, and starts it once it is whole.
+    /// Opens a group, whose leader is disabled.
     pub fn group(members: &[RawAttr], cpu: u32) -> io::Result<Vec<Self>> {
         let mut group: Vec<Self> = Vec::new();
         for member in members {
@@ -51,10 +51,14 @@ impl RawEvent {
             // SAFETY: the call has just made this descriptor, so nothing else owns it.
             group.push(Self(unsafe { File::from_raw_fd(fd) }));
         }
-        // SAFETY: the argument is a plain integer.
-        let enabled = unsafe { perf_event_open_sys::ioctls::ENABLE(group[0].0.as_raw_fd(), 0) };
-        assert_eq!(enabled, 0, "enabling a group");
         Ok(group)
+    }
+
+    /// Starts the group that this leads.
+    pub fn enable(&self) {
+        // SAFETY: the argument is a plain integer.
+        let result = unsafe { perf_event_open_sys::ioctls::ENABLE(self.0.as_raw_fd(), 0) };
+        assert_eq!(result, 0, "enabling a group");
     }
 
     /// Pins `count` events with the raw code `config` on each of `cpus`, until they are dropped.
@@ -69,7 +73,7 @@ impl RawEvent {
         let each = cpus
             .into_iter()
             .flat_map(|cpu| std::iter::repeat_n(cpu, count));
-        each.flat_map(open).collect()
+        each.flat_map(open).inspect(Self::enable).collect()
     }
 
     /// The nanoseconds enabled and running, or `None` if it is pinned and has lost its counter.

@@ -149,6 +149,18 @@ fn two_offcore_values_at_a_time() {
     assert_eq!(Board::new(pmu()).validate(&group), Err(conflict));
 }
 
+/// A free register is taken before a shared one is looked for, so one value can hold both.
+#[test]
+fn one_value_under_two_codes_holds_both_registers() {
+    let group = [
+        offcore(1, 0, 0b11),
+        offcore(1, 1, 0b11),
+        offcore(2, 0, 0b11),
+    ];
+    let conflict = Conflict::Registers { member: 2 };
+    assert_eq!(Board::new(pmu()).validate(&group), Err(conflict));
+}
+
 /// The SMT erratum halves the counters when a group runs, though not when it is opened.
 #[test]
 fn the_smt_erratum_starves_a_valid_group() {

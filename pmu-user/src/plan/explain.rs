@@ -181,7 +181,7 @@ pub(super) fn conflict(unit: &Unit, draft: &Draft, conflict: Conflict) -> Refusa
             };
             let rule = format!(
                 "{limit}, and {holders} in its group left none that can hold its value; \
-                 only equal values share a register"
+                 only equal values under the same event code are sure to share one"
             );
             Refusal::new(&event.name, rule, SPLIT_FIX)
         }

@@ -1,5 +1,6 @@
 //! Tests that the guests leave out: they are slow, or need a browser, Python or Prometheus.
 
+mod doctor;
 mod page;
 mod perf_recordings;
 mod report;
