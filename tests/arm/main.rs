@@ -3,5 +3,5 @@
 
 pmu_tests::only_in_a_guest!();
 
-mod unwinding;
 mod scheduling;
+mod unwinding;

@@ -388,6 +388,10 @@ taken    .    .    .    .       .  watchdog       .  100%
     1    6    .    .    .       .         .       .   50%
 ";
     assert!(text.contains(picture), "{text}");
+    assert!(
+        !text.contains("nmi_watchdog=0"),
+        "no event wants its counter: {text}"
+    );
 }
 
 /// The longest list that is within the limits is planned, with every event on a counter.

@@ -273,14 +273,18 @@ pub(super) fn starved(unit: &Unit, draft: &Draft, ours: &[&Draft]) -> Refusal {
 }
 
 /// Why `groups` take turns. Among them are `starved` ones, which use up turns without running.
-pub(super) fn multiplexed(unit: &Unit, groups: usize, starved: usize) -> String {
+/// `wanted` are the counters that any of their events could use.
+pub(super) fn multiplexed(unit: &Unit, groups: usize, starved: usize, wanted: Counters) -> String {
     let pmu = &unit.pmu.name;
     if starved > 0 {
         return format!(
             "a group that never runs shuts out those behind it on {pmu}; remove or split that group"
         );
     }
-    let (causes, mut fixes) = obstacles(unit, true, true);
+    let watchdog_in_the_way = unit.taken().iter().any(|&(counter, holder)| {
+        holder == Holder::Watchdog && wanted.iter().any(|wanted| wanted == counter)
+    });
+    let (causes, mut fixes) = obstacles(unit, watchdog_in_the_way, true);
     fixes.insert(0, "ask for fewer events at once".to_owned());
     let causes: String = causes
         .iter()

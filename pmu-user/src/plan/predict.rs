@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pmu_common::placement::{Board, Contender, Counter, Demand, rotate};
+use pmu_common::placement::{Board, Contender, Counter, Counters, Demand, rotate};
 
 use super::draft::Draft;
 use super::unit::{Rules, Unit, Units};
@@ -130,7 +130,9 @@ fn schedule(unit: &Unit, entrants: &mut [Entrant]) {
         turns.len(),
         turns.iter().filter(|&&turns| turns == 0).count(),
     );
-    let multiplexed = explain::multiplexed(unit, count, starved);
+    let demands = flexible.iter().flat_map(|entrant| &entrant.demands);
+    let wanted = demands.fold(Counters::NONE, |all, demand| all | demand.counters);
+    let multiplexed = explain::multiplexed(unit, count, starved, wanted);
     // Groups that always run are shown side by side, and the others each in a turn that it leads.
     let mut together = pinned;
     let mut sharing = Vec::new();
@@ -170,13 +172,10 @@ fn turns(pinned: &Board, flexible: &[&mut Entrant]) -> Vec<usize> {
 }
 
 fn describe(unit: &Unit) -> Option<PlannedPmu> {
-    let held = unit.held();
-    let taken = held.assignment().zip(&unit.holders);
-    let taken = taken.filter_map(|(counter, (holder, _))| Some((counter?, *holder)));
     (!matches!(unit.rules, Rules::FreeRunning)).then(|| PlannedPmu {
         pmu: Arc::clone(&unit.pmu),
         core: unit.facts().filter(|_| unit.known).map(|facts| facts.name),
-        counters: held.counters(),
-        taken: taken.collect(),
+        counters: unit.empty.counters(),
+        taken: unit.taken(),
     })
 }

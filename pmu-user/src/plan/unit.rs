@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use pmu_common::placement::{Board, Counters, Demand};
+use pmu_common::placement::{Board, Counter, Counters, Demand};
 
 use super::{Measured, Measurements, Request, demand};
 use crate::event::Event;
@@ -86,6 +86,15 @@ impl Unit {
         kept.fold(self.empty.clone(), |board, (_, demand)| {
             board.with(&[*demand]).unwrap_or(board)
         })
+    }
+
+    /// The counters that are held, each with its holder.
+    pub(super) fn taken(&self) -> Vec<(Counter, Holder)> {
+        let held = self.held();
+        let taken = held.assignment().zip(&self.holders);
+        taken
+            .filter_map(|(counter, (holder, _))| Some((counter?, *holder)))
+            .collect()
     }
 
     /// The PMU as the plan finds it.
