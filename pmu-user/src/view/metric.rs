@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::capture::count::{Count, Part, Row, Status, Totals};
+use crate::capture::count::{Count, Part, Row, Status, Total, Totals};
 use crate::capture::target::{Subject, Target};
 use crate::event::Entry;
 use crate::event::metric::{Fact, Formula, Metric};
@@ -70,10 +70,13 @@ impl Metrics {
         };
         let outcome = match &metric.formula {
             Ok(formula) => {
-                let uncore = uncore_or_not(formula, row);
+                let is_uncore = |total: &Total| total.event().pmu.kind == PmuKind::Uncore;
+                let kinds: BTreeSet<_> = inputs(formula, row).map(is_uncore).collect();
+                let span = inputs(formula, row).filter_map(|total| total.span).max();
+                let seconds = span.map_or(seconds, |span| span.as_secs_f64());
                 let sockets =
                     self.whole_machine && matches!(row.part, Part::Whole | Part::Socket(_));
-                match uncore.len() {
+                match kinds.len() {
                     0 if !formula.inputs.is_empty() => return None,
                     2 if !sockets => Err(MIXED.into()),
                     _ => formula.evaluate(
@@ -114,18 +117,15 @@ impl Metrics {
     }
 }
 
-/// For the inputs that `row` has, whether they are uncore events: both answers if they are mixed.
-fn uncore_or_not(formula: &Formula, row: &Row) -> BTreeSet<bool> {
-    let events = row.totals.iter().map(|total| total.event());
-    let inputs = events.filter(|event| {
+/// The totals of `row` that a formula uses.
+fn inputs<'r>(formula: &Formula, row: &'r Row) -> impl Iterator<Item = &'r Total> {
+    let used = |total: &&Total| {
         formula
             .inputs
             .iter()
-            .any(|(entry, _)| *entry == event.entry)
-    });
-    inputs
-        .map(|event| event.pmu.kind == PmuKind::Uncore)
-        .collect()
+            .any(|(entry, _)| *entry == total.event().entry)
+    };
+    row.totals.iter().filter(used)
 }
 
 impl Reading<'_> {

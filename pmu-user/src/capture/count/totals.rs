@@ -127,6 +127,9 @@ pub struct Total {
     pub count: Count,
     /// How many CPUs it was counted on.
     pub cpus: usize,
+    /// The longest time that it watched one whole CPU or domain, by the kernel's clock. Events
+    /// are started and read one by one, so this is a better base for a rate than the run's time.
+    pub span: Option<Duration>,
     /// Of `count.value`, after repeated runs.
     pub spread: Option<Spread>,
 }
@@ -181,8 +184,11 @@ impl Totals {
                     count = Count::absent(Status::NotCounted, reason);
                 }
             }
+            let whole_cpu = cell.site.cpu.is_some() && cell.site.cgroup.is_none();
+            let span = Duration::from_nanos(count.enabled_ns.saturating_add(count.gap_ns));
             let total = Total {
                 name,
+                span: (whole_cpu && count.value.is_some()).then_some(span),
                 source: cell.source.clone(),
                 count,
                 cpus: new_cpu.into(),
@@ -195,6 +201,7 @@ impl Totals {
             for total in cells {
                 sum.count = sum.count.plus(total.count);
                 sum.cpus += total.cpus;
+                sum.span = sum.span.max(total.span);
             }
             sum
         })
@@ -214,7 +221,9 @@ impl Totals {
             let value = |run: &Total| run.count.value.or(run.count.is_idle().then_some(0));
             let values: Vec<f64> = runs.iter().filter_map(value).map(|v| v as f64).collect();
             let spread = Spread::of(&values);
+            let spans: Option<Duration> = runs.iter().map(|run| run.span).sum();
             let mut mean = runs.remove(0);
+            mean.span = spans.map(|sum| sum.div_f64(n as f64));
             let sum = (runs.into_iter()).fold(mean.count, |sum, run| sum.plus(run.count));
             mean.count = Count {
                 value: sum.value.map(|_| spread.mean.round() as u64),
