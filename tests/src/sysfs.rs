@@ -52,7 +52,8 @@ impl Sysfs {
             dir: scratch(),
             cpus,
             sockets,
-            next_type: 10,
+            // Far from any real PMU's number, since perf tries to open what it has encoded.
+            next_type: 1000,
         };
         sysfs.write("cpuid", cpu_id);
         let system =
@@ -116,7 +117,7 @@ impl Sysfs {
         );
         sysfs.add_boxes("iio", "thresh=24-35 ch_mask=36-47 fc_mask=48-50", "");
         for name in [
-            "irp", "m2m", "m2pcie", "m3upi", "upi", "mdf", "cxlcm", "cxldp", "hbm", "m2hbm",
+            "irp", "m2m", "m2pcie", "m3upi", "upi", "mdf", "cxlcm", "cxldp", "hbm",
         ] {
             sysfs.add_boxes(name, wide, "");
         }

@@ -7,9 +7,9 @@ use super::listing::{self, Listing};
 use super::resolve::Resolver;
 use super::syntax::{self, Item};
 use super::tables::Tables;
-use super::{Entry, Group, Grouping, extra, group, memory, modifiers};
+use super::{Entry, Event, Group, Grouping, extra, group, memory, modifiers};
 use crate::error::{Refusal, Result};
-use crate::machine::Machine;
+use crate::machine::{CpuSet, Machine, PmuKind};
 
 /// The most events in the lists of one call, once globs are expanded.
 const MAX_ENTRIES: usize = 16_384;
@@ -88,12 +88,7 @@ impl<'m> Catalog<'m> {
                 let entry = self.new_entry()?;
                 for event in &mut events {
                     (event.entry, event.modifiers) = (entry, modifiers);
-                    self.warnings.borrow_mut().extend(memory::check(event)?);
-                    self.warnings.borrow_mut().extend(extra::check(
-                        self.machine,
-                        spec.text,
-                        event,
-                    )?);
+                    self.check(spec.text, event)?;
                 }
                 members.push(events);
             }
@@ -118,6 +113,21 @@ impl<'m> Catalog<'m> {
             }
         }
         Ok(groups)
+    }
+
+    /// The rules that depend on the finished event.
+    fn check(&self, subject: &str, event: &mut Event) -> Result<(), Refusal> {
+        let mut warnings = self.warnings.borrow_mut();
+        warnings.extend(memory::check(event)?);
+        warnings.extend(extra::check(self.machine, subject, event)?);
+        let pmu = &event.pmu;
+        if pmu.kind == PmuKind::Uncore && pmu.cpus.as_ref().is_some_and(CpuSet::is_empty) {
+            let name = &pmu.name;
+            warnings.push(format!(
+                "{subject}: the cpumask of {name} names no CPU, so it is counted on only one"
+            ));
+        }
+        Ok(())
     }
 
     fn new_entry(&self) -> Result<Entry, Refusal> {

@@ -2,7 +2,7 @@
 //!
 //! The kernel uses it only with certain event codes, and with any other ignores it in silence.
 
-use super::Event;
+use super::{Encoding, Event};
 use crate::error::Refusal;
 use crate::machine::{Family, Machine, Microarch, PmuKind, Register};
 
@@ -94,13 +94,19 @@ pub fn check(machine: &Machine, subject: &str, event: &Event) -> Result<Option<S
     }
 }
 
-/// Gives an offcore event the code of the first register that can hold its value.
+/// Moves a table's offcore event to the other register, if only that one can hold its value.
 pub fn choose_register(machine: &Machine, event: &mut Event) {
-    let core = Microarch::find(machine.cpu_id, &event.pmu.name);
-    let mut registers = core.into_iter().flat_map(|core| core.offcore);
-    if let Some(register) = registers.find(|register| event.encoding.config1 & !register.mask == 0)
-    {
-        event.encoding.config = event.encoding.config & !CODE | u64::from(register.code);
+    let Encoding {
+        config, config1, ..
+    } = event.encoding;
+    let registers =
+        Microarch::find(machine.cpu_id, &event.pmu.name).map_or(&[][..], |core| core.offcore);
+    let fits = |mask: u64| config1 & !mask == 0;
+    let misplaced = registers
+        .iter()
+        .any(|own| u64::from(own.code) == config & CODE && !fits(own.mask));
+    if let Some(other) = registers.iter().find(|other| misplaced && fits(other.mask)) {
+        event.encoding.config = config & !CODE | u64::from(other.code);
     }
 }
 

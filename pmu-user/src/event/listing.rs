@@ -136,6 +136,7 @@ pub fn all(machine: &Machine, tables: &Tables<'_>, warnings: &mut Vec<String>) -
         let refusal = |pmu| {
             let mut event = Event::blank(&definition.name, pmu);
             let encoded = definition.apply(&mut event, "");
+            extra::choose_register(machine, &mut event);
             encoded
                 .and_then(|()| extra::check(machine, "", &event))
                 .err()

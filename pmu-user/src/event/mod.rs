@@ -15,6 +15,8 @@ mod resolve;
 mod syntax;
 mod tables;
 mod terms;
+#[cfg(test)]
+mod tests;
 mod tracepoint;
 mod unknown;
 

@@ -213,6 +213,7 @@ impl<'a> Resolver<'a> {
             for pmu in found.pmus(pmus) {
                 let mut event = self.blank(&pmu);
                 found.definition.apply(&mut event, text)?;
+                extra::choose_register(self.machine, &mut event);
                 if let (Some(filter), []) = (&found.definition.open_filter, given) {
                     let warning = format!(
                         "{text}: what it counts depends on {filter}, which is not set: add the PMU's filter terms"

@@ -9,6 +9,8 @@ pub mod kernel_image;
 mod microarch;
 mod pmu;
 mod sysfs;
+#[cfg(test)]
+mod tests;
 mod topology;
 mod tracefs;
 

@@ -7,3 +7,4 @@ mod report;
 mod serve;
 mod symbols;
 mod workloads;
+mod workloads;
