@@ -7,4 +7,3 @@ mod report;
 mod serve;
 mod symbols;
 mod workloads;
-mod workloads;
