@@ -27,10 +27,13 @@ pub struct CpuSlot {
     pub filtered: Word,
     /// Its `--read` book-keeping.
     pub ledger: Ledger,
-    /// For each uncore counter, one more than the index of its domain's station; 0 for none.
+    /// For each uncore counter, its domain: the id in the upper half, and in the lower one more
+    /// than the index of its station. 0 is none.
     pub stations: [Word; MAX_UNCORE],
     /// How often each sampler's program ran here. The kernel skips some runs without a trace.
     pub runs: [Word; MAX_SAMPLERS],
+    /// How often each sampler was throttled here.
+    pub throttles: [Word; MAX_SAMPLERS],
 }
 
 /// What belongs to the whole machine.
@@ -67,6 +70,8 @@ bitflags::bitflags! {
         const DROP_UNWATCHED = 1 << 9;
         /// For a PMU that refuses events on cgroups.
         const DROP_OTHER_CGROUPS = 1 << 10;
+        /// Count throttling, of which the kernel tells only an event's own ring.
+        const COUNT_THROTTLES = 1 << 11;
     }
 }
 
@@ -81,6 +86,7 @@ pub struct Offsets {
     pub pid_level: u64,
     pub pid_numbers: u64,
     pub pid_namespace_inum: u64,
+    pub event_hw_interrupts: u64,
     pub data_sample_flags: u64,
     pub data_addr: u64,
     pub data_phys_addr: u64,

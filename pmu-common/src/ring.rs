@@ -42,7 +42,7 @@ pub struct SampleHead {
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct UncoreValue {
-    /// One more than the station's index; 0 if there is no snapshot.
+    /// As in [`CpuSlot::stations`](crate::maps::CpuSlot::stations); 0 if there is no snapshot.
     pub station: u64,
     /// The count.
     pub total: u64,

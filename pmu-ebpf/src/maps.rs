@@ -89,7 +89,7 @@ pub fn control() -> Option<&'static Control> {
     shared(&CONTROL, 0)
 }
 
-/// `number` is one more than the index, so 0 finds nothing.
+/// The lower half of `number` is one more than the index, so 0 finds nothing.
 #[inline(always)]
 pub fn station(number: u64) -> Option<&'static Station> {
     shared(&STATIONS, (number as u32).wrapping_sub(1))

@@ -24,6 +24,14 @@ mod view;
 mod cli;
 
 pub use capture::count::{Count, Region, Status};
+pub use capture::sample::{Capture, Sampling};
+pub use capture::target::Target;
 #[doc(hidden)]
 pub use cli::main as run_command_line;
 pub use error::{Error, Refusal};
+pub use machine::Cpu;
+pub use record::{
+    Absence, Address, BuildId, Comm, CpuChange, CpuState, Delta, EventIndex, EventInfo, Exit, Fork,
+    Gap, GapReason, Header, Loss, LossReason, Mmap, Mode, Pid, Record, Sample, Summary, Task,
+    Throttle, Tid, Time, UncoreReading,
+};

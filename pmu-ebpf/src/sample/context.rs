@@ -23,8 +23,11 @@ pub mod registers {
     pub const COUNT: usize = 34;
 }
 
-/// The real context is three pointers, of which this one leads to `perf_sample_data`.
+/// The real context is three pointers: to the registers, `perf_sample_data` and `perf_event`.
 const DATA_POINTER: u64 = 8;
+const EVENT_POINTER: u64 = 16;
+/// What an event's count of interrupts is set to when it is throttled.
+const THROTTLED: u64 = u64::MAX;
 const PERF_SAMPLE_RAW: u64 = 1 << 10;
 
 #[derive(Clone, Copy)]
@@ -71,7 +74,14 @@ impl Overflow {
     /// The address of `perf_sample_data`, which the context's public face does not show.
     #[inline(always)]
     fn data(self) -> u64 {
-        read::<[u64; 2]>(self.0 as u64, 0)[DATA_POINTER as usize / 8]
+        read(self.0 as u64, DATA_POINTER)
+    }
+
+    /// Whether the kernel will stop the event after this overflow, until the next tick.
+    #[inline(always)]
+    pub fn throttles(self) -> bool {
+        let event = read(self.0 as u64, EVENT_POINTER);
+        read::<u64>(event, config!(offsets.event_hw_interrupts)) == THROTTLED
     }
 
     #[inline(always)]

@@ -46,6 +46,9 @@ fn sample(overflow: Overflow, sampler: usize) -> Option<()> {
     let duties = Duties::from_bits_retain(config!(duties[sampler]));
     let cpu = ThisCpu::get()?;
     cpu.slot.runs[sampler].add(1);
+    if duties.contains(Duties::COUNT_THROTTLES) && overflow.throttles() {
+        cpu.slot.throttles[sampler].add(1);
+    }
 
     let ip = overflow.ip();
     // The address decides, because a precise sample's other registers come from a later moment.

@@ -9,5 +9,6 @@ mod places;
 pub mod probe;
 pub mod procfs;
 pub mod rights;
+pub mod sample;
 pub mod target;
 mod uncore;

@@ -6,11 +6,15 @@ mod export;
 mod generate;
 mod input;
 mod list;
+mod live;
 mod machine;
 mod output;
 mod plan;
+mod record;
 mod report;
+mod sampling;
 mod script;
+mod stream;
 
 mod counting;
 mod serve;
@@ -55,9 +59,8 @@ struct Global {
 
 #[derive(Subcommand)]
 enum Command {
-    // record
-
-    // stream
+    Record(record::Args),
+    Stream(stream::Args),
 
     // top
     Stat(stat::Args),
@@ -89,9 +92,8 @@ enum Command {
 pub fn main() -> ExitCode {
     let Cli { global, command } = Cli::parse();
     let outcome: anyhow::Result<ExitCode> = match command {
-        // record
-
-        // stream
+        Command::Record(args) => args.run(&global),
+        Command::Stream(args) => args.run(&global),
 
         // top
         Command::Stat(args) => args.run(&global),

@@ -133,6 +133,7 @@ pub fn kernel_offsets() -> io::Result<Offsets> {
         pid_level: offset("pid.level")?,
         pid_numbers: offset("pid.numbers")?,
         pid_namespace_inum: offset("pid_namespace.ns.inum")?,
+        event_hw_interrupts: offset("perf_event.hw.interrupts")?,
         data_sample_flags: offset("perf_sample_data.sample_flags")?,
         data_addr: offset("perf_sample_data.addr")?,
         data_phys_addr: offset("perf_sample_data.phys_addr")?,

@@ -12,4 +12,4 @@ mod side_band;
 pub use cursor::{Cursor, Malformed};
 pub use frame::Frame;
 pub use layout::{Layout, ReadFormat, SampleType, known_cpu};
-pub use sample::ReadValue;
+pub use sample::{ReadValue, split_weight};

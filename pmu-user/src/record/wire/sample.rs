@@ -156,7 +156,7 @@ fn user_stack<'a>(body: &mut Cursor<'a>) -> Result<&'a [u8], Malformed> {
     stack.bytes(filled)
 }
 
-fn split_weight(word: u64, has_parts: bool) -> Weight {
+pub fn split_weight(word: u64, has_parts: bool) -> Weight {
     if has_parts {
         Weight {
             latency: word & u64::from(u32::MAX),

@@ -1,0 +1,175 @@
+//! What was there before the first record: the machine, the kernel's code and running processes.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use super::sampler::described;
+use super::setup::{Counter, Setup};
+use crate::capture::procfs;
+use crate::error::Result;
+use crate::machine::{Machine, build_id, kernel_image};
+use crate::record::{
+    Address, BuildId, Comm, Header, Host, Mmap, Pid, PmuInfo, Record, Task, Tid, Time,
+};
+
+pub fn header(machine: &Machine, setup: &Setup) -> Result<Header> {
+    let describe = |counters: &[Counter]| {
+        counters
+            .iter()
+            .map(|counter| described(machine, &counter[0]))
+            .collect::<Result<Vec<_>>>()
+    };
+    let system = rustix::system::uname();
+    let pmus = machine.pmus.iter().map(|pmu| PmuInfo {
+        name: pmu.name.clone(),
+        type_id: pmu.type_id,
+        caps: pmu.caps(),
+    });
+    Ok(Header {
+        events: setup
+            .samplers
+            .iter()
+            .map(|sampler| sampler.info.clone())
+            .collect(),
+        counters: describe(&setup.counters)?,
+        uncore: describe(&setup.uncore)?,
+        host: Host {
+            name: system.nodename().to_string_lossy().into_owned(),
+            kernel_release: system.release().to_string_lossy().into_owned(),
+            arch: system.machine().to_string_lossy().into_owned(),
+            cpu_id: machine.cpu_id,
+            topology: machine.topology.clone(),
+            pmus: pmus.collect(),
+            command_line: std::env::args_os()
+                .map(|word| word.to_string_lossy().into_owned())
+                .collect(),
+            wall_clock: Some((SystemTime::now(), Time::now())),
+        },
+        ..Header::default()
+    })
+}
+
+/// The mappings of the kernel and its modules, if their addresses may be seen.
+pub fn kernel() -> Vec<Record> {
+    let mapping = |start, len, offset, name: String, build_id: Option<Vec<u8>>| {
+        Record::Mmap(Mmap {
+            time: Time(0),
+            task: Task {
+                pid: Pid::KERNEL,
+                tid: Tid(0),
+            },
+            start: Address(start),
+            len,
+            offset,
+            executable: true,
+            path: name.into(),
+            build_id: build_id.map(BuildId),
+        })
+    };
+    let text = kernel_image::text().map(|text| {
+        mapping(
+            text.start,
+            text.len,
+            text.start,
+            format!("[kernel.kallsyms]{}", text.symbol),
+            build_id::of_kernel(),
+        )
+    });
+    let modules = kernel_image::modules().into_iter();
+    text.into_iter()
+        .chain(modules.map(|module| {
+            mapping(
+                module.start,
+                module.len,
+                0,
+                format!("[{}]", module.name),
+                build_id::of_module(&module.name),
+            )
+        }))
+        .collect()
+}
+
+/// The threads' names and the mappings of running processes: those of code, or `with_data` all.
+pub fn processes(pids: &[Pid], with_data: bool) -> Vec<Record> {
+    let mut records = Vec::new();
+    let mut build_ids = HashMap::new();
+    for &pid in pids {
+        let threads = procfs::threads(pid);
+        for &tid in &threads {
+            let comm = |name| {
+                Record::Comm(Comm {
+                    time: Time(0),
+                    task: Task { pid, tid },
+                    name,
+                    exec: false,
+                })
+            };
+            records.extend(procfs::name(tid).map(comm));
+        }
+        // A main thread that has ended shows no mappings, though the others run on.
+        let maps = threads.iter().take(2).find_map(|tid| {
+            Some((
+                tid,
+                std::fs::read(format!("/proc/{}/maps", tid.0))
+                    .ok()
+                    .filter(|maps| !maps.is_empty())?,
+            ))
+        });
+        let Some((tid, maps)) = maps else { continue };
+        for (mut mmap, file) in maps
+            .split(|&byte| byte == b'\n')
+            .filter_map(|line| mapping(pid, line))
+        {
+            if mmap.executable && mmap.path.is_absolute() {
+                let range = format!(
+                    "/proc/{}/map_files/{:x}-{:x}",
+                    tid.0,
+                    mmap.start.0,
+                    mmap.start.0 + mmap.len
+                );
+                let mut by_name = PathBuf::from(format!("/proc/{}/root", tid.0));
+                by_name.as_mut_os_string().push(&mmap.path);
+                let read = || {
+                    build_id::of_path(range.as_ref())
+                        .or_else(|| build_id::of_path(&by_name))
+                        .map(BuildId)
+                };
+                mmap.build_id = build_ids.entry(file).or_insert_with(read).clone();
+            }
+            records.extend((mmap.executable || with_data).then_some(Record::Mmap(mmap)));
+        }
+    }
+    records
+}
+
+/// A line of a `maps` file, and its device and inode.
+fn mapping(pid: Pid, line: &[u8]) -> Option<(Mmap, String)> {
+    let mut fields = line.splitn(6, |&byte| byte == b' ');
+    let mut text = || str::from_utf8(fields.next()?).ok();
+    let hex = |text| u64::from_str_radix(text, 16).ok();
+    let (start, end) = text()?.split_once('-')?;
+    let (start, end, executable, offset) =
+        (hex(start)?, hex(end)?, text()?.contains('x'), hex(text()?)?);
+    let file = format!("{} {}", text()?, text()?);
+    let path = match fields.next().unwrap_or_default().trim_ascii_start() {
+        b"" => b"//anon",
+        path => path,
+    };
+    let mmap = Mmap {
+        time: Time(0),
+        task: Task {
+            pid,
+            tid: Tid(pid.0),
+        },
+        start: Address(start),
+        len: end.checked_sub(start)?,
+        offset,
+        executable,
+        path: OsStr::from_bytes(path).into(),
+        build_id: None,
+    };
+    Some((mmap, file))
+}

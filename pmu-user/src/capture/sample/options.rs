@@ -1,0 +1,90 @@
+//! What to sample, as the user says it.
+
+use std::path::PathBuf;
+
+use pmu_common::memory::Ops;
+
+use crate::capture::target::Target;
+use crate::event::Rate;
+
+/// How a sample's stack is found.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum CallGraph {
+    #[default]
+    None,
+    FramePointers,
+    /// Copies this many bytes of the user stack, to be unwound later.
+    Dwarf(u32),
+}
+
+/// What to sample. By default that is `cycles`, or `cpu-clock` where there is no PMU, at 4,000 Hz.
+#[derive(Clone, Debug, Default)]
+pub struct Sampling {
+    pub(crate) target: Target,
+    pub(crate) events: Vec<String>,
+    pub(crate) reads: Vec<String>,
+    pub(crate) rate: Option<Rate>,
+    pub(crate) call_graph: CallGraph,
+    pub(crate) data_addresses: bool,
+    /// Add this CPU's events for loads and stores.
+    pub(crate) memory: bool,
+    pub(crate) memory_ops: Ops,
+    pub(crate) min_latency: u64,
+    /// The size of each CPU's ring, a power of two.
+    pub(crate) ring_bytes: Option<usize>,
+    pub(crate) max_samples: Option<u64>,
+    /// Use the kernel's own ring even where BPF would work.
+    pub(crate) without_bpf: bool,
+    pub(crate) events_dir: Option<PathBuf>,
+}
+
+impl Sampling {
+    /// Samples `target` with the default event.
+    pub fn of(target: Target) -> Self {
+        Self {
+            target,
+            ..Self::default()
+        }
+    }
+
+    /// Samples these events, in perf's syntax.
+    #[must_use]
+    pub fn events(mut self, list: impl Into<String>) -> Self {
+        self.events.push(list.into());
+        self
+    }
+
+    /// Reads these counters with every sample.
+    #[must_use]
+    pub fn read(mut self, list: impl Into<String>) -> Self {
+        self.reads.push(list.into());
+        self
+    }
+
+    /// Samples this many times a second.
+    #[must_use]
+    pub fn frequency(self, hertz: u64) -> Self {
+        Self {
+            rate: Some(Rate::Frequency(hertz)),
+            ..self
+        }
+    }
+
+    /// Samples once in this many events.
+    #[must_use]
+    pub fn period(self, events: u64) -> Self {
+        Self {
+            rate: Some(Rate::Period(events)),
+            ..self
+        }
+    }
+
+    /// Adds the kernel and user stacks to each sample, by frame pointers.
+    #[must_use]
+    pub fn stacks(self) -> Self {
+        Self {
+            call_graph: CallGraph::FramePointers,
+            ..self
+        }
+    }
+}

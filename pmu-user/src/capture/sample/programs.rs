@@ -1,0 +1,182 @@
+//! Configures the BPF side for one capture.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+
+use pmu_common::maps::{Config, Duties, LOCAL_KEY, Offsets};
+use zerocopy::FromZeros;
+
+use super::options::{CallGraph, Sampling};
+use super::rings;
+use super::setup::{Setup, software_event};
+use super::slots::Slots;
+use super::stations::{Board, Stations};
+use crate::capture::bpf::{Programs, Sizes};
+use crate::capture::target::Watch;
+use crate::error::{During, Result};
+use crate::event::Catalog;
+use crate::machine::{Cpu, Machine};
+use crate::record::Tid;
+use crate::sys::{self, BpfRing, SharedArray};
+
+/// The most threads that have an account at one time.
+const MOST_ACCOUNTS: usize = 1 << 17;
+/// The inode that the kernel gives its first pid namespace.
+const FIRST_PID_NAMESPACE: u64 = 0xefff_fffc;
+
+/// The loaded programs of a capture, with what has to be handed on.
+pub struct Loaded {
+    pub programs: Programs,
+    /// The samplers' programs, in order.
+    pub handlers: Vec<OwnedFd>,
+    pub rings: Vec<(Cpu, BpfRing)>,
+    pub slots: Option<Slots>,
+    pub stations: Option<Stations>,
+    /// What to add to a thread's id to ask for an account, if threads have any.
+    account_key: Option<u32>,
+}
+
+impl Loaded {
+    pub fn new(
+        machine: &Machine,
+        options: &Sampling,
+        setup: &Setup,
+        watch: Watch<'_>,
+        offsets: Offsets,
+        ring_bytes: usize,
+    ) -> Result<Self> {
+        let config = config(options, setup, watch, offsets, ring_bytes)?;
+        let duties: Duties = setup.duties().collect();
+        let keeps_accounts = config.counters > 0 || duties.contains(Duties::DROP_UNWATCHED);
+        let (cpus, samplers) = (machine.topology.possible.span(), setup.duties().count());
+        let sizes = Sizes {
+            sampled_cpus: if samplers > 0 { cpus } else { 0 },
+            accounts: if keeps_accounts { MOST_ACCOUNTS } else { 0 },
+            stations: setup.uncore.len() * cpus,
+        };
+        let mut programs = Programs::load(machine, config, sizes, options.target.hold)?;
+
+        let thread_slots = cpus * config.counters as usize;
+        let slots = thread_slots + cpus * setup.uncore.iter().map(Vec::len).sum::<usize>();
+        let array = Arc::new(
+            sys::bpf::create_event_array(slots.max(1) as u32)
+                .during("make the array of counters")?,
+        );
+        let (ring_table, array_table) = (programs.map("RINGS")?, programs.map("EVENTS")?);
+        // Filling a map of maps waits for a grace period, in which the verifier can do its work.
+        let (rings, placed, handlers) = std::thread::scope(|scope| {
+            let rings = (samplers > 0).then(|| {
+                scope.spawn(|| rings::bpf_rings(&machine.topology, ring_table.as_fd(), ring_bytes))
+            });
+            let placed = (slots > 0).then(|| {
+                scope.spawn(|| sys::bpf::set_slot(array_table.as_fd(), 0, Some(array.as_fd())))
+            });
+            let handlers =
+                (0..samplers).map(|index| programs.overflow_handler(&format!("sample_{index}")));
+            let handlers = handlers.collect::<Result<Vec<_>>>();
+            (rings.map(joined), placed.map(joined), handlers)
+        });
+        placed
+            .transpose()
+            .during("give BPF the array of counters")?;
+        if keeps_accounts {
+            for tracepoint in ["sched_process_fork", "sched_process_exec", "sched_switch"] {
+                programs.hook(tracepoint)?;
+            }
+        }
+        if let Watch::Cpus {
+            cgroup: Some(cgroup),
+        } = watch
+            && duties.contains(Duties::DROP_OTHER_CGROUPS)
+        {
+            sys::bpf::set_slot(programs.map("CGROUP")?.as_fd(), 0, Some(cgroup))
+                .during("give BPF the cgroup, which must be of version 2")?;
+        }
+        let stations = if setup.uncore.is_empty() {
+            None
+        } else {
+            let board = Board {
+                cpus: Arc::clone(&programs.cpus),
+                stations: SharedArray::map(programs.map("STATIONS")?.as_fd(), sizes.stations)
+                    .during("map the uncore snapshots")?,
+                slots: Arc::clone(&array),
+                first_slot: thread_slots,
+                program: programs.overflow_handler("publish_uncore")?,
+                clock: software_event(
+                    &Catalog::new(machine, None),
+                    "cpu-clock",
+                    "the timer that reads uncore counters",
+                )?,
+            };
+            Some(Stations::open(machine, &setup.uncore, board)?)
+        };
+        Ok(Self {
+            programs,
+            handlers: handlers?,
+            rings: rings.transpose()?.unwrap_or_default(),
+            slots: (config.counters > 0).then(|| Slots::new(setup.counters.clone(), array)),
+            stations,
+            account_key: keeps_accounts.then_some(if config.pid_namespace == 0 {
+                0
+            } else {
+                LOCAL_KEY
+            }),
+        })
+    }
+
+    /// Has these threads charged from now on.
+    pub fn watch(&mut self, threads: &[Tid]) -> Result<()> {
+        let Some(mark) = self.account_key else {
+            return Ok(());
+        };
+        self.programs
+            .open_accounts(threads.iter().map(|tid| tid.0 | mark))
+    }
+}
+
+fn joined<T>(thread: std::thread::ScopedJoinHandle<'_, T>) -> T {
+    thread
+        .join()
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+fn config(
+    options: &Sampling,
+    setup: &Setup,
+    watch: Watch<'_>,
+    offsets: Offsets,
+    ring_bytes: usize,
+) -> Result<Config> {
+    let namespace = std::fs::metadata("/proc/self/ns/pid")
+        .during("find this process's pid namespace")?
+        .ino();
+    let mut config = Config {
+        counters: if setup.reads_through_bpf() {
+            setup.counters.len() as u64
+        } else {
+            0
+        },
+        uncore: setup.uncore.len() as u64,
+        watch_everyone: matches!(watch, Watch::Cpus { .. }).into(),
+        watch_children: matches!(watch, Watch::Threads { inherit: true }).into(),
+        user_stack_bytes: if let CallGraph::Dwarf(bytes) = options.call_graph {
+            bytes.into()
+        } else {
+            0
+        },
+        wake_bytes: ring_bytes as u64 / 8,
+        pid_namespace: if namespace == FIRST_PID_NAMESPACE {
+            0
+        } else {
+            namespace
+        },
+        filter: setup.filter,
+        offsets,
+        ..Config::new_zeroed()
+    };
+    for (bits, duties) in config.duties.iter_mut().zip(setup.duties()) {
+        *bits = duties.bits();
+    }
+    Ok(config)
+}

@@ -1,0 +1,334 @@
+//! From options to groups of samplers: at which rate, with which fields, through which ring.
+
+use perf_event_open_sys::bindings::perf_event_attr;
+use pmu_common::maps::{Duties, MAX_SAMPLERS};
+use pmu_common::memory::MemFilter;
+use pmu_common::schedule::{MAX_BOXES, MAX_COUNTERS, MAX_UNCORE};
+
+use super::options::Sampling;
+use super::sampler::{Path, Sampler};
+use super::thread_reads;
+use crate::capture::bpf::Unavailable;
+use crate::capture::open::{Failure, Scope, counting_attr, open};
+use crate::capture::target::Watch;
+use crate::capture::{probe, rights};
+use crate::error::{Refusal, Result};
+use crate::event::{Catalog, Event, memory};
+use crate::machine::{Machine, PmuKind};
+use crate::plan::{Plan, PlannedGroup, Purpose, Request};
+use crate::record::{EventIndex, Tid};
+
+/// Where a group's events are opened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Spread {
+    /// Once for each thread, which covers CPUs that arrive later too.
+    Threads,
+    /// For each thread on each CPU, as the kernel's ring demands.
+    ThreadsByCpu,
+    /// On each CPU, for the target's cgroup if it has one.
+    Cpus,
+    /// On each CPU for everyone, because the PMU cannot follow the target. BPF filters instead.
+    CpusFiltered,
+}
+
+/// One event of a kernel group.
+#[derive(Clone)]
+pub struct Member {
+    pub event: Event,
+    pub attr: perf_event_attr,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Sampler(EventIndex),
+    /// Carries the records of processes and mappings.
+    SideBand,
+    /// Samples each context switch, so that the kernel's ring tells who used the counters.
+    Switches,
+    /// Only counts.
+    Counter,
+}
+
+/// Events that are opened together. The first is the leader.
+#[derive(Clone)]
+pub struct SamplerGroup {
+    pub members: Vec<Member>,
+    pub spread: Spread,
+    /// Why the plan expects it to miss some of the time.
+    pub shortfall: Option<String>,
+}
+
+/// A `--read` counter: an event for each kind of core, or for each uncore box.
+pub type Counter = Vec<Event>;
+
+/// Everything that is decided before an event is opened.
+pub struct Setup {
+    /// By [`EventIndex`].
+    pub samplers: Vec<Sampler>,
+    pub groups: Vec<SamplerGroup>,
+    pub counters: Vec<Counter>,
+    pub uncore: Vec<Counter>,
+    pub filter: MemFilter,
+}
+
+impl Setup {
+    pub fn new(
+        machine: &Machine,
+        options: &Sampling,
+        watch: Watch<'_>,
+        bpf: Result<(), &Unavailable>,
+        notices: &mut Vec<String>,
+    ) -> Result<Self> {
+        let catalog = Catalog::new(machine, options.events_dir.as_deref());
+        let plan = plan(machine, &catalog, options, notices)?;
+        let (counters, uncore) = counters(plan.reads)?;
+        let filter = MemFilter::new(options.memory_ops, options.min_latency);
+        let mut setup = Self {
+            samplers: Vec::new(),
+            groups: Vec::new(),
+            counters,
+            uncore,
+            filter,
+        };
+        for group in plan.groups {
+            setup.add(machine, options, group, watch, bpf.is_ok(), notices)?;
+        }
+        if setup.samplers.is_empty() {
+            return Err(Refusal::new(
+                "-e",
+                "none of these events samples",
+                "add one that does, such as cpu-clock",
+            )
+            .into());
+        }
+        setup.check_filter(bpf)?;
+        if !setup.reads_through_bpf() && setup.counters.len() + setup.uncore.len() > 0 {
+            thread_reads::join_group(&mut setup, &catalog, watch, bpf, notices)?;
+        }
+        let side_band = side_band(&catalog, &setup.samplers, watch)?;
+        setup.groups.insert(0, side_band);
+        Ok(setup)
+    }
+
+    /// Whether BPF reads the counters. Otherwise they are members of the sampler's group.
+    pub fn reads_through_bpf(&self) -> bool {
+        self.samplers
+            .iter()
+            .all(|sampler| sampler.path != Path::KernelRing)
+    }
+
+    /// Each BPF program's duties, in the order of the programs.
+    pub fn duties(&self) -> impl Iterator<Item = Duties> {
+        self.samplers
+            .iter()
+            .filter_map(|sampler| match sampler.path {
+                Path::Bpf { duties, .. } => Some(duties),
+                Path::KernelRing => None,
+            })
+    }
+
+    fn add(
+        &mut self,
+        machine: &Machine,
+        options: &Sampling,
+        group: PlannedGroup,
+        watch: Watch<'_>,
+        has_bpf: bool,
+        notices: &mut Vec<String>,
+    ) -> Result<()> {
+        // A tracepoint's program would fire machine-wide, before target and period apply.
+        let through_bpf = has_bpf
+            && group
+                .events
+                .iter()
+                .all(|event| event.pmu.kind != PmuKind::Tracepoint)
+            && self.duties().count() + group.events.len() <= MAX_SAMPLERS;
+        let (spread, filter) = match watch {
+            Watch::Cpus { cgroup: None } => (Spread::Cpus, Duties::empty()),
+            _ if through_bpf && group.events.iter().any(cannot_follow) => match watch {
+                Watch::Threads { .. } => (Spread::CpusFiltered, Duties::DROP_UNWATCHED),
+                Watch::Cpus { .. } => (Spread::CpusFiltered, Duties::DROP_OTHER_CGROUPS),
+            },
+            Watch::Cpus { .. } => (Spread::Cpus, Duties::empty()),
+            _ if through_bpf && options.target.cpus.is_none() => (Spread::Threads, Duties::empty()),
+            Watch::Threads { .. } => (Spread::ThreadsByCpu, Duties::empty()),
+        };
+        let mut members = Vec::new();
+        for event in group.events {
+            let program = through_bpf.then(|| (self.duties().count(), filter));
+            let (attr, role) = match Sampler::new(machine, options, &event, program, notices)? {
+                Some(sampler) => {
+                    let member = (sampler.attr, Role::Sampler(EventIndex(self.samplers.len())));
+                    self.samplers.push(sampler);
+                    member
+                }
+                None => (counting_attr(&event), Role::Counter),
+            };
+            members.push(Member { event, attr, role });
+        }
+        self.groups.push(SamplerGroup {
+            members,
+            spread,
+            shortfall: group.shortfall,
+        });
+        Ok(())
+    }
+
+    fn check_filter(&self, bpf: Result<(), &Unavailable>) -> Result<(), Refusal> {
+        let filters =
+            |duties: Duties| duties.intersects(Duties::FILTER_ACCESS | Duties::FILTER_IBS_OP);
+        if self.filter == MemFilter::ALL || self.duties().any(filters) {
+            return Ok(());
+        }
+        let subject = "--mem-op and --min-latency";
+        Err(match bpf {
+            Ok(()) => Refusal::new(
+                subject,
+                "no event here samples loads or stores",
+                "add --mem",
+            ),
+            Err(missing) => Refusal::new(
+                subject,
+                format!("they run in BPF, and {}", missing.cause),
+                &missing.fix,
+            ),
+        })
+    }
+}
+
+fn plan(
+    machine: &Machine,
+    catalog: &Catalog,
+    options: &Sampling,
+    notices: &mut Vec<String>,
+) -> Result<Plan> {
+    let mut lists = options.events.clone();
+    if options.memory {
+        lists.push(memory::events(
+            machine,
+            options.memory_ops,
+            options.min_latency,
+        )?);
+    }
+    if lists.is_empty() && machine.has_core_pmu() {
+        lists.push("cycles".into());
+    } else if lists.is_empty() {
+        notices
+            .push("this machine has no core PMU, so cpu-clock is sampled instead of cycles".into());
+        lists.push("cpu-clock".into());
+    }
+    let mut request = Request::sampling(catalog.parse(&lists)?, catalog.parse(&options.reads)?);
+    notices.extend(catalog.take_warnings());
+    let grouped = request
+        .groups
+        .iter_mut()
+        .flat_map(|group| &mut group.events);
+    notices.extend(rights::narrow_to_user(grouped.chain(&mut request.reads)));
+    let plan = probe::plan(machine, request, options.target.cpus.as_ref())?;
+    notices.extend(plan.warnings.iter().cloned());
+    Ok(plan)
+}
+
+/// The counters that are charged to threads, and the uncore ones.
+fn counters(reads: Vec<PlannedGroup>) -> Result<(Vec<Counter>, Vec<Counter>), Refusal> {
+    let mut counters: Vec<Counter> = Vec::new();
+    for mut event in reads.into_iter().flat_map(|group| group.events) {
+        event.modifiers.pinned = true;
+        match counters
+            .iter_mut()
+            .find(|counter| counter[0].name == event.name)
+        {
+            Some(counter) if counter.iter().any(|other| other.pmu.name == event.pmu.name) => {}
+            Some(counter) => counter.push(event),
+            None => counters.push(vec![event]),
+        }
+    }
+    let (uncore, counters): (Vec<_>, Vec<_>) = counters
+        .into_iter()
+        .partition(|counter| counter[0].pmu.kind == PmuKind::Uncore);
+    let too_many = |counter: &Counter, rule| {
+        Err(Refusal::new(
+            &counter[0].name,
+            rule,
+            "read fewer, or count them with `pmu stat`",
+        ))
+    };
+    if let Some(counter) = counters.get(MAX_COUNTERS) {
+        return too_many(
+            counter,
+            format!("a sample carries at most {MAX_COUNTERS} counters"),
+        );
+    }
+    if let Some(counter) = uncore.get(MAX_UNCORE) {
+        return too_many(
+            counter,
+            format!("a sample carries at most {MAX_UNCORE} uncore counters"),
+        );
+    }
+    if let Some(counter) = uncore.iter().find(|counter| counter.len() > MAX_BOXES) {
+        return too_many(
+            counter,
+            format!("an uncore counter adds up at most {MAX_BOXES} boxes"),
+        );
+    }
+    Ok((counters, uncore))
+}
+
+/// Whether this is IBS on a kernel that keeps it to whole CPUs.
+fn cannot_follow(event: &Event) -> bool {
+    let mut plain = event.clone();
+    plain.modifiers = Default::default();
+    let mut attr = counting_attr(&plain);
+    attr.sample_period = 1 << 16;
+    attr.set_disabled(1);
+    matches!(event.pmu.kind, PmuKind::IbsOp | PmuKind::IbsFetch)
+        && open(&plain, &attr, Scope::Thread(Tid(0), None), None)
+            .is_err_and(|error| error.failure == Failure::Invalid)
+}
+
+/// A counting `cpu-clock`, which unlike `dummy` can be opened while a CPU is held.
+fn side_band(catalog: &Catalog, samplers: &[Sampler], watch: Watch<'_>) -> Result<SamplerGroup> {
+    let event = software_event(catalog, "cpu-clock:u", "the event that follows processes")?;
+    let mut attr = super::sampler::ring_attr(&event);
+    attr.set_comm(1);
+    attr.set_comm_exec(1);
+    attr.set_task(1);
+    attr.set_mmap(1);
+    attr.set_mmap2(1);
+    attr.set_build_id(1);
+    attr.set_mmap_data(
+        samplers
+            .iter()
+            .any(|sampler| sampler.info.fields.addr)
+            .into(),
+    );
+    let spread = match watch {
+        Watch::Threads { .. } => Spread::ThreadsByCpu,
+        Watch::Cpus { .. } => Spread::Cpus,
+    };
+    Ok(SamplerGroup {
+        members: vec![Member {
+            event,
+            attr,
+            role: Role::SideBand,
+        }],
+        spread,
+        shortfall: None,
+    })
+}
+
+/// An event that the tool opens for its own ends, under a name that says so.
+pub fn software_event(catalog: &Catalog, text: &str, purpose: &str) -> Result<Event> {
+    let mut events = catalog
+        .parse(&[text])?
+        .into_iter()
+        .flat_map(|group| group.events);
+    let event = events
+        .next()
+        .ok_or_else(|| Refusal::new(text, "this kernel lacks it", "use Linux 6.1 or later"))?;
+    Ok(Event {
+        name: purpose.into(),
+        ..event
+    })
+}

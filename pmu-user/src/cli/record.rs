@@ -1,0 +1,141 @@
+//! `pmu record`
+
+use std::io::IsTerminal;
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
+
+use super::live::{Consumer, Live};
+use super::output::Output;
+use super::sampling::SamplingArgs;
+use super::target::block_on;
+use super::{Global, notice};
+use crate::error::Refusal;
+use crate::perfdata::{WriteOptions, Writer};
+use crate::record::{Record, Summary};
+use crate::symbols::Keeper;
+use crate::view::totals;
+
+/// Record samples to a perf.data file
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  pmu record -g -- make                          a command and its children, with stacks
+  pmu record -a --duration 10                    the whole machine for ten seconds
+  pmu record --read instructions,cache-misses -p 1234
+                                                 a process, with counters in every sample
+  pmu record --mem --min-latency 100 -- ./db     slow loads, and who served them")]
+pub struct Args {
+    /// Write here; `-` is stdout, in perf's pipe format. An earlier file is kept as FILE.old
+    #[arg(short, long, value_name = "FILE", default_value = "perf.data")]
+    output: PathBuf,
+    /// Compress with zstd
+    #[arg(
+        short = 'z', long, value_name = "LEVEL", num_args = 0..=1, require_equals = true, default_missing_value = "1",
+        value_parser = clap::value_parser!(i32).range(1..=19)
+    )]
+    compression_level: Option<i32>,
+    /// Print no status line and no totals
+    #[arg(short, long)]
+    quiet: bool,
+    #[command(flatten)]
+    sampling: SamplingArgs,
+}
+
+impl Args {
+    pub fn run(self, global: &Global) -> Result<ExitCode> {
+        let mut sampling = self.sampling.sampling(global)?;
+        let (output, file) = Output::create(&self.output)?;
+        let pipe = output.is_stdout();
+        if file.is_terminal() {
+            return Err(Refusal::new(
+                "-o",
+                "a recording is not text, and this is a terminal",
+                "name a file, or use `pmu stream`",
+            )
+            .into());
+        }
+        sampling.target.divert_stdout = pipe;
+        block_on(async {
+            let mut live = Live::start(sampling)?;
+            let writer = Writer::new(
+                file,
+                live.header(),
+                WriteOptions {
+                    pipe,
+                    zstd_level: self.compression_level,
+                },
+            )?;
+            output.commit_keeping_old()?;
+            let status = if self.quiet {
+                ProgressBar::hidden()
+            } else {
+                ProgressBar::new_spinner()
+            };
+            let status = status.with_style(ProgressStyle::with_template(
+                "{spinner} recording for {elapsed}: {wide_msg}",
+            )?);
+            let mut recorder = Recorder {
+                writer,
+                keeper: Keeper::new(live.header()),
+                summary: Summary::default(),
+                status,
+            };
+            let recorded = live.run(&mut recorder).await;
+            let Recorder {
+                writer,
+                keeper,
+                summary,
+                status,
+            } = recorder;
+            status.finish_and_clear();
+            recorded?;
+            let size = HumanBytes(writer.finish()?);
+            keeper.finish().into_iter().for_each(notice);
+            if !self.quiet || summary.lost + summary.gap_ns > 0 {
+                notice(format_args!(
+                    "{}; {size} written to {}",
+                    totals(&summary),
+                    self.output.display()
+                ));
+            }
+            live.finish()
+        })
+    }
+}
+
+struct Recorder {
+    writer: Writer,
+    keeper: Keeper,
+    summary: Summary,
+    status: ProgressBar,
+}
+
+impl Consumer for Recorder {
+    #[inline]
+    fn record(&mut self, record: &Record) -> Result<()> {
+        self.summary.add(record);
+        self.keeper.observe(record);
+        Ok(self.writer.write(record)?)
+    }
+
+    fn round(&mut self) -> Result<ControlFlow<()>> {
+        self.writer.end_round()?;
+        if !self.status.is_hidden() {
+            self.status.set_message(format!(
+                "{}; {}",
+                totals(&self.summary),
+                HumanBytes(self.writer.bytes())
+            ));
+            self.status.tick();
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    fn notice(&mut self, message: String) {
+        self.status.suspend(|| notice(message));
+    }
+}

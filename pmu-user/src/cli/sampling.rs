@@ -1,0 +1,232 @@
+//! The flags that say what to sample.
+
+use anyhow::{Context, bail, ensure};
+use pmu_common::memory::Ops;
+use pmu_common::ring::MAX_USER_STACK;
+
+use super::Global;
+use super::target::TargetArgs;
+use crate::capture::sample::{CallGraph, Sampling};
+use crate::error::Refusal;
+use crate::event::Rate;
+
+const DEFAULT_USER_STACK: u32 = 8192;
+const LARGEST_RING: usize = 1 << 30;
+
+#[derive(clap::Args)]
+pub struct SamplingArgs {
+    /// Sample these events, in perf's syntax [default: cycles, or cpu-clock without a PMU]
+    #[arg(short, long, value_name = "EVENTS")]
+    event: Vec<String>,
+    /// Read these counters with every sample, from any PMU
+    #[arg(long, value_name = "EVENTS")]
+    read: Vec<String>,
+    /// Sample this many times a second, or `max` [default: 4000]
+    #[arg(short = 'F', long, value_name = "HZ", value_parser = frequency, conflicts_with = "count")]
+    freq: Option<u64>,
+    /// Sample once in this many events
+    #[arg(short, long, value_name = "PERIOD", value_parser = positive)]
+    count: Option<u64>,
+    /// Add the kernel and user stacks, by frame pointers
+    #[arg(short = 'g')]
+    stacks: bool,
+    /// Add stacks, by `fp` or by `dwarf[,BYTES]`, which needs no frame pointers
+    #[arg(long, value_name = "METHOD", value_parser = call_graph)]
+    call_graph: Option<CallGraph>,
+    /// Add data addresses
+    #[arg(short, long)]
+    data: bool,
+    /// Sample loads and stores, with this CPU's event for that: IBS or PEBS
+    #[arg(long)]
+    mem: bool,
+    /// Keep only loads, or only stores
+    #[arg(long, value_name = "OP", value_enum, ignore_case = true)]
+    mem_op: Option<MemOp>,
+    /// Keep only accesses that waited at least this many cycles
+    #[arg(long, value_name = "CYCLES")]
+    min_latency: Option<u64>,
+    /// The size of each CPU's ring: pages, or bytes with B, K, M or G [default: up to 8M]
+    #[arg(short, long, value_name = "SIZE", value_parser = ring_size)]
+    mmap_pages: Option<usize>,
+    /// Stop after this many samples
+    #[arg(long, value_name = "N", value_parser = positive)]
+    max_samples: Option<u64>,
+    /// Load no BPF program, and take samples from the kernel's own ring
+    #[arg(long)]
+    no_bpf: bool,
+    #[command(flatten)]
+    lacking: Lacking,
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum MemOp {
+    Load,
+    Store,
+}
+
+/// Flags of perf's that pmu does not have, known so that they can be refused by name.
+#[derive(clap::Args)]
+struct Lacking {
+    #[arg(short = 'b', long, hide = true)]
+    branch_any: bool,
+    #[arg(short = 'j', long, hide = true)]
+    branch_filter: Option<String>,
+    #[arg(long, hide = true)]
+    filter: Option<String>,
+    #[arg(short = 'u', long, hide = true)]
+    uid: Option<String>,
+    #[arg(long, hide = true)]
+    overwrite: bool,
+}
+
+impl Lacking {
+    fn refuse(&self) -> Result<(), Refusal> {
+        let branches = (
+            "pmu does not record branch stacks",
+            "use -g or --call-graph dwarf for call stacks",
+        );
+        let flags = [
+            (self.branch_any, "-b", branches),
+            (self.branch_filter.is_some(), "-j", branches),
+            (
+                self.filter.is_some(),
+                "--filter",
+                (
+                    "pmu has no tracepoint filters",
+                    "filter the lines of `pmu script --json`",
+                ),
+            ),
+            (
+                self.uid.is_some(),
+                "-u",
+                (
+                    "pmu does not choose processes by user",
+                    "use -G user.slice/user-UID.slice, or -p",
+                ),
+            ),
+            (
+                self.overwrite,
+                "--overwrite",
+                (
+                    "pmu never overwrites samples",
+                    "use --duration or --max-samples",
+                ),
+            ),
+        ];
+        flags
+            .into_iter()
+            .find(|(given, ..)| *given)
+            .map_or(Ok(()), |(_, flag, (rule, fix))| {
+                Err(Refusal::new(flag, rule, fix))
+            })
+    }
+}
+
+impl SamplingArgs {
+    pub fn sampling(&self, global: &Global) -> Result<Sampling, Refusal> {
+        self.lacking.refuse()?;
+        let plain_stacks = if self.stacks {
+            CallGraph::FramePointers
+        } else {
+            CallGraph::None
+        };
+        Ok(Sampling {
+            target: self.target.target(),
+            events: self.event.clone(),
+            reads: self.read.clone(),
+            rate: self
+                .count
+                .map(Rate::Period)
+                .or(self.freq.map(Rate::Frequency)),
+            call_graph: self.call_graph.unwrap_or(plain_stacks),
+            data_addresses: self.data,
+            memory: self.mem,
+            memory_ops: match self.mem_op {
+                Some(MemOp::Load) => Ops::Load,
+                Some(MemOp::Store) => Ops::Store,
+                None => Ops::Any,
+            },
+            min_latency: self.min_latency.unwrap_or(0),
+            ring_bytes: self.mmap_pages,
+            max_samples: self.max_samples,
+            without_bpf: self.no_bpf,
+            events_dir: global.events_dir.clone(),
+        })
+    }
+}
+
+fn positive(text: &str) -> anyhow::Result<u64> {
+    Ok(text.trim().parse::<std::num::NonZeroU64>()?.get())
+}
+
+fn frequency(text: &str) -> anyhow::Result<u64> {
+    if text.trim().eq_ignore_ascii_case("max") {
+        return Ok(crate::capture::sample::frequency_limit());
+    }
+    positive(text)
+}
+
+fn call_graph(text: &str) -> anyhow::Result<CallGraph> {
+    let text = text.to_ascii_lowercase();
+    match text.split(',').map(str::trim).collect::<Vec<_>>()[..] {
+        ["fp"] => Ok(CallGraph::FramePointers),
+        ["dwarf"] => Ok(CallGraph::Dwarf(DEFAULT_USER_STACK)),
+        ["dwarf", bytes] => {
+            let bytes = positive(bytes)?;
+            ensure!(
+                bytes <= MAX_USER_STACK as u64,
+                "a sample holds at most {MAX_USER_STACK} bytes of stack"
+            );
+            Ok(CallGraph::Dwarf(bytes.next_multiple_of(8) as u32))
+        }
+        ["lbr", ..] => bail!("pmu does not record branch stacks, which lbr needs; use fp or dwarf"),
+        _ => bail!("use fp, dwarf or dwarf,BYTES"),
+    }
+}
+
+/// Rounds up to a power of two, as the kernel demands.
+fn ring_size(text: &str) -> anyhow::Result<usize> {
+    let text = text.trim().to_ascii_lowercase();
+    let (number, unit) = text.split_at(
+        text.find(|c: char| !c.is_ascii_digit())
+            .unwrap_or(text.len()),
+    );
+    let page = rustix::param::page_size();
+    let unit = match unit.trim() {
+        "" => page,
+        "b" => 1,
+        "k" | "kb" | "kib" => 1 << 10,
+        "m" | "mb" | "mib" => 1 << 20,
+        "g" | "gb" | "gib" => 1 << 30,
+        _ => bail!("give a whole number of pages, or of bytes with B, K, M or G"),
+    };
+    let bytes = (positive(number)? as usize)
+        .checked_mul(unit)
+        .filter(|&bytes| bytes <= LARGEST_RING);
+    Ok(bytes
+        .context("a ring holds at most 1G")?
+        .next_power_of_two()
+        .max(page))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Sizes are pages unless they have a unit, in any letter case, and round up.
+    #[test]
+    fn ring_sizes_are_read_as_typed() {
+        assert_eq!(ring_size("3").unwrap(), 4 * rustix::param::page_size());
+        assert_eq!(
+            [" 3M", "4 mib", "4096k"].map(|text| ring_size(text).unwrap()),
+            [4 << 20; 3]
+        );
+        assert!(
+            ["0", "2G", "M", "1.5M", "99999999999999999G"]
+                .iter()
+                .all(|text| ring_size(text).is_err())
+        );
+    }
+}

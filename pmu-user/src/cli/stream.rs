@@ -1,0 +1,74 @@
+//! `pmu stream`
+
+use std::io::{self, Stdout};
+use std::ops::ControlFlow;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::live::{Consumer, Live};
+use super::sampling::SamplingArgs;
+use super::target::block_on;
+use super::{Global, notice};
+use crate::record::Record;
+use crate::symbols;
+use crate::view::lines::{Format, Lines};
+
+/// Print samples as they are taken, with symbols
+#[derive(clap::Args)]
+#[command(after_help = "\
+COMMAND's own output goes to stderr, so that stdout holds only the samples.
+
+Examples:
+  pmu stream -F 99 -- make                       a line for each sample
+  pmu stream --json -g -p 1234 | jq .symbol      JSON lines, with stacks
+  pmu stream -a -e cycles --read instructions    the machine, with counters")]
+pub struct Args {
+    /// Print one JSON object a line
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    sampling: SamplingArgs,
+}
+
+impl Args {
+    pub fn run(self, global: &Global) -> Result<ExitCode> {
+        let mut sampling = self.sampling.sampling(global)?;
+        sampling.target.divert_stdout = true;
+        let format = if self.json {
+            Format::Json
+        } else {
+            Format::Text
+        };
+        block_on(async {
+            let mut live = Live::start(sampling)?;
+            let symbols = symbols::Options::live(live.header());
+            let mut lines = Lines::new(live.header(), format, symbols, io::stdout());
+            live.run(&mut lines).await?;
+            lines.finish()?;
+            live.finish()
+        })
+    }
+}
+
+impl Consumer for Lines<Stdout> {
+    fn record(&mut self, record: &Record) -> Result<()> {
+        Ok(self.write(record)?)
+    }
+
+    fn round(&mut self) -> Result<ControlFlow<()>> {
+        self.flush()?;
+        self.take_warnings().into_iter().for_each(notice);
+        // With nothing to write, a closed pipe would go unnoticed.
+        let stdout = io::stdout();
+        let mut reader = [PollFd::new(&stdout, PollFlags::empty())];
+        let closed = poll(&mut reader, Some(&Timespec::default())).is_ok()
+            && reader[0].revents().contains(PollFlags::ERR);
+        Ok(if closed {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        })
+    }
+}
