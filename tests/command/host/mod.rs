@@ -1,6 +1,8 @@
 //! Tests that the guests leave out: they are slow, or need a browser, Python or Prometheus.
 
 mod doctor;
+mod killed;
+mod output_files;
 mod page;
 mod perf_recordings;
 mod report;
