@@ -20,6 +20,7 @@ mod counting;
 mod serve;
 mod stat;
 mod target;
+mod top;
 
 use std::io;
 use std::path::PathBuf;
@@ -61,8 +62,8 @@ struct Global {
 enum Command {
     Record(record::Args),
     Stream(stream::Args),
+    Top(top::Args),
 
-    // top
     Stat(stat::Args),
 
     Serve(serve::Args),
@@ -94,8 +95,8 @@ pub fn main() -> ExitCode {
     let outcome: anyhow::Result<ExitCode> = match command {
         Command::Record(args) => args.run(&global),
         Command::Stream(args) => args.run(&global),
+        Command::Top(args) => args.run(&global),
 
-        // top
         Command::Stat(args) => args.run(&global),
 
         Command::Serve(args) => args.run(&global),

@@ -8,4 +8,5 @@ mod perf_recordings;
 mod report;
 mod serve;
 mod symbols;
+mod top;
 mod workloads;

@@ -76,7 +76,7 @@ fn hottest_functions_match_perf() {
 fn known_ratios_are_shown() {
     require_root!();
     let group = "-c 40 -e {page-faults,syscalls:sys_enter_getppid}:S";
-    for mut recorder in [perf("record -N")] {
+    for mut recorder in [perf("record -N"), pmu("record")] {
         let dir = scratch();
         recorder
             .words(group)

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use ratatui::style::Stylize;
-use ratatui::text::{Line, Span};
+use ratatui::text::Line;
 
 use crate::machine::Cpu;
 use crate::record::{CpuState, Header, Record};
@@ -62,12 +62,14 @@ impl Strip {
         }
     }
 
-    /// Ends a refresh interval.
-    pub fn advance(&mut self) {
+    /// Ends a refresh interval. One that ran late must not look busier, so counts become rates.
+    pub fn advance(&mut self, nanoseconds: u64) {
         for tile in self.0.values_mut() {
             if tile.past.len() == HISTORY {
                 tile.past.pop_front();
             }
+            let scaled = tile.now.samples.saturating_mul(1_000_000_000);
+            tile.now.samples = scaled.div_ceil(nanoseconds.max(1));
             tile.past.push_back(std::mem::take(&mut tile.now));
             tile.now.offline = tile.offline;
         }
@@ -89,7 +91,7 @@ impl Strip {
         let moments = self.0.values().flat_map(|tile| &tile.past);
         let peak = moments.map(|moment| moment.samples).max().unwrap_or(0);
         let cell = |tile: &Tile, age: usize| match tile.past.iter().nth_back(age) {
-            None => Span::raw(" "),
+            None => "·".dark_gray(),
             Some(Moment { gap: true, .. }) => "!".yellow().bold(),
             Some(Moment { offline: true, .. }) => "×".red(),
             Some(Moment { samples: 0, .. }) => "▁".dark_gray(),
@@ -142,7 +144,7 @@ mod tests {
                 let (time, cpu) = (Time(1), Cpu(1));
                 strip.add(&Record::Cpu(CpuChange { time, cpu, state }));
             }
-            strip.advance();
+            strip.advance(1);
         }
         assert_eq!(strip.lines(18)[0].to_string().trim(), "0 ▁▁▁▁▁▁  1 ▁××▁×▁");
     }
@@ -151,7 +153,7 @@ mod tests {
     #[test]
     fn many_cpus_fit() {
         let mut strip = strip("0-511");
-        strip.advance();
+        strip.advance(1);
         let widths: Vec<_> = strip.lines(128).iter().map(Line::width).collect();
         assert_eq!(widths, [128; 4]);
     }

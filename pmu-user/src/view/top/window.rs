@@ -82,7 +82,8 @@ impl Window {
 
     /// Ends the current interval if its time is up, and says whether it did.
     pub fn advance(&mut self, now: Time) -> bool {
-        if now.0.saturating_sub(self.current.0.0) < self.interval {
+        let elapsed = now.0.saturating_sub(self.current.0.0);
+        if elapsed < self.interval {
             return false;
         }
         if self.past.len() == INTERVALS {
@@ -91,7 +92,7 @@ impl Window {
         let next = (now, self.blank.clone());
         self.past
             .push_back(std::mem::replace(&mut self.current, next));
-        self.strip.advance();
+        self.strip.advance(elapsed);
         self.uncore.forget(self.ago(UNCORE_INTERVALS));
         true
     }

@@ -1,0 +1,76 @@
+//! `pmu top`: the live dashboard.
+
+use std::ops::ControlFlow;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::Global;
+use super::live::{Consumer, Live};
+use super::report::SortArgs;
+use super::sampling::SamplingArgs;
+use super::target::block_on;
+use crate::record::Record;
+use crate::symbols::Options;
+use crate::view::profile::Labeller;
+use crate::view::top::{Dashboard, Screen, Window};
+
+/// Show the hottest functions, live
+#[derive(clap::Args)]
+#[command(after_help = "\
+Keys: q quits, s sorts, / filters, p pauses, Tab shows the next event.
+
+Examples:
+  pmu top                                            the whole machine
+  pmu top -g -p 1234                                 one process, with totals
+  pmu top -e cycles --read instructions              each function's IPC
+  pmu top --read uncore_imc/cas_count_read/          memory reads on each socket")]
+pub struct Args {
+    #[command(flatten)]
+    sort: SortArgs,
+    /// Redraw this often. The rows cover the last five refreshes
+    #[arg(long, value_name = "SECONDS", default_value = "1", value_parser = refresh)]
+    refresh: Duration,
+    #[command(flatten)]
+    sampling: SamplingArgs,
+}
+
+fn refresh(text: &str) -> Result<Duration, &'static str> {
+    match text.trim().parse() {
+        Ok(seconds @ 0.05..=60.0) => Ok(Duration::from_secs_f64(seconds)),
+        _ => Err("give a number of seconds from 0.05 to 60"),
+    }
+}
+
+impl Args {
+    pub fn run(self, global: &Global) -> Result<ExitCode> {
+        Screen::check()?;
+        let mut sampling = self.sampling.sampling(global)?;
+        sampling.target.spare_terminal = true;
+        block_on(async {
+            let mut live = Live::start(sampling)?;
+            let header = live.header();
+            let labeller = Labeller::new(header, Options::live(header), self.sort.keys());
+            let window = Window::new(header, labeller, self.refresh);
+            live.run(&mut Dashboard::new(Screen::open()?, window))
+                .await?;
+            live.finish()
+        })
+    }
+}
+
+impl Consumer for Dashboard {
+    fn record(&mut self, record: &Record) -> Result<()> {
+        self.add(record);
+        Ok(())
+    }
+
+    fn round(&mut self) -> Result<ControlFlow<()>> {
+        self.update().context("cannot use the terminal")
+    }
+
+    fn notice(&mut self, message: String) {
+        self.tell(message);
+    }
+}
