@@ -129,10 +129,10 @@ impl Case {
         };
         let predicted: Vec<_> = planned.iter().map(|(_, coverage)| *coverage).collect();
 
-        // Emulated time jumps, so the median of several windows is taken, and of more in doubt.
+        // Emulated time jumps. While the median disagrees, longer and longer windows are added.
         let mut windows = Vec::new();
         let (seen, error) = loop {
-            windows.push(self.window(planned, cpu));
+            windows.push(self.window(planned, cpu, windows.len() + 1));
             let seen: Vec<_> = (0..planned.len())
                 .map(|group| median(&windows, group))
                 .collect();
@@ -149,7 +149,7 @@ impl Case {
                 break (seen, error);
             }
             assert!(
-                windows.len() < 41,
+                windows.len() < 25,
                 "{}: predicted {predicted:?}, seen {seen:?}",
                 self.list
             );
@@ -163,7 +163,7 @@ impl Case {
     }
 
     /// Opens the groups afresh, and gives each one's share of a time that holds several turns.
-    fn window(&self, planned: &[(Vec<RawAttr>, f64)], cpu: u32) -> Vec<f64> {
+    fn window(&self, planned: &[(Vec<RawAttr>, f64)], cpu: u32, length: usize) -> Vec<f64> {
         let open =
             |(group, _): &(Vec<RawAttr>, f64)| RawEvent::group(group, cpu).expect(&self.list);
         // All are opened first, since one that joins a turning list lands anywhere in it.
@@ -171,7 +171,7 @@ impl Case {
         groups.iter().for_each(|group| group[0].enable());
         let read = || -> Vec<_> { groups.iter().map(|group| group[0].times()).collect() };
         let before = read();
-        thread::sleep(Duration::from_millis(8 * groups.len() as u64));
+        thread::sleep(Duration::from_millis((8 * groups.len() * length) as u64));
         let share = |(before, after): (Option<(u64, u64)>, Option<(u64, u64)>)| {
             let ((enabled, running), after) = before.zip(after)?;
             Some((after.1 - running) as f64 / (after.0 - enabled) as f64)
