@@ -26,7 +26,7 @@ pub fn plan(machine: &Machine, request: Request, cpus: Option<&CpuSet>) -> Resul
         |pmu: &&Arc<Pmu>| request.events().filter(|event| event.pmu == **pmu).count() > 1;
     let cpus = cpus.unwrap_or(&machine.topology.online);
     let measured = measure(machine, machine.core_pmus().filter(contested), cpus);
-    Plan::measured(machine, request, &measured)
+    Plan::new(machine, request, &measured)
 }
 
 /// Measures each of `pmus` on one of `cpus`. One that cannot be measured is left out: opening the

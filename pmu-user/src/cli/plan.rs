@@ -88,7 +88,7 @@ pub fn run(args: &Args, global: &Global) -> anyhow::Result<ExitCode> {
         true => probe::measure(&machine, machine.core_pmus(), cpus),
         false => probe::saved(&machine)?,
     };
-    let mut plan = Plan::measured(&machine, request, &measured)?;
+    let mut plan = Plan::new(&machine, request, &measured)?;
     plan.warnings.splice(..0, catalog.take_warnings());
     plan.warnings.extend(metrics.iter().filter_map(|metric| {
         let cause = metric.formula.as_ref().err()?;

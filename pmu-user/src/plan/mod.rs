@@ -139,13 +139,8 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Plans from what is known of the machine's processor.
-    pub fn new(machine: &Machine, request: Request) -> Result<Self> {
-        Self::measured(machine, request, &Measurements::new())
-    }
-
-    /// Plans with the counters that were really found, where they were measured.
-    pub fn measured(machine: &Machine, request: Request, measured: &Measurements) -> Result<Self> {
+    /// A PMU that is not in `measured` is planned from what is known of the processor.
+    pub fn new(machine: &Machine, request: Request, measured: &Measurements) -> Result<Self> {
         let units = Units::new(machine, &request, measured);
         let purpose = request.purpose;
         let arranged = arrange::arrange(&units, request)?;

@@ -227,6 +227,7 @@ fn plan(
     notices.extend(rights::narrow_to_user(grouped.chain(&mut request.reads)));
     let plan = probe::plan(machine, request, options.target.cpus.as_ref())?;
     notices.extend(plan.warnings.iter().cloned());
+    notices.extend(plan.shortfalls());
     Ok(plan)
 }
 
