@@ -162,7 +162,7 @@ fn smt_off_and_on_loses_nothing() {
     );
 }
 
-/// Every way to split a machine gives the columns, labels and counts that perf gives.
+/// Rows of CPUs and of cores have the columns, labels and counts that perf gives.
 #[test]
 fn splits_match_perf() {
     for split in [
@@ -185,10 +185,27 @@ fn splits_match_perf() {
     }
 }
 
+/// `-a --per-thread` gives each thread of the machine a row of its own.
+#[test]
+fn the_machine_is_counted_by_thread() {
+    let counting = Counting::start(&mut stat("--per-thread"));
+    call_on(1, CALLS);
+    let mut rows = Counted::all(&counting.stop());
+    rows.retain(|row| row.text("status") == "exact" && row.value() > 0.0);
+    let tid = format!("-{}", rustix::thread::gettid().as_raw_pid());
+    assert!(
+        rows.len() == 1 && rows[0].text("thread").ends_with(&tid),
+        "{rows:?}"
+    );
+    assert_eq!(rows[0].value() as u64, CALLS);
+}
+
 /// `-G` counts the members of a cgroup and nobody else.
 #[test]
 fn a_cgroup_is_counted_alone() {
     let folder = "/sys/fs/cgroup/counted";
+    // Cgroups get the perf_event controller only once any controller has been enabled.
+    write("/sys/fs/cgroup/cgroup.subtree_control", "+pids");
     std::fs::create_dir(folder).unwrap();
     let counting = Counting::start(&mut stat("-G counted"));
     call_on(1, 1000);

@@ -175,6 +175,16 @@ impl Attempt<'_> {
                 "this machine shows no core PMU, as is usual in a virtual machine",
                 "use cpu-clock, or have the hypervisor pass the PMU through",
             ),
+            // Every kernel has the generic software events and the tracepoints that it lists.
+            (Errno::NOENT, Scope::Cpu(_, Some(_)))
+                if matches!(self.event.pmu.kind, PmuKind::Software | PmuKind::Tracepoint) =>
+            {
+                refuse(
+                    Failure::Denied,
+                    "its cgroup is gone, or lacks the perf_event controller, as on cgroup v2 until any controller is enabled",
+                    "run: echo +pids | sudo tee /sys/fs/cgroup/cgroup.subtree_control",
+                )
+            }
             (Errno::NOENT | Errno::NODEV, _) => refuse(
                 Failure::Unsupported,
                 &format!("the {pmu} PMU of this machine does not have this event"),
