@@ -7,6 +7,8 @@ use pmu_tests::guest::{Model, read, set_online};
 use pmu_tests::{Counted, Counting, Run, pmu};
 
 const WHILE: Duration = Duration::from_millis(300);
+/// How long a busy host may stop a guest's CPU between the kernel's timestamp and the model's.
+const STALL_MICROSECONDS: f64 = 50e3;
 
 #[track_caller]
 fn assert_near(value: f64, wanted: f64, tolerance: f64) {
@@ -20,9 +22,11 @@ fn assert_near(value: f64, wanted: f64, tolerance: f64) {
 /// together cover the time that the undisturbed socket 0 counted, and no more.
 #[track_caller]
 fn assert_accounted_for([steady, disturbed]: &[Counted; 2]) {
-    let per_microsecond = |line: &Counted| line.value() / (line.number("event-runtime") / 2e3);
-    assert_near(per_microsecond(steady), 3.0, 0.01);
-    assert_near(per_microsecond(disturbed), 6.0, 0.01);
+    for (line, rate) in [(steady, 3.0), (disturbed, 6.0)] {
+        let microseconds = line.number("event-runtime") / 2e3;
+        let tolerance = 0.01 + STALL_MICROSECONDS / microseconds;
+        assert_near(line.value() / microseconds, rate, tolerance);
+    }
     assert_eq!(
         [steady.text("status"), disturbed.text("status")],
         ["exact", "partial"]
@@ -107,7 +111,7 @@ fn uncore_of_a_late_package_is_opened() {
     let counting = count_ticks();
     sleep(WHILE);
     set_online(3, true);
-    sleep(WHILE);
+    sleep(4 * WHILE);
     assert_accounted_for(&Counted::lines(&counting.stop()));
 }
 

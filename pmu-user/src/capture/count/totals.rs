@@ -238,9 +238,11 @@ impl Totals {
     }
 }
 
+type ByEvent = BTreeMap<(Entry, String), Vec<Total>>;
+
 /// Totals waiting to be folded into one for each row and event.
 #[derive(Default)]
-struct Sums(BTreeMap<(Option<Arc<str>>, Part), BTreeMap<(Entry, String), Vec<Total>>>);
+struct Sums(BTreeMap<(Option<Arc<str>>, Part), ByEvent>);
 
 impl Sums {
     fn add(&mut self, part: Part, cgroup: Option<Arc<str>>, total: Total) {
