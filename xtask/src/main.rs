@@ -2,6 +2,7 @@
 
 mod arch;
 
+mod bench;
 mod dist;
 mod ebpf;
 mod programs;
@@ -22,6 +23,7 @@ use clap::Parser;
 enum Task {
     Run(run::Args),
     Test(test::Args),
+    Bench(bench::Args),
     Vm(vm::Args),
     BuildEbpf(ebpf::Args),
     Dist(dist::Args),
@@ -31,6 +33,7 @@ fn main() -> Result<ExitCode> {
     match Task::parse() {
         Task::Run(args) => args.run(),
         Task::Test(args) => args.run(),
+        Task::Bench(args) => args.run().map(|()| ExitCode::SUCCESS),
         Task::Vm(args) => args.run(),
         Task::Dist(args) => args.run().map(|()| ExitCode::SUCCESS),
         Task::BuildEbpf(args) => args.run().map(|()| ExitCode::SUCCESS),

@@ -24,6 +24,9 @@ pub enum Source {
 /// What tests use in guests and on the host alike.
 pub const EVERYWHERE: &[Tool] = &[("perf version", Source::Debian("linux-perf"))];
 
+/// What the benchmarks use besides.
+pub const BENCHMARKS: &[Tool] = &[("test -x /usr/bin/time", Source::Debian("time"))];
+
 /// What only the host's tests use.
 pub const HOST_ONLY: &[Tool] = &[
     (

@@ -1,0 +1,86 @@
+//! Runs pmu and perf in turn on the same work, and prints medians and ratios.
+
+mod guest;
+mod live;
+mod measure;
+mod offline;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use self::measure::Bench;
+use crate::arch::Arch;
+use crate::programs::{self, Programs};
+use crate::setup::tools;
+use crate::shell::is_root;
+
+/// Compare pmu with perf. It needs root and an idle machine
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  sudo -E cargo xtask bench
+  sudo -E cargo xtask bench samples start --runs 11")]
+pub struct Args {
+    /// Which to run [default: all]
+    parts: Vec<Part>,
+    /// How often each tool does each piece of work
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    runs: u32,
+    /// Take `pmu` and `workload` from this folder and build nothing
+    #[arg(long, value_name = "DIR")]
+    programs: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Part {
+    /// What a sample costs, and the rate that is recorded without loss
+    Samples,
+    /// What --read adds to a context switch
+    Switches,
+    /// Starting and stopping
+    Start,
+    /// report and script on a million samples
+    Reading,
+    /// Time and memory at ten times the samples, threads and events
+    Growth,
+    /// How long a sample takes to come out of stream
+    Latency,
+    /// Rearming, and what perf counts meanwhile, in a guest
+    Hotplug,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        ensure!(is_root(), "BPF needs root: sudo -E cargo xtask bench");
+        tools::provide(tools::EVERYWHERE)?;
+        tools::provide(tools::BENCHMARKS)?;
+        let (pmu, workload) = match self.programs {
+            Some(folder) => (folder.join("pmu"), folder.join("workload")),
+            None => (
+                programs::release()?,
+                Programs::build(Arch::HOST, &[])?
+                    .path("workload")?
+                    .to_owned(),
+            ),
+        };
+        let bench = Bench::new(&pmu, &workload, self.runs)?;
+        let all = <Part as clap::ValueEnum>::value_variants();
+        println!("{:58}{:>11}{:>11}{:>7}", "", "pmu", "perf", "ratio");
+        for part in if self.parts.is_empty() {
+            all
+        } else {
+            &self.parts
+        } {
+            match part {
+                Part::Samples => live::samples(&bench),
+                Part::Switches => live::switches(&bench),
+                Part::Start => live::start(&bench),
+                Part::Reading => offline::reading(&bench),
+                Part::Growth => live::growth(&bench),
+                Part::Latency => live::latency(&bench),
+                Part::Hotplug => guest::hotplug(&bench),
+            }?;
+        }
+        Ok(())
+    }
+}
