@@ -3,5 +3,7 @@
 
 mod host;
 mod metrics;
+mod read;
+mod record;
 mod stat;
 mod symbols;

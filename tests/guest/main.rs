@@ -4,6 +4,7 @@
 mod full_disk;
 mod metrics;
 mod models;
+mod sampling;
 mod scheduling;
 mod stat_hotplug;
 mod stat_models;

@@ -8,6 +8,7 @@ mod needs;
 mod programs;
 mod raw_event;
 mod run;
+pub mod samples;
 mod sysfs;
 
 pub use counts::{Counted, Counting, Serving, http_get};

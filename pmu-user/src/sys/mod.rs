@@ -14,12 +14,14 @@ pub mod fake;
 mod invoker;
 mod perf;
 mod process;
+mod readable;
 mod ring;
 mod shared;
 
 pub use invoker::Invoker;
 pub use perf::{PerfEvent, Subject};
 pub use process::{HeldChild, raise_limit, reap, run_first};
+pub use readable::watch_readable;
 pub use ring::{BpfRing, KernelRing, Ring};
 pub use shared::SharedArray;
 

@@ -7,6 +7,7 @@ mod page;
 mod perf_recordings;
 mod report;
 mod serve;
+mod stress;
 mod symbols;
 mod top;
 mod workloads;

@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::event::{Timespec, epoll};
-use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 use super::decode::{BpfDecoder, Decoded, KernelDecoder};
@@ -12,7 +11,7 @@ use super::merge::{Lanes, Merge};
 use crate::error::{During, Result};
 use crate::machine::Cpu;
 use crate::record::{Record, Time};
-use crate::sys::{BpfRing, KernelRing, Ring};
+use crate::sys::{BpfRing, KernelRing, Ring, watch_readable};
 
 /// Lane 0 is the notes, then come the kernel's rings, then the BPF rings.
 struct Sources {
@@ -77,7 +76,7 @@ impl Drain {
                     epoll::EventFlags::IN | epoll::EventFlags::ET,
                 )?;
             }
-            AsyncFd::with_interest(wakeups, Interest::READABLE)
+            watch_readable(wakeups)
         };
         Ok(Self {
             wakeups: watch().during("watch the rings")?,

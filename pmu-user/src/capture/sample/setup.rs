@@ -15,7 +15,7 @@ use crate::capture::{probe, rights};
 use crate::error::{Refusal, Result};
 use crate::event::{Catalog, Event, memory};
 use crate::machine::{Machine, PmuKind};
-use crate::plan::{Plan, PlannedGroup, Purpose, Request};
+use crate::plan::{Plan, PlannedGroup, Request};
 use crate::record::{EventIndex, Tid};
 
 /// Where a group's events are opened.

@@ -8,7 +8,6 @@ use super::setup::Counter;
 use crate::capture::hotplug::Stage;
 use crate::capture::open::{Failure, OpenError, Scope, counting_attr, open};
 use crate::error::Refusal;
-use crate::event::Event;
 use crate::machine::{Cpu, Pmu, PmuKind};
 use crate::plan::WATCHDOG_FIX;
 use crate::sys::{self, PerfEvent};
@@ -28,10 +27,6 @@ impl Slots {
             array,
             events: BTreeMap::new(),
         }
-    }
-
-    pub fn events(&self) -> impl Iterator<Item = &Event> {
-        self.counters.iter().flatten()
     }
 
     pub fn has(&self, stage: Stage) -> bool {

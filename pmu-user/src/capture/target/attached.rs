@@ -6,8 +6,6 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
 use rustix::process::{PidfdFlags, pidfd_open};
-use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
 use tokio::time::Instant;
 
 use super::cgroup::Cgroup;
@@ -17,6 +15,7 @@ use crate::capture::procfs;
 use crate::error::{During, Refusal, Result};
 use crate::machine::Machine;
 use crate::record::{Pid, Tid};
+use crate::sys;
 
 /// A thread's end cannot be waited for on every kernel, so it is looked for this often.
 const THREAD_POLL: Duration = Duration::from_millis(50);
@@ -207,7 +206,7 @@ impl Attached {
             (None, _) => std::future::pending().await,
         };
         for exit in exits {
-            AsyncFd::with_interest(exit.as_fd(), Interest::READABLE)?
+            sys::watch_readable(exit.try_clone()?)?
                 .readable()
                 .await?
                 .retain_ready();

@@ -16,6 +16,8 @@ impl Getppid {
     pub fn run(&self) -> Result<()> {
         self.workers.run(self.count, &|count| {
             call_getppid(count);
+            // A page fault after the calls gives a sample that can carry their count.
+            crate::pulse::fault();
             Ok(())
         })
     }

@@ -3,9 +3,12 @@
 
 mod faults;
 mod getppid;
+mod handover;
 mod pulse;
 mod ratios;
 mod spin;
+mod storm;
+mod switches;
 mod workers;
 
 use anyhow::Result;
@@ -15,6 +18,9 @@ use clap::Parser;
 enum Workload {
     Faults(faults::Faults),
     Getppid(getppid::Getppid),
+    Handover(handover::Handover),
+    Storm(storm::Storm),
+    Switches(switches::Switches),
     Pulse(pulse::Pulse),
     Ratios(ratios::Ratios),
     Spin(spin::Spin),
@@ -24,6 +30,9 @@ fn main() -> Result<()> {
     match Workload::parse() {
         Workload::Faults(workload) => workload.run(),
         Workload::Getppid(workload) => workload.run(),
+        Workload::Handover(workload) => workload.run(),
+        Workload::Storm(workload) => workload.run(),
+        Workload::Switches(workload) => workload.run(),
         Workload::Pulse(workload) => workload.run(),
         Workload::Ratios(workload) => workload.run(),
         Workload::Spin(workload) => workload.run(),

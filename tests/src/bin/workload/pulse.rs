@@ -15,10 +15,15 @@ pub struct Pulse {
 impl Pulse {
     pub fn run(&self) -> Result<()> {
         for _ in 0..self.count {
-            // So large that the allocator maps it afresh, and takes a fault to note its size.
-            drop(black_box(Vec::<u8>::with_capacity(64 << 20)));
+            fault();
             sleep(Duration::from_millis(10));
         }
         Ok(())
     }
+}
+
+/// Takes a page fault.
+pub fn fault() {
+    // So large that the allocator maps it afresh, and takes a fault to note its size.
+    drop(black_box(Vec::<u8>::with_capacity(64 << 20)));
 }

@@ -1,0 +1,161 @@
+//! A bad night: storms of processes, crowds of threads, rivals and low limits.
+
+use std::process::Stdio;
+
+use pmu_tests::samples::{Sampling, count, used_by_thread};
+use pmu_tests::{
+    Run, Unprivileged, perf, pmu, pmu_path, require_root, scratch, tool, workload, workload_path,
+};
+
+const READING_FAULTS: &str = "stream --json -e page-faults -c 1 --read page-faults -m 32M";
+
+/// In a storm of forks and execs, and among thousands of threads, every fault is named and charged.
+#[test]
+fn storms_and_crowds_are_exact() {
+    require_root!();
+    let storm = r#"for i in $(seq 100); do "$0" faults 10 --processes 3 & done; wait"#;
+    let forks = pmu(READING_FAULTS)
+        .args(["--", "sh", "-c", storm])
+        .arg(workload_path())
+        .succeeds();
+    let threads = pmu(READING_FAULTS)
+        .workload("faults 2 --threads 2000 --rounds 1")
+        .succeeds();
+    for (ran, touches) in [(forks, 3000), (threads, 4000)] {
+        let samples = ran.records("sample");
+        assert_eq!(count(&samples, "symbol", "touch_pages"), touches);
+        // The first sample also carries the faults from just before `exec`.
+        let charged: u64 = used_by_thread(&samples[1..], "page-faults").values().sum();
+        assert_eq!(charged, samples.len() as u64 - 1, "{}", ran.summary());
+    }
+}
+
+/// A process that gets a dead one's id has its own name and symbols.
+#[test]
+fn reused_ids_are_not_confused() {
+    require_root!();
+    let reuse = r#"at() { echo 499 > /proc/sys/kernel/ns_last_pid; "$@"; }; at "$0" faults 40; at sleep 0; at "$0" faults 60"#;
+    let mut inside = tool("unshare", "--pid --fork --mount-proc");
+    let ran = inside
+        .arg(pmu_path())
+        .words(READING_FAULTS)
+        .args(["--", "sh", "-c", reuse])
+        .arg(workload_path())
+        .succeeds();
+    let mut samples = ran.records("sample");
+    samples.retain(|sample| sample["pid"] == 500);
+    assert!(count(&samples, "comm", "sleep") > 0, "{ran}");
+    samples.retain(|sample| sample["symbol"] == "touch_pages");
+    assert_eq!(
+        (samples.len(), count(&samples, "comm", "workload")),
+        (100, 100)
+    );
+}
+
+/// A target that ends while it is being attached to is recorded or refused, and never hangs.
+#[test]
+fn a_target_may_vanish() {
+    require_root!();
+    for life in [0, 5, 10, 20, 40, 80, 160, 320] {
+        let worker = workload(&format!("spin {life} --threads 2")).start();
+        let ran = pmu(&format!("stream --json --read cs -p {}", worker.pid())).run();
+        let refused = ["no such process", "ended before"]
+            .iter()
+            .any(|cause| ran.stderr.contains(cause));
+        ran.exited(if refused { 2 } else { 0 });
+    }
+}
+
+/// Two pmu runs and perf, all on one process, each get every fault.
+#[test]
+fn rivals_do_not_disturb_each_other() {
+    require_root!();
+    let dir = scratch();
+    let mut worker = workload("faults 1000 --processes 2 --wait")
+        .stdin(Stdio::piped())
+        .start();
+    worker.wait_for("ready");
+    let pid = worker.pid();
+    let ours = [(); 2].map(|()| Sampling::start(&mut pmu(&format!("{READING_FAULTS} -p {pid}"))));
+    let theirs =
+        Sampling::start(perf(&format!("record -e page-faults -c 1 -p {pid}")).current_dir(&dir));
+    worker.send_line("");
+    worker.finish().exited(0);
+    for sampling in ours {
+        assert_eq!(
+            count(&sampling.stop().records("sample"), "symbol", "touch_pages"),
+            2000
+        );
+    }
+    theirs.0.finish();
+    assert_eq!(
+        perf("script -F ip,sym")
+            .current_dir(&dir)
+            .succeeds()
+            .stdout
+            .matches("touch_pages")
+            .count(),
+        2000
+    );
+}
+
+/// A low soft limit is raised. A hard one is named, with the way out.
+#[test]
+fn low_limits_are_raised_or_named() {
+    require_root!();
+    let user = Unprivileged::new();
+    let events = format!("-c 1 -e {}", ["page-faults"; 40].join(","));
+    let limited = |limit: &str, flags: &str| {
+        user.tool("prlimit", &format!("{limit} ./pmu stream {flags} -- true"))
+            .run()
+    };
+    limited("--nofile=32:4096", &events).exited(0);
+    assert!(
+        limited("--nofile=32:32", &events)
+            .exited(2)
+            .stderr
+            .contains("ulimit -n")
+    );
+    limited("--memlock=0:0", "-e page-faults").exited(0);
+    assert!(
+        limited("--memlock=0:0", "-e page-faults -m 512M")
+            .exited(2)
+            .stderr
+            .contains("perf_event_mlock_kb")
+    );
+}
+
+/// Under sudo the command runs as the user who called it, unless told otherwise.
+#[test]
+fn sudo_runs_the_command_as_its_caller() {
+    require_root!();
+    for (flag, user) in [("", "65534\n"), ("--keep-root", "0\n")] {
+        let mut record = pmu(&format!("record -o /dev/null {flag} -- id -u"));
+        assert_eq!(
+            record
+                .env("SUDO_UID", "65534")
+                .env("SUDO_GID", "65534")
+                .succeeds()
+                .stdout,
+            user
+        );
+    }
+}
+
+/// The library's example gets every fault of a command.
+#[test]
+fn the_library_streams_records() {
+    require_root!();
+    let example = pmu_path().with_file_name("examples").join("faults");
+    let ran = tool(example, "")
+        .arg(workload_path())
+        .words("faults 3000")
+        .succeeds();
+    assert!(
+        ran.stdout
+            .lines()
+            .next()
+            .is_some_and(|hottest| hottest.trim().starts_with("3000 ")),
+        "{ran}"
+    );
+}

@@ -1,0 +1,370 @@
+//! Sampling the whole machine, while CPUs come and go.
+
+use pmu_tests::guest::{
+    GETPPID, Model, Setting, arrive_and_cycle, call_on, call_on_arrival, offline, online_cpus,
+    set_online, suspend, write,
+};
+use pmu_tests::samples::{Sampling, count, used_by_thread};
+use pmu_tests::{Run, Signal, Unprivileged, perf, pmu, scratch, wait_until, workload};
+use proptest::prelude::RngExt as _;
+use proptest::test_runner::{RngAlgorithm, TestRng};
+use serde_json::Value;
+
+const CALLS: u64 = 50;
+
+fn number(record: &Value, key: &str) -> u64 {
+    record[key]
+        .as_u64()
+        .unwrap_or_else(|| panic!("no {key} in {record}"))
+}
+
+fn every_call(flags: &str) -> Sampling {
+    Sampling::start(&mut pmu(&format!("stream --json -a -e {GETPPID} {flags}")))
+}
+
+/// The samples of this process's threads: the shell under pmu makes a call of its own.
+fn ours(ran: &pmu_tests::Ran) -> Vec<Value> {
+    let mut samples = ran.records("sample");
+    samples.retain(|sample| sample["pid"] == std::process::id());
+    samples
+}
+
+/// With no target, `record` watches the machine until Ctrl-C.
+#[test]
+fn the_machine_is_recorded_until_interrupted() {
+    let dir = scratch();
+    let recorder = pmu("record").current_dir(&dir).start();
+    wait_until("the recording", || dir.path().join("perf.data").exists());
+    workload("spin 300").succeeds();
+    let ran = recorder.interrupt().exited(0);
+    assert!(ran.stderr.contains("cpu-clock is sampled instead"), "{ran}");
+    assert!(
+        pmu("script")
+            .current_dir(&dir)
+            .succeeds()
+            .stdout
+            .contains("spin_here")
+    );
+    assert!(
+        perf("script")
+            .current_dir(&dir)
+            .succeeds()
+            .stdout
+            .contains("spin_here")
+    );
+}
+
+/// `-C` and `-G` keep exactly their own, and a counter is charged by thread with either.
+#[test]
+fn cpus_and_cgroups_are_kept_apart() {
+    std::fs::create_dir("/sys/fs/cgroup/sampled").unwrap();
+    let watch = |flags| {
+        Sampling::start(&mut pmu(&format!(
+            "stream --json -e page-faults -c 1 --read minor-faults {flags}"
+        )))
+    };
+    let (by_cpu, by_cgroup) = (watch("-C 2"), watch("-G sampled"));
+    workload("faults 100 --cpu 2").succeeds();
+    write("/sys/fs/cgroup/sampled/cgroup.procs", "0");
+    workload("faults 70 --cpu 1").succeeds();
+    write("/sys/fs/cgroup/cgroup.procs", "0");
+    let touches = [by_cpu, by_cgroup]
+        .map(|sampling| count(&sampling.stop().records("sample"), "symbol", "touch_pages"));
+    std::fs::remove_dir("/sys/fs/cgroup/sampled").unwrap();
+    assert_eq!(touches, [100, 70]);
+}
+
+/// With the hold, a CPU that arrives late and cycles 200 times gives every sample and no gap.
+#[test]
+fn the_hold_keeps_every_sample_over_200_cycles() {
+    set_online(3, false);
+    let dir = scratch();
+    let sampling = Sampling::start(
+        pmu(&format!("record -a -e {GETPPID} --hotplug-hold 1000")).current_dir(&dir),
+    );
+    arrive_and_cycle(3, 200, CALLS);
+    sampling.stop();
+    let ran = pmu("script --json").current_dir(&dir).succeeds();
+    assert_eq!(ours(&ran).len() as u64, 201 * CALLS);
+    assert_eq!(ran.summary()["gap_ns"], 0);
+    assert_eq!(count(&ran.records("cpu"), "state", "online"), 201);
+}
+
+/// Without the hold, with BPF or without, each call is sampled or falls inside a reported gap.
+#[test]
+fn missed_calls_fall_inside_gaps() {
+    set_online(3, false);
+    let watchers = ["", "--no-bpf"].map(every_call);
+    let mut bursts = arrive_and_cycle(3, 25, CALLS);
+    // A stopped recorder misses whole cycles, and must say so afterwards.
+    watchers
+        .iter()
+        .for_each(|watcher| watcher.0.signal(Signal::STOP));
+    set_online(3, false);
+    bursts.extend(arrive_and_cycle(3, 2, CALLS));
+    watchers
+        .iter()
+        .for_each(|watcher| watcher.0.signal(Signal::CONT));
+    for ran in watchers.map(Sampling::stop) {
+        let (samples, gaps) = (ours(&ran), ran.records("gap"));
+        assert!(samples.len() < bursts.len() * CALLS as usize && ran.summary()["gap_ns"] != 0);
+        for burst in &bursts {
+            let times = samples.iter().map(|sample| number(sample, "time"));
+            let seen: Vec<u64> = times
+                .filter(|time| (burst.start..=burst.end).contains(time))
+                .collect();
+            // Samples resume once, so the missed calls came before the first that was seen.
+            let covers = |gap: &Value| {
+                number(gap, "start") <= burst.start
+                    && number(gap, "end")
+                        >= if seen.is_empty() {
+                            burst.end
+                        } else {
+                            burst.start
+                        }
+            };
+            assert!(
+                seen.len() as u64 == CALLS || gaps.iter().any(covers),
+                "{burst:?} has {seen:?}, with gaps {gaps:?}"
+            );
+        }
+    }
+}
+
+/// A hold ends at its deadline though the tool is stopped, and the gap starts there.
+#[test]
+fn a_hold_always_ends() {
+    let sampling = every_call("--hotplug-hold 50");
+    sampling.0.signal(Signal::STOP);
+    set_online(3, false);
+    let burst = call_on_arrival(3, CALLS, || set_online(3, true));
+    sampling.0.signal(Signal::CONT);
+    let ran = sampling.stop();
+    let ([gap], [.., arrival]) = (&ran.records("gap")[..], &ran.records("cpu")[..]) else {
+        panic!("{ran}")
+    };
+    assert_eq!(number(gap, "start") - number(arrival, "time"), 50_000_000);
+    assert!(
+        number(gap, "start") <= burst.start && burst.end <= number(gap, "end"),
+        "{ran}"
+    );
+}
+
+/// Suspend is never held, and sampling goes on afterwards on every CPU.
+#[test]
+fn sampling_resumes_after_suspend() {
+    let mut sampling = every_call("--hotplug-hold 1000");
+    suspend();
+    sampling.0.wait_for(r#""type":"gap","cpu":3"#);
+    online_cpus()
+        .into_iter()
+        .for_each(|cpu| _ = call_on(cpu, CALLS));
+    let ran = sampling.stop();
+    assert_eq!(
+        [0, 1, 2, 3].map(|cpu| count(&ours(&ran), "cpu", cpu)),
+        [CALLS; 4]
+    );
+    let arrivals = ran.records("cpu");
+    for gap in ran.records("gap") {
+        assert!(
+            arrivals
+                .iter()
+                .any(|arrival| arrival["time"] == gap["start"]),
+            "a CPU was held: {gap}"
+        );
+    }
+}
+
+/// A command is sampled in full, with its symbols, on a CPU that came online after it started.
+#[test]
+fn a_command_is_followed_onto_a_late_cpu() {
+    let _allowed = Setting::sysctl("kernel.perf_event_paranoid", "2");
+    let user = Unprivileged::new();
+    let _absent = offline(3);
+    let words = "stream --json -e page-faults -c 1 -- sh -c";
+    let script = format!(
+        "echo ready >&2; read go; exec taskset -c 3 {}/workload faults 1000",
+        user.home().display()
+    );
+    let mut streams = [pmu(words), user.pmu(words)].map(|mut stream| {
+        stream
+            .arg(&script)
+            .stdin(std::process::Stdio::piped())
+            .start()
+    });
+    streams
+        .iter_mut()
+        .for_each(|stream| stream.wait_for("ready"));
+    set_online(3, true);
+    for mut stream in streams {
+        stream.send_line("");
+        let ran = stream.finish().exited(0);
+        let mut samples = ran.records("sample");
+        samples.retain(|sample| sample["symbol"] == "touch_pages");
+        assert_eq!(
+            (count(&samples, "cpu", 3), number(&ran.summary(), "gap_ns")),
+            (1000, 0)
+        );
+    }
+}
+
+/// BPF samples and their counters resume on a CPU that returns, with exact deltas.
+#[test]
+fn counters_resume_after_a_cycle() {
+    let sampling = Sampling::start(&mut pmu(&format!(
+        "stream --json -C 3 -e page-faults -c 1 --read {GETPPID}"
+    )));
+    for (cycle, calls) in [(1, 1111), (2, 2222), (3, 3333)] {
+        set_online(3, false);
+        set_online(3, true);
+        wait_until("the rearming", || {
+            sampling.0.stdout().matches(r#""type":"gap""#).count() >= cycle
+        });
+        workload(&format!("getppid {calls} --cpu 3")).succeeds();
+    }
+    let mut used: Vec<u64> = used_by_thread(&sampling.stop().records("sample"), GETPPID)
+        .into_values()
+        .collect();
+    used.retain(|&calls| calls > 0);
+    assert_eq!(used, [1111, 2222, 3333]);
+}
+
+/// A seeded storm of hotplug under load leaks nothing, and gives no impossible delta.
+#[test]
+fn a_storm_leaks_nothing() {
+    let _load = workload("spin 600000 --threads 2").start();
+    let sampling = Sampling::start(&mut pmu(
+        "stream --json -a -F 49 --read cpu-clock,cs --hotplug-hold 100",
+    ));
+    let process = format!("/proc/{}", sampling.0.pid());
+    let descriptors = || std::fs::read_dir(format!("{process}/fd")).unwrap().count();
+    let memory_kib = || {
+        let status = pmu_tests::guest::read(format!("{process}/status"));
+        status
+            .split("RssAnon:")
+            .nth(1)
+            .and_then(|rest| rest.split_whitespace().next()?.parse::<u64>().ok())
+            .unwrap()
+    };
+    let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &[7; 32]);
+    let mut storm = |steps| {
+        for _ in 0..steps {
+            let cpu = random.random_range(1..4);
+            set_online(cpu, !online_cpus().contains(&cpu));
+        }
+        (1..4).for_each(|cpu| set_online(cpu, true));
+    };
+    wait_until("the kernel's symbols", || {
+        sampling.0.stdout().contains("kernel.kallsyms")
+    });
+    let at_start = descriptors();
+    storm(10);
+    let memory = memory_kib();
+    storm(50);
+    // Symbols keep a few files open; a leak would be four descriptors for each arrival.
+    wait_until("the descriptors to be as many as at the start", || {
+        descriptors() <= at_start + 8
+    });
+    assert!(
+        memory_kib() < memory + 4096,
+        "{memory} KiB grew to {}",
+        memory_kib()
+    );
+    let samples = sampling.stop().records("sample");
+    let span =
+        number(samples.last().unwrap(), "time") - number(&samples[0], "time") + 10_000_000_000;
+    let deltas: Vec<u64> = samples
+        .iter()
+        .filter_map(|sample| sample["counters"]["cpu-clock"]["delta"].as_u64())
+        .collect();
+    assert!(deltas.len() > samples.len() / 2 && deltas.iter().all(|&delta| delta < span));
+}
+
+/// Samples carry their package's uncore total, which rises at the true rate after its owner has
+/// moved and after the whole package has returned.
+#[test]
+fn uncore_snapshots_follow_their_owner() {
+    const TICKS: &str = "uncore_model/ticks/";
+    let _model = Model::uncore();
+    let sampling = Sampling::start(&mut pmu(&format!(
+        "stream --json -C 0,3 -F 49 --read {TICKS}"
+    )));
+    let mut calm = Vec::new();
+    for changes in [&[][..], &[(2, false)], &[(3, false), (3, true)]] {
+        changes
+            .iter()
+            .for_each(|&(cpu, online)| set_online(cpu, online));
+        workload("spin 500 --cpu 3").succeeds();
+        let start = call_on(3, 0).start;
+        workload("spin 700 --cpu 3").succeeds();
+        calm.push(start..call_on(3, 0).end);
+    }
+    let ran = sampling.stop();
+    let samples = ran.records("sample");
+    let snapshots: Vec<&Value> = samples
+        .iter()
+        .filter(|sample| sample["cpu"] == 3)
+        .filter_map(|sample| sample["uncore"].get(TICKS))
+        .collect();
+    assert!(snapshots.iter().all(|snapshot| snapshot["domain"] == 1));
+    assert!(snapshots.is_sorted_by_key(|snapshot| number(snapshot, "total")));
+    for period in calm {
+        let within: Vec<_> = snapshots
+            .iter()
+            .filter(|snapshot| period.contains(&number(snapshot, "time")))
+            .collect();
+        let [first, .., last] = within[..] else {
+            panic!("no snapshots in {period:?}")
+        };
+        let gain = |key| (number(last, key) - number(first, key)) as f64;
+        let each_microsecond = gain("total") / gain("time") * 1000.0;
+        assert!((5.7..6.3).contains(&each_microsecond), "{each_microsecond}");
+    }
+    assert!(
+        count(&ran.records("gap"), "reason", "uncore_move") > 0,
+        "{}",
+        ran.summary()
+    );
+}
+
+/// Throttling and a limit that falls in mid-run are both reported, and rearming still works.
+#[test]
+fn throttling_is_reported() {
+    let mut sampling = Sampling::start(&mut pmu("stream --json -C 3 -F 1000"));
+    let _limit = Setting::sysctl("kernel.perf_event_max_sample_rate", "100");
+    sampling.0.wait_for("max_sample_rate has fallen to 100");
+    workload("spin 300 --cpu 3").succeeds();
+    set_online(3, false);
+    set_online(3, true);
+    sampling.0.wait_for(r#""type":"gap""#);
+    workload("spin 300 --cpu 3").succeeds();
+    let ran = sampling.stop();
+    assert!(number(&ran.summary(), "throttled") > 0, "{}", ran.summary());
+    let rearmed = number(&ran.records("gap")[0], "end");
+    assert!(
+        ran.records("sample")
+            .iter()
+            .any(|sample| number(sample, "time") > rearmed)
+    );
+}
+
+/// A missing right is refused with the command that grants it.
+#[test]
+fn missing_rights_come_with_their_command() {
+    let _setting = Setting::sysctl("kernel.perf_event_paranoid", "2");
+    let user = Unprivileged::new();
+    for (flags, fix) in [
+        ("-a", "sudo sysctl kernel.perf_event_paranoid=0"),
+        (
+            "-e page-faults:k",
+            "sudo sysctl kernel.perf_event_paranoid=1",
+        ),
+        ("--hotplug-hold 5", "sudo setcap cap_bpf,cap_perfmon+ep"),
+    ] {
+        let ran = user.pmu(&format!("stream {flags} -- true")).exits(2);
+        assert!(
+            ran.stderr.split("fix: ").last().unwrap().contains(fix),
+            "{ran}"
+        );
+    }
+}
