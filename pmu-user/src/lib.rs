@@ -31,7 +31,7 @@ pub use cli::main as run_command_line;
 pub use error::{Error, Refusal};
 pub use machine::Cpu;
 pub use record::{
-    Absence, Address, BuildId, Comm, CpuChange, CpuState, Delta, EventIndex, EventInfo, Exit, Fork,
-    Gap, GapReason, Header, Loss, LossReason, Mmap, Mode, Pid, Record, Sample, Summary, Task,
-    Throttle, Tid, Time, UncoreReading,
+    Absence, Address, BuildId, Comm, CpuChange, CpuState, Decoded, Delta, EventIndex, EventInfo,
+    Exit, Fork, Gap, GapReason, Header, Ibs, IbsFetch, IbsOp, Loss, LossReason, Mem, MemLevel,
+    MemOp, Mmap, Mode, Pid, Record, Sample, Summary, Task, Throttle, Tid, Time, UncoreReading,
 };

@@ -15,7 +15,7 @@ pub use ids::{Address, EventIndex, Pid, Task, Tid, Time};
 pub use mem::{Mem, MemLevel, MemOp};
 pub use notice::{CpuChange, CpuState, Gap, GapReason, Loss, LossReason, Summary, Throttle};
 pub use process::{BuildId, Comm, Exit, Fork, Mmap};
-pub use sample::{Absence, Delta, Mode, Sample, UncoreReading, UserState, Weight};
+pub use sample::{Absence, Delta, Mode, Sample, UncoreReading, Weight};
 
 /// One thing that happened. Sources yield records in time order and lend each from a buffer
 /// that they reuse, so that a sample costs no allocation.

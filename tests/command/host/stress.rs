@@ -24,9 +24,11 @@ fn storms_and_crowds_are_exact() {
     for (ran, touches) in [(forks, 3000), (threads, 4000)] {
         let samples = ran.records("sample");
         assert_eq!(count(&samples, "symbol", "touch_pages"), touches);
-        // The first sample also carries the faults from just before `exec`.
-        let charged: u64 = used_by_thread(&samples[1..], "page-faults").values().sum();
-        assert_eq!(charged, samples.len() as u64 - 1, "{}", ran.summary());
+        // A fault is sampled before it is counted, so each thread's last is in no sample. The
+        // first sample carries what came before `exec`.
+        let charged = used_by_thread(&samples[1..], "page-faults");
+        let accounted = charged.values().sum::<u64>() as usize + charged.len();
+        assert_eq!(accounted, samples.len(), "{}", ran.summary());
     }
 }
 

@@ -79,13 +79,7 @@ impl Sampler {
                     Path::Bpf { program, duties },
                 )
             }
-            None => (
-                perf_event_attr {
-                    read_format: TALLY_FORMAT.bits(),
-                    ..info.attr()
-                },
-                Path::KernelRing,
-            ),
+            None => (kernel_attr(&info), Path::KernelRing),
         };
         Ok(Some(Self {
             info,
@@ -111,14 +105,18 @@ pub fn described(machine: &Machine, event: &Event) -> Result<EventInfo> {
 
 /// The attr of an event that writes to the kernel's ring but does not sample.
 pub fn ring_attr(event: &Event) -> perf_event_attr {
-    let info = EventInfo {
+    kernel_attr(&EventInfo {
         rate: Some(Rate::Period(0)),
         ..describe(event)
-    };
-    perf_event_attr {
-        read_format: TALLY_FORMAT.bits(),
-        ..info.attr()
-    }
+    })
+}
+
+fn kernel_attr(info: &EventInfo) -> perf_event_attr {
+    let mut attr = info.attr();
+    attr.read_format = TALLY_FORMAT.bits();
+    // Recent kernels ask for the right to watch the kernel unless its frames are declined too.
+    attr.set_exclude_callchain_kernel(attr.exclude_kernel());
+    attr
 }
 
 /// The highest frequency that the kernel takes now. It lowers this when sampling costs too much.
