@@ -6,6 +6,7 @@ mod metrics;
 mod models;
 mod sampling;
 mod scheduling;
+mod service;
 mod stat_hotplug;
 mod stat_models;
 

@@ -18,8 +18,13 @@ pub fn kernel_setting(name: &str) -> Option<i64> {
 /// The way to get `capabilities`, as the end of a sentence.
 pub fn grant(capabilities: &str) -> String {
     let program = std::env::current_exe().unwrap_or_else(|_| "pmu".into());
+    // Above 2, Debian's kernels refuse every event to all but CAP_SYS_ADMIN.
+    let first = match kernel_setting("perf_event_paranoid") {
+        Some(3..) => "sudo sysctl kernel.perf_event_paranoid=2 && ",
+        _ => "",
+    };
     format!(
-        "run pmu with sudo, or once: sudo setcap {capabilities}+ep {}",
+        "run pmu with sudo, or once: {first}sudo setcap {capabilities}+ep {}",
         program.display()
     )
 }

@@ -1,0 +1,58 @@
+//! The arm64 BPF programs, run by the PMU's overflow interrupt.
+
+use pmu_tests::{Run, pmu, scratch};
+use serde_json::Value;
+
+use crate::{CYCLES, assert_near};
+
+fn total(samples: &[Value], counter: &str) -> f64 {
+    let delta = |sample: &Value| sample["counters"][counter]["delta"].as_f64().unwrap();
+    samples.iter().map(delta).sum()
+}
+
+/// Overflows land where the time goes, with stacks, and a second counter adds up to that time.
+#[test]
+fn overflows_carry_stacks_and_counters() {
+    let ran = pmu(&format!(
+        "stream --json -g -e cycles -c 20000000 --read {CYCLES},task-clock"
+    ))
+    .workload("spin 2000 --cpu 1")
+    .succeeds();
+    let samples = ran.records("sample");
+    let calls = |sample: &&Value| {
+        let mut stack = sample["stack"].as_array().into_iter().flatten();
+        sample["symbol"] == "spin_here" && stack.any(|frame| frame["symbol"] == "main")
+    };
+    assert!(samples.iter().filter(calls).count() >= 10, "{ran}");
+    assert_near(total(&samples, CYCLES), total(&samples, "task-clock"), 0.15);
+    assert!(total(&samples, CYCLES) > 1.5e9, "{ran}");
+}
+
+/// Counters that would not fit beside the sampler are refused, not multiplexed.
+#[test]
+fn too_many_counters_to_read_are_refused() {
+    let read: Vec<_> = (0..7)
+        .map(|n| format!("armv8_pmuv3/cpu_cycles,name=c{n}/"))
+        .collect();
+    let ran = pmu("stream -e cycles --read")
+        .arg(read.join(","))
+        .workload("spin 1")
+        .exits(2);
+    assert!(ran.stderr.contains("counter"), "{ran}");
+}
+
+/// Every page fault of a forking command is in the recording.
+#[test]
+fn a_recording_has_every_fault() {
+    let dir = scratch();
+    pmu("record -e page-faults -c 1")
+        .current_dir(&dir)
+        .workload("faults 250 --processes 2")
+        .succeeds();
+    let mut samples = pmu("script --json")
+        .current_dir(&dir)
+        .succeeds()
+        .records("sample");
+    samples.retain(|sample| sample["symbol"] == "touch_pages");
+    assert_eq!(samples.len(), 500);
+}
