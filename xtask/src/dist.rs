@@ -67,7 +67,7 @@ fn lay_out(pmu: &Path, prefix: &Path) -> Result<()> {
     };
     fs::create_dir_all(prefix.join("bin"))?;
     // Function names stay, for backtraces and for profiling pmu itself.
-    command(rust::objcopy()?, "--strip-debug")
+    rust::objcopy("--strip-debug")?
         .arg(pmu)
         .arg(prefix.join("bin/pmu"))
         .run()?;

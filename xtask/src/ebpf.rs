@@ -9,7 +9,7 @@ use anyhow::{Context as _, Result, ensure};
 use crate::arch::Arch;
 use crate::programs::executables;
 use crate::setup::{self, rust};
-use crate::shell::{Finish, cargo, command, files_below, hash_files, root};
+use crate::shell::{Finish, cargo, files_below, hash_files, root};
 
 /// Rebuild the checked-in BPF objects from pmu-ebpf
 #[derive(clap::Args)]
@@ -79,7 +79,7 @@ pub fn build(arch: Arch, out: &Path) -> Result<()> {
     fs::create_dir_all(&out)?;
     for (name, built) in objects {
         let stripped = out.join(name).with_extension("o");
-        let bytes = command(rust::objcopy()?, "--strip-debug")
+        let bytes = rust::objcopy("--strip-debug")?
             .arg(built)
             .arg("-")
             .output()?;

@@ -1,6 +1,7 @@
 //! Additions to the stable toolchain. Each is asked of rustup or cargo-binstall first.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context as _, Result};
 
@@ -26,9 +27,12 @@ fn about_rustc(key: &str) -> Result<String> {
 }
 
 /// The `llvm-objcopy` that comes with rustc.
-pub fn objcopy() -> Result<PathBuf> {
-    let host = sysroot()?.join("lib/rustlib").join(about_rustc("host")?);
-    Ok(host.join("bin/rust-objcopy"))
+pub fn objcopy(words: &str) -> Result<Command> {
+    let sysroot = sysroot()?;
+    let host = sysroot.join("lib/rustlib").join(about_rustc("host")?);
+    let mut objcopy = command(host.join("bin/rust-objcopy"), words);
+    objcopy.env("LD_LIBRARY_PATH", sysroot.join("lib"));
+    Ok(objcopy)
 }
 
 /// The source of the standard library.
