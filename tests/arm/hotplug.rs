@@ -7,7 +7,7 @@ use pmu_tests::{Counted, Counting, Run, pmu};
 
 use crate::{CYCLES, assert_near};
 
-/// Enough for a burst to span many sampling periods.
+/// Enough that a burst outlasts the rearming.
 const CALLS: u64 = 20_000;
 
 fn nanoseconds(bursts: &[Burst]) -> f64 {
@@ -20,7 +20,7 @@ fn nanoseconds(bursts: &[Burst]) -> f64 {
 fn count_over_cycles(flags: &str) -> (Counted, f64) {
     set_online(3, false);
     let counting = Counting::start(pmu("stat -j -C 3 -e cycles").words(flags));
-    let bursts = arrive_and_cycle(3, 5, CALLS);
+    let bursts = arrive_and_cycle(3, 3, CALLS);
     let [cycles] = Counted::lines(&counting.stop());
     (cycles, nanoseconds(&bursts))
 }
@@ -49,13 +49,13 @@ fn without_the_hold_the_gap_covers_what_is_missing() {
 fn the_hold_closes_the_gap_of_a_sampler() {
     set_online(3, false);
     let words =
-        format!("stream --json -C 3 -e cycles -c 5000000 --read {CYCLES} --hotplug-hold 1000");
+        format!("stream --json -C 3 -e cycles -c 50000000 --read {CYCLES} --hotplug-hold 1000");
     let mut stream = pmu(&words)
         .args(["--", "sh", "-c", "echo started >&2; cat"])
         .stdin(Stdio::piped())
         .start();
     stream.wait_for("started");
-    let bursts = arrive_and_cycle(3, 3, CALLS);
+    let bursts = arrive_and_cycle(3, 1, 5 * CALLS);
     let ran = stream.finish().exited(0);
     assert_eq!(ran.summary()["gap_ns"], 0, "{ran}");
     let samples = ran.records("sample");

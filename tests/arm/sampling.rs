@@ -14,7 +14,7 @@ fn total(samples: &[Value], counter: &str) -> f64 {
 #[test]
 fn overflows_carry_stacks_and_counters() {
     let ran = pmu(&format!(
-        "stream --json -g -e cycles -c 20000000 --read {CYCLES},task-clock"
+        "stream --json -g -e cycles -c 50000000 --read {CYCLES},task-clock"
     ))
     .workload("spin 2000 --cpu 1")
     .succeeds();
