@@ -6,6 +6,13 @@ use crate::error::Refusal;
 /// Every letter that perf knows, so that those we lack can be refused by name.
 const LETTERS: &str = "ukhIGHpPSDWebR";
 
+impl Modifiers {
+    /// Whether the hardware is asked to name the very instruction.
+    pub(crate) fn is_precise(self) -> bool {
+        self.precise > 0 || self.most_precise
+    }
+}
+
 /// Whether `word` reads as modifiers rather than as a name.
 pub fn are_letters(word: &str) -> bool {
     word.chars().all(|letter| LETTERS.contains(letter))

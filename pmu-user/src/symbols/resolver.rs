@@ -7,7 +7,7 @@ use super::namer::Namer;
 use super::origin::{Options, Origin};
 use super::processes::{Process, Processes};
 use super::unwind::{Unwinder, unwinder};
-use crate::record::{Address, Header, Mode, Pid, Record, Sample, Task, Time};
+use crate::record::{Address, EventInfo, Header, Mode, Pid, Record, Sample, Task, Time};
 
 /// How often a live run frees the libraries that are no longer mapped.
 const SWEEP_NS: u64 = 30_000_000_000;
@@ -20,6 +20,8 @@ pub struct Resolver {
     namer: Namer,
     unwinder: Option<Box<dyn Unwinder>>,
     user_stack: Vec<Code>,
+    /// By event: whether the hardware names the instruction, some time before the interrupt.
+    precise: Vec<bool>,
     next_sweep: Time,
 }
 
@@ -42,6 +44,7 @@ impl Resolver {
             namer,
             unwinder,
             user_stack: Vec::new(),
+            precise: header.events.iter().map(is_precise).collect(),
             next_sweep: Time(if options.live { 0 } else { u64::MAX }),
         }
     }
@@ -139,6 +142,29 @@ impl Resolver {
         }
     }
 
+    /// The same for a profile, which charges the innermost frame. A precise event's stack is taken
+    /// at the later interrupt, so the sample's own instruction replaces the one that ran then.
+    pub fn charged_stack(&mut self, sample: &Sample, stack: &mut Vec<Site>) {
+        self.stack(sample, stack);
+        if self.precise.get(sample.event.0) != Some(&true)
+            || stack.first().map(|site| site.ip) == sample.ip
+        {
+            return;
+        }
+        let Some(leaf) = self.leaf(sample) else {
+            return;
+        };
+        let is_late = |site: &&Site| {
+            let frame = self.frame(site.frame);
+            frame.inlined || in_upper_half(site.ip) && mode(sample) == Mode::User
+        };
+        let interrupted = stack.iter().take_while(is_late).count() + 1;
+        stack.drain(..interrupted.min(stack.len()));
+        let callers = stack.len();
+        push(stack, &self.namer.frames, leaf);
+        stack.rotate_left(callers);
+    }
+
     /// The variable or mapping at a data address of a process, or of the kernel.
     pub fn data(&mut self, pid: Pid, address: Address) -> Option<DataSymbol> {
         if in_upper_half(address) {
@@ -173,6 +199,10 @@ impl Resolver {
     pub fn take_warnings(&mut self) -> Vec<String> {
         self.namer.libraries.warnings.take()
     }
+}
+
+fn is_precise(event: &EventInfo) -> bool {
+    event.modifiers.is_precise() || event.pmu.starts_with("ibs_")
 }
 
 fn in_upper_half(address: Address) -> bool {

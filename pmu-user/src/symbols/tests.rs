@@ -156,3 +156,27 @@ fn another_kernel_has_no_names() {
     assert_eq!(resolver.frame(site.frame).symbol, None);
     assert!(resolver.take_warnings()[0].contains("another one"));
 }
+
+/// A precise sample is charged to its own instruction, wherever the interrupt found the CPU.
+#[test]
+fn a_precise_sample_does_not_skid() {
+    let mut header = Header::default();
+    header.events.resize(2, EventInfo::default());
+    header.events[1].modifiers.precise = 2;
+    let mut resolver = Resolver::new(&header, Options::recorded(&header));
+    let mut charged = |event, kernel_stack: &[Address]| {
+        let sample = Sample {
+            event: EventIndex(event),
+            ip: Some(Address(0x10)),
+            kernel_stack: kernel_stack.to_vec(),
+            user_stack: vec![Address(0x18), Address(0x500)],
+            ..Sample::default()
+        };
+        let mut stack = Vec::new();
+        resolver.charged_stack(&sample, &mut stack);
+        stack.iter().map(|site| site.ip.0).collect::<Vec<_>>()
+    };
+    assert_eq!(charged(0, &[]), [0x18, 0x500]);
+    assert_eq!(charged(1, &[]), [0x10, 0x500]);
+    assert_eq!(charged(1, &[Address(u64::MAX << 31)]), [0x10, 0x500]);
+}

@@ -154,10 +154,6 @@ fn rate(event: &Event, options: &Sampling, notices: &mut Vec<String>) -> Result<
     })
 }
 
-fn is_precise(modifiers: Modifiers) -> bool {
-    modifiers.precise > 0 || modifiers.most_precise
-}
-
 fn fields(event: &Event, options: &Sampling) -> Fields {
     let kind = event.pmu.kind;
     let names_memory = event
@@ -166,7 +162,7 @@ fn fields(event: &Event, options: &Sampling) -> Fields {
         .replace('_', "-")
         .contains("mem-");
     let pebs = kind == PmuKind::Core
-        && is_precise(event.modifiers)
+        && event.modifiers.is_precise()
         && (options.data_addresses || options.memory || names_memory);
     let memory = pebs || kind == PmuKind::IbsOp;
     let user_stack_bytes = match options.call_graph {
@@ -236,7 +232,7 @@ fn bpf_attr(info: &EventInfo, event: &Event, duties: Duties) -> perf_event_attr 
         duties.contains(Duties::ACCESS),
     );
     // A precise sample's registers are not those of the interrupt, so only the driver can unwind.
-    asked.set(SampleType::CALLCHAIN, ibs || is_precise(event.modifiers));
+    asked.set(SampleType::CALLCHAIN, ibs || event.modifiers.is_precise());
     attr.sample_type &= asked.bits();
     attr.set_exclude_callchain_user(0);
     (attr.sample_regs_user, attr.sample_stack_user) = (0, 0);

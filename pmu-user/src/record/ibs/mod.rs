@@ -75,12 +75,11 @@ impl Sample {
                 ..
             }
         );
-        let precise = event.modifiers.precise > 0 || event.modifiers.most_precise;
         match event.pmu.as_str() {
             "ibs_op" => Some(PmuKind::IbsOp),
             "ibs_fetch" => Some(PmuKind::IbsFetch),
             // AMD's driver serves precise core events with IBS.
-            "cpu" if amd && precise => Some(PmuKind::IbsOp),
+            "cpu" if amd && event.modifiers.is_precise() => Some(PmuKind::IbsOp),
             _ => None,
         }
     }

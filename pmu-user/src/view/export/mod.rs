@@ -81,7 +81,7 @@ impl<'a> Export<'a> {
             self.exporter.notice(record);
             return Ok(());
         };
-        self.resolver.stack(sample, &mut self.stack);
+        self.resolver.charged_stack(sample, &mut self.stack);
         let comm = sample.task.and_then(|task| self.resolver.comm(task));
         self.exporter.sample(
             &mut self.resolver,

@@ -90,7 +90,7 @@ impl Labeller {
     pub(super) fn frames_of(&mut self, sample: &Sample) -> &[CodeId] {
         self.frames.clear();
         if self.keys.name_code() {
-            self.resolver.stack(sample, &mut self.sites);
+            self.resolver.charged_stack(sample, &mut self.sites);
         }
         for Site { frame, .. } in &self.sites {
             if self.by_frame.len() <= frame.index() {
