@@ -307,6 +307,18 @@ impl Attempt<'_> {
                 "sample another event and give this one to --read".into(),
             );
         }
+        if attr.precise_ip() > 0 && attr.sample_period == 0 {
+            return (
+                "only a sampling event can be precise".into(),
+                "leave out the `p` modifiers".into(),
+            );
+        }
+        if attr.precise_ip() > 0 && !self.grouped {
+            return (
+                format!("the {pmu} PMU cannot sample it this precisely, for this target and with these modifiers"),
+                "use `:P`, which takes what the PMU offers".into(),
+            );
+        }
         if self.grouped {
             return (
                 format!("the {pmu} PMU cannot count it together with the rest of its group"),

@@ -63,6 +63,10 @@ impl Request {
             event.entry.0 += typed;
             request.reads.push(event);
         }
+        // A group's `p` is meant for its sampler: x86 refuses it on an event that only counts.
+        for Event { modifiers, .. } in &mut request.reads {
+            (modifiers.precise, modifiers.most_precise) = (0, false);
+        }
         request
     }
 

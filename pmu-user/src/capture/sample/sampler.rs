@@ -7,7 +7,7 @@ use super::options::{CallGraph, Sampling};
 use super::registers;
 use crate::capture::hotplug::Stage;
 use crate::capture::open::describe;
-use crate::capture::rights::kernel_setting;
+use crate::capture::rights::{kernel_setting, may_watch_kernel};
 use crate::error::{Refusal, Result};
 use crate::event::{Event, Modifiers, Rate, memory};
 use crate::machine::{Machine, PmuKind};
@@ -116,6 +116,10 @@ fn kernel_attr(info: &EventInfo) -> perf_event_attr {
     attr.read_format = TALLY_FORMAT.bits();
     // Recent kernels ask for the right to watch the kernel unless its frames are declined too.
     attr.set_exclude_callchain_kernel(attr.exclude_kernel());
+    // Physical addresses take that right too, and the rest of a memory sample does not.
+    if info.fields.memory && !may_watch_kernel() {
+        attr.sample_type &= !SampleType::PHYS_ADDR.bits();
+    }
     attr
 }
 

@@ -163,7 +163,12 @@ impl Setup {
                     self.samplers.push(sampler);
                     member
                 }
-                None => (counting_attr(&event), Role::Counter),
+                None => {
+                    // x86 refuses a group's `p` on a member that only counts.
+                    let mut attr = counting_attr(&event);
+                    attr.set_precise_ip(0);
+                    (attr, Role::Counter)
+                }
             };
             members.push(Member { event, attr, role });
         }
