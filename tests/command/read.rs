@@ -157,3 +157,16 @@ fn the_kernels_ring_reads_what_a_group_can() {
         assert_charged(&ran.exited(0).records("sample"), &dir);
     }
 }
+
+/// What a thread uses during `-D` is in no sample.
+#[test]
+fn a_delay_is_not_charged() {
+    require_root!();
+    let script = "kill -0 $$; sleep 2; sleep 0; exit 0";
+    let ran = pmu("stream --json -D 1500 -e page-faults -c 1 --read syscalls:sys_enter_kill")
+        .args(["--", "sh", "-c", script])
+        .succeeds();
+    let used = used_by_thread(&ran.records("sample"), "syscalls:sys_enter_kill");
+    assert!(!used.is_empty(), "{ran}");
+    assert_eq!(used.values().sum::<u64>(), 0, "{ran}");
+}

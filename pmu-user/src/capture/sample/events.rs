@@ -134,6 +134,10 @@ impl Events {
         on_threads
             .chain(self.on_cpus.values().flatten())
             .for_each(|opened| opened.switch(true));
+        // This takes effect at once but returns only after a grace period, so it comes last.
+        if let Some(Err(error)) = self.slots.as_mut().map(Slots::begin) {
+            self.notice(format!("samples lack their counters, which BPF could not be given: {error}"));
+        }
     }
 
     pub fn stop(&mut self) {

@@ -64,12 +64,14 @@ impl Loaded {
                 .during("make the array of counters")?,
         );
         let (ring_table, array_table) = (programs.map("RINGS")?, programs.map("EVENTS")?);
+        // What threads use during a delay must not be in their first samples.
+        let withheld = config.counters > 0 && !options.target.delay.is_zero();
         // Filling a map of maps waits for a grace period, in which the verifier can do its work.
         let (rings, placed, handlers) = std::thread::scope(|scope| {
             let rings = (samplers > 0).then(|| {
                 scope.spawn(|| rings::bpf_rings(&machine.topology, ring_table.as_fd(), ring_bytes))
             });
-            let placed = (slots > 0).then(|| {
+            let placed = (slots > 0 && !withheld).then(|| {
                 scope.spawn(|| sys::bpf::set_slot(array_table.as_fd(), 0, Some(array.as_fd())))
             });
             let handlers =
@@ -115,7 +117,7 @@ impl Loaded {
             programs,
             handlers: handlers?,
             rings: rings.transpose()?.unwrap_or_default(),
-            slots: (config.counters > 0).then(|| Slots::new(setup.counters.clone(), array)),
+            slots: (config.counters > 0).then(|| Slots::new(setup.counters.clone(), array, withheld.then_some(array_table))),
             stations,
             account_key: keeps_accounts.then_some(if config.pid_namespace == 0 {
                 0

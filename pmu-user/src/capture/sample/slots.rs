@@ -18,15 +18,25 @@ pub struct Slots {
     array: Arc<OwnedFd>,
     /// Ours too, so that an event is stopped at once and freed at a time of our choosing.
     events: BTreeMap<Cpu, Vec<PerfEvent>>,
+    /// Where BPF looks for the array, while that is kept from it so that it charges nothing.
+    withheld_from: Option<OwnedFd>,
 }
 
 impl Slots {
-    pub fn new(counters: Vec<Counter>, array: Arc<OwnedFd>) -> Self {
+    pub fn new(counters: Vec<Counter>, array: Arc<OwnedFd>, withheld_from: Option<OwnedFd>) -> Self {
         Self {
             counters,
             array,
             events: BTreeMap::new(),
+            withheld_from,
         }
+    }
+
+    /// Has BPF charge threads from now on, if it does not already.
+    pub fn begin(&mut self) -> std::io::Result<()> {
+        self.withheld_from.take().map_or(Ok(()), |table| {
+            sys::bpf::set_slot(table.as_fd(), 0, Some(self.array.as_fd()))
+        })
     }
 
     pub fn has(&self, stage: Stage) -> bool {
