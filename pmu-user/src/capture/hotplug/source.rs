@@ -41,18 +41,18 @@ pub struct Source {
     /// Only wakes the thread: suspend and a rolled-back offline send no uevent.
     uevents: Option<OwnedFd>,
     method: Method,
+    /// BPF reads only armed counters, even on a kernel that has no hotplug steps to follow.
+    lives: Option<Arc<SharedArray<CpuSlot>>>,
 }
 
 enum Method {
-    Tracepoints {
-        ring: BpfRing,
-        lives: Arc<SharedArray<CpuSlot>>,
-    },
+    Tracepoints { ring: BpfRing },
     Liveness(Liveness),
 }
 
 impl Source {
     pub fn open(machine: &Machine, programs: Option<&mut Programs>) -> Result<Self> {
+        let lives = programs.as_ref().map(|programs| Arc::clone(&programs.cpus));
         let method = match programs.filter(|programs| programs.follows_hotplug) {
             Some(programs) => {
                 for tracepoint in ["suspend_resume", "cpuhp_enter", "cpuhp_exit"] {
@@ -61,7 +61,6 @@ impl Source {
                 let ring = BpfRing::map(programs.map("HOTPLUG")?, HOTPLUG_RING_BYTES as usize);
                 Method::Tracepoints {
                     ring: ring.during("map the hotplug ring")?,
-                    lives: Arc::clone(&programs.cpus),
                 }
             }
             None => Method::Liveness(Liveness::new(
@@ -73,14 +72,12 @@ impl Source {
             sysfs: machine.sysfs.clone(),
             uevents: listen_to_uevents().ok(),
             method,
+            lives,
         })
     }
 
     pub fn lives(&self) -> Option<Arc<SharedArray<CpuSlot>>> {
-        match &self.method {
-            Method::Tracepoints { lives, .. } => Some(Arc::clone(lives)),
-            Method::Liveness(_) => None,
-        }
+        self.lives.clone()
     }
 
     /// The CPUs whose next transition will be a departure.
@@ -99,7 +96,7 @@ impl Source {
                 .iter()
                 .map(|socket| PollFd::new(socket, PollFlags::IN)),
         );
-        if let Method::Tracepoints { ring, .. } = &self.method {
+        if let Method::Tracepoints { ring } = &self.method {
             waits.push(PollFd::new(ring, PollFlags::IN));
         }
         // A signal only makes the tick come early.
@@ -118,7 +115,7 @@ impl Source {
 
     pub fn next(&mut self) -> Option<Transition> {
         match &mut self.method {
-            Method::Tracepoints { ring, .. } => {
+            Method::Tracepoints { ring } => {
                 let message = HotplugMessage::read_from_bytes(ring.peek()?).ok();
                 ring.pop();
                 ring.release();
