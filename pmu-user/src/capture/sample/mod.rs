@@ -145,7 +145,13 @@ impl Capture {
             }
         }
         if self.phase == Phase::Emptied {
-            return Ok(false);
+            // What the last round could not decode takes one more to be told.
+            let Some(loss) = self.unreadable(Time::now()) else {
+                return Ok(false);
+            };
+            self.drain.note(Time::now(), loss);
+            self.drain.begin_round(Time(u64::MAX));
+            return Ok(true);
         }
         let is_last = self.phase == Phase::Stopped;
         let horizon = Time::now();
@@ -201,18 +207,22 @@ impl Capture {
             .extend(self.programs.iter_mut().flat_map(Programs::diagnostics));
     }
 
+    /// The records that could not be decoded since the last call.
+    fn unreadable(&mut self, time: Time) -> Option<Record> {
+        let count = std::mem::take(&mut self.drain.unreadable);
+        (count > 0).then_some(Record::Lost(Loss {
+            time,
+            cpu: None,
+            count,
+            reason: LossReason::Dropped,
+        }))
+    }
+
     /// Adds what was lost until `time` to the stream, and what is amiss to the notices.
     fn account(&mut self, time: Time, is_last: bool) {
         let mut losses = Vec::new();
         self.audit.programs(time, |record| losses.push(record));
-        if let count @ 1.. = std::mem::take(&mut self.drain.unreadable) {
-            losses.push(Record::Lost(Loss {
-                time,
-                cpu: None,
-                count,
-                reason: LossReason::Dropped,
-            }));
-        }
+        losses.extend(self.unreadable(time));
         let check_is_due = self.phase == Phase::Sampling && Instant::now() >= self.next_check;
         if check_is_due {
             self.next_check = Instant::now() + LATER_CHECKS;
