@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::task::Poll;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -10,6 +11,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use crate::capture::target::{Subject, Target};
 use crate::machine::CpuSet;
 use crate::record::{Pid, Tid};
+use crate::sys;
 
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Target (with none: -a)")]
@@ -98,27 +100,23 @@ pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Res
 }
 
 /// Ctrl-C, SIGTERM, SIGQUIT and a closed terminal. Once it is made, they no longer kill the process.
-pub struct StopSignals([Signal; 4]);
+pub struct StopSignals(Vec<Signal>);
 
 impl StopSignals {
     pub fn catch() -> anyhow::Result<Self> {
-        let catch = |kind| signal(kind).context("cannot catch signals");
-        Ok(Self([
-            catch(SignalKind::interrupt())?,
-            catch(SignalKind::terminate())?,
-            catch(SignalKind::hangup())?,
-            catch(SignalKind::quit())?,
-        ]))
+        let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::quit()];
+        // Under `nohup`, a closed terminal stops neither this process nor its command.
+        let hangup = (!sys::ignores_hangup()).then(SignalKind::hangup);
+        let signals: Result<_, _> = kinds.into_iter().chain(hangup).map(signal).collect();
+        signals.map(Self).context("cannot catch signals")
     }
 
     /// Waits for one of them. It may be cancelled.
     pub async fn received(&mut self) {
-        let [interrupt, terminate, hangup, quit] = &mut self.0;
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-            _ = hangup.recv() => {}
-            _ = quit.recv() => {}
-        }
+        std::future::poll_fn(|context| {
+            let mut polls = self.0.iter_mut().map(|signal| signal.poll_recv(context));
+            polls.find(Poll::is_ready).unwrap_or(Poll::Pending)
+        })
+        .await;
     }
 }

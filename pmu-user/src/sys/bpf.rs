@@ -10,7 +10,13 @@ const MAP_CREATE: i32 = 0;
 const MAP_UPDATE_ELEM: i32 = 2;
 const MAP_DELETE_ELEM: i32 = 3;
 const TYPE_PERF_EVENT_ARRAY: u32 = 4;
+const TYPE_QUEUE: u32 = 22;
 const TYPE_RINGBUF: u32 = 27;
+
+/// Fails without `CAP_BPF` in the first user namespace: unlike other maps, a queue always needs it.
+pub fn check_right() -> io::Result<()> {
+    create([TYPE_QUEUE, 0, 4, 1]).map(drop)
+}
 
 /// Makes a BPF ring of `bytes`, a power of two.
 pub fn create_ring(bytes: u32) -> io::Result<OwnedFd> {

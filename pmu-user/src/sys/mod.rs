@@ -20,7 +20,7 @@ mod shared;
 
 pub use invoker::Invoker;
 pub use perf::{PerfEvent, Subject};
-pub use process::{HeldChild, raise_limit, reap, run_first};
+pub use process::{HeldChild, ignores_hangup, raise_limit, reap, run_first};
 pub use readable::watch_readable;
 pub use ring::{BpfRing, KernelRing, Ring};
 pub use shared::SharedArray;

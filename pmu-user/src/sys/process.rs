@@ -121,11 +121,21 @@ pub fn raise_limit(resource: Resource) -> bool {
                 resource,
                 Rlimit {
                     current: limit,
-                    maximum: limit,
+                    // Lowered, it could not be given back to a later command.
+                    maximum: std::cmp::max_by_key(limit, before.maximum, |&limit| rank(limit)),
                 },
             )
             .is_ok()
     })
+}
+
+/// Whether SIGHUP is ignored, as under `nohup`.
+pub fn ignores_hangup() -> bool {
+    // SAFETY: `sigaction` is made of integers and an optional pointer, for which zero is valid.
+    let mut action: libc::sigaction = unsafe { std::mem::zeroed() };
+    // SAFETY: without a new action the call only writes the present one, to a local of its type.
+    let asked = unsafe { libc::sigaction(libc::SIGHUP, std::ptr::null(), &raw mut action) };
+    asked == 0 && action.sa_sigaction == libc::SIG_IGN
 }
 
 /// Puts the calling thread ahead of all ordinary ones, if it has the right to.

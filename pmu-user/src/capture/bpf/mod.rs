@@ -38,8 +38,8 @@ pub struct Unavailable {
 
 /// Checks cheaply that programs which trace can be loaded.
 pub fn probe() -> Result<(), Unavailable> {
-    let (cause, fix) = match sys::bpf::create_event_array(1) {
-        Ok(_) if may_trace() => return Ok(()),
+    let (cause, fix) = match sys::bpf::check_right() {
+        Ok(()) if may_trace() => return Ok(()),
         Err(error) if error.kind() != io::ErrorKind::PermissionDenied => (
             format!("the kernel offers no BPF ({error})"),
             "use a kernel with CONFIG_BPF_SYSCALL".into(),
