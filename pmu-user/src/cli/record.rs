@@ -1,5 +1,6 @@
 //! `pmu record`
 
+use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
@@ -32,7 +33,7 @@ pub struct Args {
     /// Write here; `-` is stdout, in perf's pipe format. An earlier file is kept as FILE.old
     #[arg(short, long, value_name = "FILE", default_value = "perf.data")]
     output: PathBuf,
-    /// Compress with zstd
+    /// Compress with zstd; -z3 is level 3
     #[arg(
         short = 'z', long, value_name = "LEVEL", num_args = 0..=1, require_equals = true, default_missing_value = "1",
         value_parser = clap::value_parser!(i32).range(1..=19)
@@ -43,6 +44,18 @@ pub struct Args {
     quiet: bool,
     #[command(flatten)]
     sampling: SamplingArgs,
+}
+
+/// Turns perf's `-z3` into `-z=3`. clap takes the first only if it may take `-z COMMAND` for a level.
+pub fn spell_out_level(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
+    let mut words: Vec<_> = words.collect();
+    let level = words.iter().enumerate().find_map(|(at, word)| {
+        Some((at, word.to_str()?.strip_prefix("-z")?.parse::<u8>().ok()?))
+    });
+    if let Some((at, level)) = level {
+        words[at] = format!("-z={level}").into();
+    }
+    words
 }
 
 impl Args {
@@ -137,5 +150,23 @@ impl Consumer for Recorder {
 
     fn notice(&mut self, message: String) {
         self.status.suspend(|| notice(message));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::super::{Cli, Command};
+    use super::*;
+
+    /// As in perf, a level may touch `-z`, and of a repeated flag the last counts.
+    #[test]
+    fn perfs_spellings_are_taken() {
+        let words = "pmu record -z3 -g -g -o a -o b xz -z9".split(' ').map(OsString::from);
+        let Command::Record(args) = Cli::parse_from(spell_out_level(words)).command else {
+            unreachable!()
+        };
+        assert_eq!((args.compression_level, args.output), (Some(3), "b".into()));
     }
 }
