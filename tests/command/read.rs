@@ -161,12 +161,15 @@ fn the_kernels_ring_reads_what_a_group_can() {
 /// What a thread uses during `-D` is in no sample.
 #[test]
 fn a_delay_is_not_charged() {
+    const KILL: &str = "syscalls:sys_enter_kill";
     require_root!();
-    let script = "kill -0 $$; sleep 2; sleep 0; exit 0";
-    let ran = pmu("stream --json -D 1500 -e page-faults -c 1 --read syscalls:sys_enter_kill")
-        .args(["--", "sh", "-c", script])
-        .succeeds();
-    let used = used_by_thread(&ran.records("sample"), "syscalls:sys_enter_kill");
+    let script = "kill -0 $$; while :; do sleep 0.1; (true); done";
+    let ran = pmu(&format!(
+        "stream --json -D 1500 --duration 1 -e page-faults -c 1 --read {KILL}"
+    ))
+    .args(["--", "sh", "-c", script])
+    .succeeds();
+    let used = used_by_thread(&ran.records("sample"), KILL);
     assert!(!used.is_empty(), "{ran}");
     assert_eq!(used.values().sum::<u64>(), 0, "{ran}");
 }

@@ -315,7 +315,9 @@ impl Attempt<'_> {
         }
         if attr.precise_ip() > 0 && !self.grouped {
             return (
-                format!("the {pmu} PMU cannot sample it this precisely, for this target and with these modifiers"),
+                format!(
+                    "the {pmu} PMU cannot sample it this precisely, for this target and with these modifiers"
+                ),
                 "use `:P`, which takes what the PMU offers".into(),
             );
         }

@@ -92,8 +92,8 @@ enum Command {
 
 /// Runs the `pmu` command with this process's arguments.
 pub fn main() -> ExitCode {
-    let Cli { global, command } =
-        Cli::try_parse().unwrap_or_else(|_| Cli::parse_from(record::spell_out_level(std::env::args_os())));
+    let Cli { global, command } = Cli::try_parse()
+        .unwrap_or_else(|_| Cli::parse_from(record::spell_out_level(std::env::args_os())));
     let outcome: anyhow::Result<ExitCode> = match command {
         Command::Record(args) => args.run(&global),
         Command::Stream(args) => args.run(&global),

@@ -49,9 +49,10 @@ pub struct Args {
 /// Turns perf's `-z3` into `-z=3`. clap takes the first only if it may take `-z COMMAND` for a level.
 pub fn spell_out_level(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
     let mut words: Vec<_> = words.collect();
-    let level = words.iter().enumerate().find_map(|(at, word)| {
-        Some((at, word.to_str()?.strip_prefix("-z")?.parse::<u8>().ok()?))
-    });
+    let level = words
+        .iter()
+        .enumerate()
+        .find_map(|(at, word)| Some((at, word.to_str()?.strip_prefix("-z")?.parse::<u8>().ok()?)));
     if let Some((at, level)) = level {
         words[at] = format!("-z={level}").into();
     }
@@ -163,7 +164,9 @@ mod tests {
     /// As in perf, a level may touch `-z`, and of a repeated flag the last counts.
     #[test]
     fn perfs_spellings_are_taken() {
-        let words = "pmu record -z3 -g -g -o a -o b xz -z9".split(' ').map(OsString::from);
+        let words = "pmu record -z3 -g -g -o a -o b xz -z9"
+            .split(' ')
+            .map(OsString::from);
         let Command::Record(args) = Cli::parse_from(spell_out_level(words)).command else {
             unreachable!()
         };

@@ -104,7 +104,11 @@ pub struct StopSignals(Vec<Signal>);
 
 impl StopSignals {
     pub fn catch() -> anyhow::Result<Self> {
-        let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::quit()];
+        let kinds = [
+            SignalKind::interrupt(),
+            SignalKind::terminate(),
+            SignalKind::quit(),
+        ];
         // Under `nohup`, a closed terminal stops neither this process nor its command.
         let hangup = (!sys::ignores_hangup()).then(SignalKind::hangup);
         let signals: Result<_, _> = kinds.into_iter().chain(hangup).map(signal).collect();

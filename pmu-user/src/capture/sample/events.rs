@@ -136,7 +136,9 @@ impl Events {
             .for_each(|opened| opened.switch(true));
         // This takes effect at once but returns only after a grace period, so it comes last.
         if let Some(Err(error)) = self.slots.as_mut().map(Slots::begin) {
-            self.notice(format!("samples lack their counters, which BPF could not be given: {error}"));
+            self.notice(format!(
+                "samples lack their counters, which BPF could not be given: {error}"
+            ));
         }
     }
 

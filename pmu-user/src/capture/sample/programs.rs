@@ -117,7 +117,13 @@ impl Loaded {
             programs,
             handlers: handlers?,
             rings: rings.transpose()?.unwrap_or_default(),
-            slots: (config.counters > 0).then(|| Slots::new(setup.counters.clone(), array, withheld.then_some(array_table))),
+            slots: (config.counters > 0).then(|| {
+                Slots::new(
+                    setup.counters.clone(),
+                    array,
+                    withheld.then_some(array_table),
+                )
+            }),
             stations,
             account_key: keeps_accounts.then_some(if config.pid_namespace == 0 {
                 0

@@ -23,7 +23,11 @@ pub struct Slots {
 }
 
 impl Slots {
-    pub fn new(counters: Vec<Counter>, array: Arc<OwnedFd>, withheld_from: Option<OwnedFd>) -> Self {
+    pub fn new(
+        counters: Vec<Counter>,
+        array: Arc<OwnedFd>,
+        withheld_from: Option<OwnedFd>,
+    ) -> Self {
         Self {
             counters,
             array,
