@@ -37,30 +37,32 @@ enum Action {
     },
 }
 
-pub fn run(args: &Args, global: &Global) -> anyhow::Result<ExitCode> {
-    let Action::Fetch { cpuid, from } = &args.action;
-    let mut machine = Machine::current()?;
-    if let Some(cpu_id) = *cpuid {
-        (machine.cpu_id, machine.pmus) = (cpu_id, Vec::new());
+impl Args {
+    pub fn run(self, global: &Global) -> anyhow::Result<ExitCode> {
+        let Action::Fetch { cpuid, from } = &self.action;
+        let mut machine = Machine::current()?;
+        if let Some(cpu_id) = *cpuid {
+            (machine.cpu_id, machine.pmus) = (cpu_id, Vec::new());
+        }
+        let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}")?;
+        let bar = ProgressBar::no_length()
+            .with_style(style)
+            .with_finish(ProgressFinish::AndClear);
+        let fetch = Fetch {
+            machine: &machine,
+            from: from.as_deref(),
+            dir: global.events_dir.as_deref(),
+        };
+        let (place, events) = fetch.run(move |Progress { file, done, total }| {
+            bar.set_length(total as u64);
+            bar.set_position(done as u64);
+            bar.set_message(printable(file).into_owned());
+        })?;
+        let (events, cpu_id) = (Grouped(events as u64), machine.cpu_id);
+        notice(format_args!(
+            "saved {events} events of {cpu_id} in {}",
+            place.display()
+        ));
+        Ok(ExitCode::SUCCESS)
     }
-    let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}")?;
-    let bar = ProgressBar::no_length()
-        .with_style(style)
-        .with_finish(ProgressFinish::AndClear);
-    let fetch = Fetch {
-        machine: &machine,
-        from: from.as_deref(),
-        dir: global.events_dir.as_deref(),
-    };
-    let (place, events) = fetch.run(move |Progress { file, done, total }| {
-        bar.set_length(total as u64);
-        bar.set_position(done as u64);
-        bar.set_message(printable(file).into_owned());
-    })?;
-    let (events, cpu_id) = (Grouped(events as u64), machine.cpu_id);
-    notice(format_args!(
-        "saved {events} events of {cpu_id} in {}",
-        place.display()
-    ));
-    Ok(ExitCode::SUCCESS)
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use super::input::InputArgs;
 use super::notice;
 use super::output::Output;
-use super::script::SymbolArgs;
+use super::symbols::SymbolArgs;
 use crate::error::Refusal;
 use crate::view::export::{Export, Format, Weight};
 use crate::view::totals;
@@ -38,42 +38,46 @@ pub struct Args {
     symbols: SymbolArgs,
 }
 
-pub fn run(args: &Args) -> Result<ExitCode> {
-    let folded = args.format == Format::Folded;
-    if args.weight.is_some() && !folded {
-        let rule = "only folded stacks take it, as the other formats hold every value";
-        return Err(Refusal::new("--weight", rule, "leave it out, or use --format folded").into());
-    }
-    let mut input = args.input.open()?;
-    let header = input.header().clone();
-    let weight = args
-        .weight
-        .as_ref()
-        .map(|text| Weight::parse(text, &header))
-        .transpose()?;
-    let (output, file) = Output::create(&args.output)?;
-    if file.is_terminal() && !folded {
-        return Err(Refusal::new(
-            "--output",
-            "this format is not for a terminal",
-            "name a file with -o FILE",
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        let folded = self.format == Format::Folded;
+        if self.weight.is_some() && !folded {
+            let rule = "only folded stacks take it, as the other formats hold every value";
+            return Err(
+                Refusal::new("--weight", rule, "leave it out, or use --format folded").into(),
+            );
+        }
+        let mut input = self.input.open()?;
+        let header = input.header().clone();
+        let weight = self
+            .weight
+            .as_ref()
+            .map(|text| Weight::parse(text, &header))
+            .transpose()?;
+        let (output, file) = Output::create(&self.output)?;
+        if file.is_terminal() && !folded {
+            return Err(Refusal::new(
+                "--output",
+                "this format is not for a terminal",
+                "name a file with -o FILE",
+            )
+            .into());
+        }
+        let cannot_write = || format!("cannot write {}", self.output.display());
+        let symbols = self.symbols.options(&header);
+        let mut export = Export::new(
+            &header,
+            self.format,
+            weight.unwrap_or_default(),
+            symbols,
+            file,
         )
-        .into());
+        .with_context(cannot_write)?;
+        input.for_each(|record| export.add(record).with_context(cannot_write))?;
+        export.take_warnings().into_iter().for_each(notice);
+        let summary = export.finish().with_context(cannot_write)?;
+        output.commit()?;
+        notice(format_args!("exported {}", totals(&summary)));
+        Ok(ExitCode::SUCCESS)
     }
-    let cannot_write = || format!("cannot write {}", args.output.display());
-    let symbols = args.symbols.options(&header);
-    let mut export = Export::new(
-        &header,
-        args.format,
-        weight.unwrap_or_default(),
-        symbols,
-        file,
-    )
-    .with_context(cannot_write)?;
-    input.for_each(|record| export.add(record).with_context(cannot_write))?;
-    export.take_warnings().into_iter().for_each(notice);
-    let summary = export.finish().with_context(cannot_write)?;
-    output.commit()?;
-    notice(format_args!("exported {}", totals(&summary)));
-    Ok(ExitCode::SUCCESS)
 }

@@ -17,7 +17,7 @@ Examples:
   pmu generate man ~/.local/share/man/man1
   pmu generate completions completions"
 )]
-pub(super) struct Args {
+pub struct Args {
     what: What,
     folder: PathBuf,
 }
@@ -30,10 +30,12 @@ enum What {
     Completions,
 }
 
-pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    write(args.what, &args.folder)
-        .with_context(|| format!("cannot write to {}", args.folder.display()))?;
-    Ok(ExitCode::SUCCESS)
+impl Args {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        write(self.what, &self.folder)
+            .with_context(|| format!("cannot write to {}", self.folder.display()))?;
+        Ok(ExitCode::SUCCESS)
+    }
 }
 
 fn write(what: What, folder: &Path) -> std::io::Result<()> {

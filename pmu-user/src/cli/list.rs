@@ -36,35 +36,38 @@ struct Found {
     warnings: Vec<String>,
 }
 
-pub fn run(args: &Args, global: &Global) -> anyhow::Result<ExitCode> {
-    let machine = args.machine.machine()?;
-    let catalog = Catalog::new(&machine, global.events_dir.as_deref());
-    let pattern = args.pattern.join(" ");
-    let mut events = match Listing::only_metrics(&pattern) {
-        true => Vec::new(),
-        false => catalog.list(),
-    };
-    events.retain(Listing::filter(&pattern));
-    let mut warnings = catalog.take_warnings();
-    let library = Library::new(&machine, &catalog);
-    let library = library.map_err(|error| warnings.push(format!("left out the metrics: {error}")));
-    let found = Found {
-        events,
-        metrics: library.map_or(Vec::new(), |library| library.list(&pattern)),
-        warnings,
-    };
+impl Args {
+    pub fn run(self, global: &Global) -> anyhow::Result<ExitCode> {
+        let machine = self.machine.machine()?;
+        let catalog = Catalog::new(&machine, global.events_dir.as_deref());
+        let pattern = self.pattern.join(" ");
+        let mut events = match Listing::only_metrics(&pattern) {
+            true => Vec::new(),
+            false => catalog.list(),
+        };
+        events.retain(Listing::filter(&pattern));
+        let mut warnings = catalog.take_warnings();
+        let library = Library::new(&machine, &catalog);
+        let library =
+            library.map_err(|error| warnings.push(format!("left out the metrics: {error}")));
+        let found = Found {
+            events,
+            metrics: library.map_or(Vec::new(), |library| library.list(&pattern)),
+            warnings,
+        };
 
-    let mut out = BufWriter::new(io::stdout().lock());
-    if args.json {
-        writeln!(out, "{}", serde_json::to_string(&found)?)?;
-    } else {
-        view::list::events(&mut out, &found.events)?;
-        view::list::metrics(&mut out, &found.metrics)?;
+        let mut out = BufWriter::new(io::stdout().lock());
+        if self.json {
+            writeln!(out, "{}", serde_json::to_string(&found)?)?;
+        } else {
+            view::list::events(&mut out, &found.events)?;
+            view::list::metrics(&mut out, &found.metrics)?;
+        }
+        out.flush()?;
+        if found.events.is_empty() && found.metrics.is_empty() {
+            notice(format_args!("no event matches {pattern:?}"));
+        }
+        found.warnings.iter().for_each(notice);
+        Ok(ExitCode::SUCCESS)
     }
-    out.flush()?;
-    if found.events.is_empty() && found.metrics.is_empty() {
-        notice(format_args!("no event matches {pattern:?}"));
-    }
-    found.warnings.iter().for_each(notice);
-    Ok(ExitCode::SUCCESS)
 }

@@ -1,5 +1,6 @@
 //! The command line: clap definitions and wiring, a file for each subcommand.
 
+mod counting;
 mod doctor;
 mod events;
 mod export;
@@ -14,11 +15,10 @@ mod record;
 mod report;
 mod sampling;
 mod script;
-mod stream;
-
-mod counting;
 mod serve;
 mod stat;
+mod stream;
+mod symbols;
 mod target;
 mod top;
 
@@ -64,64 +64,36 @@ enum Command {
     Record(record::Args),
     Stream(stream::Args),
     Top(top::Args),
-
     Stat(stat::Args),
-
     Serve(serve::Args),
     Script(script::Args),
-
-    // report
-    Export(export::Args),
-
-    Generate(generate::Args),
-    Plan(plan::Args),
-    List(list::Args),
-
-    // script
     Report(report::Args),
-    // export
-
-    // list
-
-    // plan
-
-    // events
+    Export(export::Args),
+    List(list::Args),
+    Plan(plan::Args),
     Events(events::Args),
     Doctor(doctor::Args),
+    Generate(generate::Args),
 }
 
 /// Runs the `pmu` command with this process's arguments.
 pub fn main() -> ExitCode {
     let Cli { global, command } = Cli::try_parse()
         .unwrap_or_else(|_| Cli::parse_from(record::spell_out_level(std::env::args_os())));
-    let outcome: anyhow::Result<ExitCode> = match command {
+    let outcome = match command {
         Command::Record(args) => args.run(&global),
         Command::Stream(args) => args.run(&global),
         Command::Top(args) => args.run(&global),
-
         Command::Stat(args) => args.run(&global),
-
         Command::Serve(args) => args.run(&global),
-        Command::Script(args) => script::run(&args),
-
-        // report
-        Command::Export(args) => export::run(&args),
-
-        Command::Generate(args) => generate::run(&args),
-        Command::Plan(args) => plan::run(&args, &global),
-        Command::List(args) => list::run(&args, &global),
-
-        // script
+        Command::Script(args) => args.run(),
         Command::Report(args) => args.run(),
-        // export
-
-        // list
-
-        // plan
-
-        // events
-        Command::Events(args) => events::run(&args, &global),
-        Command::Doctor(args) => doctor::run(&args, &global),
+        Command::Export(args) => args.run(),
+        Command::List(args) => args.run(&global),
+        Command::Plan(args) => args.run(&global),
+        Command::Events(args) => args.run(&global),
+        Command::Doctor(args) => args.run(&global),
+        Command::Generate(args) => args.run(),
     };
     outcome.unwrap_or_else(|error| fail(&error))
 }

@@ -51,60 +51,62 @@ pub struct Args {
     machine: MachineArgs,
 }
 
-pub fn run(args: &Args, global: &Global) -> anyhow::Result<ExitCode> {
-    let machine = args.machine.machine()?;
-    let online = &machine.topology.online;
-    let cpus = args.cpu.as_ref().unwrap_or(online);
-    if cpus.is_empty() || cpus.iter().any(|cpu| !online.contains(cpu)) {
-        let offline: CpuSet = cpus.iter().filter(|&cpu| !online.contains(cpu)).collect();
-        let rule = match offline.len() {
-            0 => "it names no CPU".to_owned(),
-            _ => format!("CPU {offline} is offline or absent"),
+impl Args {
+    pub fn run(self, global: &Global) -> anyhow::Result<ExitCode> {
+        let machine = self.machine.machine()?;
+        let online = &machine.topology.online;
+        let cpus = self.cpu.as_ref().unwrap_or(online);
+        if cpus.is_empty() || cpus.iter().any(|cpu| !online.contains(cpu)) {
+            let offline: CpuSet = cpus.iter().filter(|&cpu| !online.contains(cpu)).collect();
+            let rule = match offline.len() {
+                0 => "it names no CPU".to_owned(),
+                _ => format!("CPU {offline} is offline or absent"),
+            };
+            let fix = format!("choose among the online CPUs, {online}");
+            return Err(Refusal::new(format!("-C {cpus}"), rule, fix).into());
+        }
+
+        let catalog = Catalog::new(&machine, global.events_dir.as_deref());
+        let mut groups = match self.mem {
+            true => catalog.parse(&[memory::events(&machine, Ops::Any, 0)?])?,
+            false => catalog.parse(&self.events)?,
         };
-        let fix = format!("choose among the online CPUs, {online}");
-        return Err(Refusal::new(format!("-C {cpus}"), rule, fix).into());
-    }
+        let metrics = metric::select(&machine, &catalog, &self.metrics, &mut groups)?;
+        let reads = catalog.parse(&self.read)?;
+        let samples = self.sample
+            || self.mem
+            || !reads.is_empty()
+            || groups.iter().any(|group| group.leader_samples);
+        let request = match samples {
+            true => Request::sampling(groups, reads),
+            false => Request {
+                purpose: Purpose::Count,
+                groups,
+                reads: Vec::new(),
+            },
+        };
+        let measured = match self.measure {
+            true => probe::measure(&machine, machine.core_pmus(), cpus),
+            false => probe::saved(&machine)?,
+        };
+        let mut plan = Plan::new(&machine, request, &measured)?;
+        plan.warnings.splice(..0, catalog.take_warnings());
+        plan.warnings.extend(metrics.iter().filter_map(|metric| {
+            let cause = metric.formula.as_ref().err()?;
+            Some(format!("{} will have no value: {cause}", metric.name))
+        }));
 
-    let catalog = Catalog::new(&machine, global.events_dir.as_deref());
-    let mut groups = match args.mem {
-        true => catalog.parse(&[memory::events(&machine, Ops::Any, 0)?])?,
-        false => catalog.parse(&args.events)?,
-    };
-    let metrics = metric::select(&machine, &catalog, &args.metrics, &mut groups)?;
-    let reads = catalog.parse(&args.read)?;
-    let samples = args.sample
-        || args.mem
-        || !reads.is_empty()
-        || groups.iter().any(|group| group.leader_samples);
-    let request = match samples {
-        true => Request::sampling(groups, reads),
-        false => Request {
-            purpose: Purpose::Count,
-            groups,
-            reads: Vec::new(),
-        },
-    };
-    let measured = match args.measure {
-        true => probe::measure(&machine, machine.core_pmus(), cpus),
-        false => probe::saved(&machine)?,
-    };
-    let mut plan = Plan::new(&machine, request, &measured)?;
-    plan.warnings.splice(..0, catalog.take_warnings());
-    plan.warnings.extend(metrics.iter().filter_map(|metric| {
-        let cause = metric.formula.as_ref().err()?;
-        Some(format!("{} will have no value: {cause}", metric.name))
-    }));
-
-    let view = PlanView {
-        machine: &machine,
-        plan: &plan,
-        cpus,
-    };
-    let mut out = io::BufWriter::new(io::stdout().lock());
-    match args.json {
-        true => view.write_json(&mut out)?,
-        false => write!(out, "{view}")?,
+        let view = PlanView {
+            machine: &machine,
+            plan: &plan,
+            cpus,
+        };
+        let mut out = io::BufWriter::new(io::stdout().lock());
+        match self.json {
+            true => view.write_json(&mut out)?,
+            false => write!(out, "{view}")?,
+        }
+        out.flush()?;
+        Ok(ExitCode::SUCCESS)
     }
-    out.flush()?;
-    Ok(ExitCode::SUCCESS)
 }

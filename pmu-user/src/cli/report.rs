@@ -10,7 +10,7 @@ use clap::ValueEnum;
 use super::input::{Input, InputArgs};
 use super::notice;
 use super::output::Output;
-use super::script::InlineArgs;
+use super::symbols::InlineArgs;
 use crate::error::Refusal;
 use crate::record::Record;
 use crate::view::html::{Page, Timeline};
@@ -116,7 +116,7 @@ struct Gathered {
 }
 
 impl Args {
-    pub fn run(&self) -> Result<ExitCode> {
+    pub fn run(self) -> Result<ExitCode> {
         let mut input = self.input.open()?;
         match &self.html {
             Some(path) => self.write_page(&mut input, path)?,

@@ -7,8 +7,7 @@ use anyhow::{Context, Result};
 
 use super::input::InputArgs;
 use super::notice;
-use crate::record::Header;
-use crate::symbols;
+use super::symbols::SymbolArgs;
 use crate::view::lines::{Format, Lines};
 
 /// Print a recording's samples, as `stream` prints them live
@@ -28,71 +27,33 @@ pub struct Args {
     symbols: SymbolArgs,
 }
 
-/// How much is told of each frame.
-#[derive(clap::Args)]
-pub struct SymbolArgs {
-    /// Look up each frame's source file and line
-    #[arg(long)]
-    lines: bool,
-    #[command(flatten)]
-    inline: InlineArgs,
-}
-
-/// Whether inlined functions are shown.
-#[derive(clap::Args)]
-pub struct InlineArgs {
-    /// Show inlined functions on their own [default: with --call-graph dwarf]
-    #[arg(long, overrides_with = "no_inline")]
-    inline: bool,
-    /// Count inlined functions as part of their callers
-    #[arg(long)]
-    no_inline: bool,
-}
-
-impl SymbolArgs {
-    /// For a recording with this header.
-    pub fn options(&self, header: &Header) -> symbols::Options {
-        symbols::Options {
-            lines: self.lines,
-            ..self.inline.options(header)
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        const CANNOT_WRITE: &str = "cannot write to standard output";
+        let mut input = self.input.open()?;
+        if io::stdout().is_terminal() {
+            input = input.without_progress();
         }
+        let format = if self.json {
+            Format::Json
+        } else {
+            Format::Text
+        };
+        let mut lines = Lines::new(
+            input.header(),
+            format,
+            self.symbols.options(input.header()),
+            io::stdout().lock(),
+        );
+        let read = input.for_each(|record| lines.write(record).context(CANNOT_WRITE));
+        // After a failure the lines so far are still of use, but a summary would pass for the end.
+        let written = if read.is_ok() {
+            lines.finish().map(drop)
+        } else {
+            lines.flush()
+        };
+        lines.take_warnings().into_iter().for_each(notice);
+        read.and(written.context(CANNOT_WRITE))?;
+        Ok(ExitCode::SUCCESS)
     }
-}
-
-impl InlineArgs {
-    /// For a recording with this header.
-    pub fn options(&self, header: &Header) -> symbols::Options {
-        let mut options = symbols::Options::recorded(header);
-        options.inlined = self.inline || (options.inlined && !self.no_inline);
-        options
-    }
-}
-
-pub fn run(args: &Args) -> Result<ExitCode> {
-    const CANNOT_WRITE: &str = "cannot write to standard output";
-    let mut input = args.input.open()?;
-    if io::stdout().is_terminal() {
-        input = input.without_progress();
-    }
-    let format = if args.json {
-        Format::Json
-    } else {
-        Format::Text
-    };
-    let mut lines = Lines::new(
-        input.header(),
-        format,
-        args.symbols.options(input.header()),
-        io::stdout().lock(),
-    );
-    let read = input.for_each(|record| lines.write(record).context(CANNOT_WRITE));
-    // After a failure the lines so far are still of use, but a summary would pass for the end.
-    let written = if read.is_ok() {
-        lines.finish().map(drop)
-    } else {
-        lines.flush()
-    };
-    lines.take_warnings().into_iter().for_each(notice);
-    read.and(written.context(CANNOT_WRITE))?;
-    Ok(ExitCode::SUCCESS)
 }

@@ -41,48 +41,50 @@ pub struct Args {
     rounds: Option<u32>,
 }
 
-pub fn run(args: &Args, global: &Global) -> anyhow::Result<ExitCode> {
-    if let Some((workload, rounds)) = args.workload.zip(args.rounds) {
-        workload.run(rounds)?;
-        return Ok(ExitCode::SUCCESS);
-    }
-    let machine = Machine::current()?;
-    let measured = probe::measure(&machine, machine.core_pmus(), &machine.topology.online);
-    if let Some(dir) = &args.snapshot {
-        snapshot::save(&machine, &measured, dir)?;
-        notice(format_args!(
-            "saved; plan for this machine with `pmu plan --sysfs {}`",
-            dir.display()
-        ));
-        return Ok(ExitCode::SUCCESS);
-    }
+impl Args {
+    pub fn run(self, global: &Global) -> anyhow::Result<ExitCode> {
+        if let Some((workload, rounds)) = self.workload.zip(self.rounds) {
+            workload.run(rounds)?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let machine = Machine::current()?;
+        let measured = probe::measure(&machine, machine.core_pmus(), &machine.topology.online);
+        if let Some(dir) = &self.snapshot {
+            snapshot::save(&machine, &measured, dir)?;
+            notice(format_args!(
+                "saved; plan for this machine with `pmu plan --sysfs {}`",
+                dir.display()
+            ));
+            return Ok(ExitCode::SUCCESS);
+        }
 
-    let catalog = Catalog::new(&machine, global.events_dir.as_deref());
-    let section = |title, checks| Section { title, checks };
-    let mut diagnosis = Diagnosis {
-        sections: vec![
-            section("Machine", hardware::identity(&machine)),
-            section("Rights", kernel::rights(&machine, &catalog)?),
-            section("Kernel", kernel::features(&machine)),
-            section("PMUs", hardware::pmus(&machine, &catalog, &measured)),
-        ],
-        verdict: None,
-    };
-    let mut passed = true;
-    if args.selftest {
-        let checks = selftest::run(&machine, &catalog)?;
-        let verdict;
-        (passed, verdict) = selftest::verdict(&checks);
-        diagnosis.verdict = Some(verdict);
-        diagnosis.sections.push(section("Self-test", checks));
+        let catalog = Catalog::new(&machine, global.events_dir.as_deref());
+        let section = |title, checks| Section { title, checks };
+        let mut diagnosis = Diagnosis {
+            sections: vec![
+                section("Machine", hardware::identity(&machine)),
+                section("Rights", kernel::rights(&machine, &catalog)?),
+                section("Kernel", kernel::features(&machine)),
+                section("PMUs", hardware::pmus(&machine, &catalog, &measured)),
+            ],
+            verdict: None,
+        };
+        let mut passed = true;
+        if self.selftest {
+            let checks = selftest::run(&machine, &catalog)?;
+            let verdict;
+            (passed, verdict) = selftest::verdict(&checks);
+            diagnosis.verdict = Some(verdict);
+            diagnosis.sections.push(section("Self-test", checks));
+        }
+        match self.json {
+            true => writeln!(io::stdout(), "{}", serde_json::to_string(&diagnosis)?)?,
+            false => write!(io::stdout(), "{diagnosis}")?,
+        }
+        Ok(if passed {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        })
     }
-    match args.json {
-        true => writeln!(io::stdout(), "{}", serde_json::to_string(&diagnosis)?)?,
-        false => write!(io::stdout(), "{diagnosis}")?,
-    }
-    Ok(if passed {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    })
 }
