@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::generic::Generic;
 use super::tables::{Code, Tables};
 use super::{Event, alias, extra, memory, tracepoint};
+use crate::error::Refusal;
 use crate::machine::{Machine, PmuKind};
 
 /// Where a name comes from.
@@ -122,7 +123,7 @@ pub fn all(machine: &Machine, tables: &Tables<'_>, warnings: &mut Vec<String>) -
     let mut all: Vec<_> = generic(machine).collect();
     all.extend(kernel(machine, warnings));
     warnings.extend(tables.absence());
-    let mut left_out = |refusal: crate::Refusal| warnings.push(format!("left out {refusal}"));
+    let mut left_out = |refusal: Refusal| warnings.push(format!("left out {refusal}"));
     for found in tables.all(true).map_err(&mut left_out).unwrap_or_default() {
         let (definition, pmus) = (found.definition, found.pmus(&machine.pmus));
         let pmu = pmus.first().map_or_else(

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
+use crate::error::Refusal;
+
 /// A logical CPU's number. The numbers of a machine need not be consecutive.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 pub struct Cpu(pub u32);
@@ -63,12 +65,12 @@ impl FromIterator<Cpu> for CpuSet {
 }
 
 impl FromStr for CpuSet {
-    type Err = crate::Refusal;
+    type Err = Refusal;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let refuse = |rule: String| {
             let subject = format!("CPU list {:?}", text.trim());
-            crate::Refusal::new(subject, rule, "write numbers and ranges, as in 0-3,8")
+            Refusal::new(subject, rule, "write numbers and ranges, as in 0-3,8")
         };
         let number = |word: &str| match word.trim().parse() {
             Ok(number) if number < Cpu::LIMIT => Ok(number),

@@ -1,13 +1,13 @@
 //! The one record type that capture, files and views all speak.
 
 mod header;
-pub(crate) mod ibs;
+pub mod ibs;
 mod ids;
-pub(crate) mod mem;
+pub mod mem;
 mod notice;
 mod process;
 mod sample;
-pub(crate) mod wire;
+pub mod wire;
 
 pub use header::{EventInfo, Fields, Header, Host, PmuInfo};
 pub use ibs::{Decoded, Ibs, IbsFetch, IbsOp};

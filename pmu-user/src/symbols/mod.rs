@@ -16,6 +16,8 @@ mod processes;
 mod ranges;
 mod resolver;
 mod table;
+#[cfg(test)]
+mod tests;
 mod unwind;
 
 pub use frames::{DataSymbol, Frame, FrameId, Name, Site};
@@ -23,6 +25,3 @@ pub use keeper::Keeper;
 pub use libraries::LibraryId;
 pub use origin::Options;
 pub use resolver::Resolver;
-
-#[cfg(test)]
-mod tests;

@@ -2,22 +2,20 @@
 #![expect(unsafe_code, reason = "this module is where it lives")]
 
 mod attr;
-mod counted_loop;
-pub mod pfm;
-
-pub use attr::{attr_bytes, attr_from_bytes};
-pub use counted_loop::counted_loop;
-
 pub mod bpf;
+mod counted_loop;
 #[cfg(test)]
 pub mod fake;
 mod invoker;
 mod perf;
+pub mod pfm;
 mod process;
 mod readable;
 mod ring;
 mod shared;
 
+pub use attr::{attr_bytes, attr_from_bytes};
+pub use counted_loop::counted_loop;
 pub use invoker::Invoker;
 pub use perf::{PerfEvent, Subject};
 pub use process::{HeldChild, ignores_hangup, raise_limit, reap, run_first};

@@ -1,6 +1,8 @@
 //! Records as lines of text or JSON, for `stream` and `script`.
 
 mod json;
+#[cfg(test)]
+mod tests;
 mod text;
 mod tracepoint;
 
@@ -197,6 +199,3 @@ fn hex(mut number: u64) -> ([u8; 16], usize) {
     }
     (text, start)
 }
-
-#[cfg(test)]
-mod tests;
