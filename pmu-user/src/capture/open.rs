@@ -2,16 +2,14 @@
 
 use std::os::fd::BorrowedFd;
 
-use perf_event_open_sys::bindings::{
-    PERF_FORMAT_TOTAL_TIME_ENABLED, PERF_FORMAT_TOTAL_TIME_RUNNING, perf_event_attr,
-};
+use perf_event_open_sys::bindings::perf_event_attr;
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 
-use super::rights::{grant, kernel_setting};
+use super::rights::grant;
 use crate::error::{Error, Refusal};
 use crate::event::Event;
-use crate::machine::{Cpu, PmuKind};
+use crate::machine::{Cpu, PmuKind, kernel_setting};
 use crate::record::{EventInfo, Tid};
 use crate::sys::{self, PerfEvent, Subject};
 
@@ -68,7 +66,7 @@ pub fn describe(event: &Event) -> EventInfo {
 /// The attr of `event` as a counter that [`PerfEvent::read`] can read.
 pub fn counting_attr(event: &Event) -> perf_event_attr {
     let mut attr = describe(event).attr();
-    attr.read_format = (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING).into();
+    attr.read_format = PerfEvent::TIMES;
     attr
 }
 

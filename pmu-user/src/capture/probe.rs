@@ -150,11 +150,10 @@ impl Probe<'_> {
     }
 
     fn attr(&self, code: u16) -> abi::perf_event_attr {
-        let times = abi::PERF_FORMAT_TOTAL_TIME_ENABLED | abi::PERF_FORMAT_TOTAL_TIME_RUNNING;
         let mut attr = abi::perf_event_attr {
             type_: self.pmu.type_id,
             config: code.into(),
-            read_format: times.into(),
+            read_format: PerfEvent::TIMES,
             ..Default::default()
         };
         attr.set_exclude_kernel(1);

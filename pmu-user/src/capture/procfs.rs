@@ -1,8 +1,9 @@
 //! Processes and threads as `/proc` lists them. What ends meanwhile is simply not there.
 
 use std::fs;
+use std::path::{Path, PathBuf};
 
-use crate::record::{Pid, Tid};
+use crate::record::{Mmap, Pid, Tid};
 
 fn numbered(folder: &str) -> impl Iterator<Item = u32> + use<> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
@@ -38,4 +39,21 @@ pub fn is_running(tid: Tid) -> bool {
 pub fn name(tid: Tid) -> Option<String> {
     let bytes = fs::read(format!("/proc/{}/comm", tid.0)).ok()?;
     Some(String::from_utf8_lossy(bytes.strip_suffix(b"\n")?).into_owned())
+}
+
+/// A process's id in its own namespace.
+pub fn inner_pid(pid: Pid) -> Option<Pid> {
+    let ids = status(Tid(pid.0), "NSpid:")?;
+    ids.split_whitespace().last()?.parse().ok().map(Pid)
+}
+
+/// The path by which we reach what a running thread calls `path`.
+pub fn as_seen_by(tid: Tid, path: &Path) -> PathBuf {
+    Path::new(&format!("/proc/{}/root", tid.0)).join(path.strip_prefix("/").unwrap_or(path))
+}
+
+/// The link to whatever a running thread now has mapped at the addresses of `mmap`.
+pub fn mapped_file(tid: Tid, mmap: &Mmap) -> PathBuf {
+    let (start, end) = (mmap.start.0, mmap.start.0.saturating_add(mmap.len));
+    format!("/proc/{}/map_files/{start:x}-{end:x}", tid.0).into()
 }

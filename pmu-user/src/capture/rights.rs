@@ -3,17 +3,8 @@
 use perf_event_open_sys::bindings::{PERF_TYPE_SOFTWARE, perf_event_attr};
 
 use crate::event::{Event, Modifiers};
-use crate::machine::PmuKind;
+use crate::machine::{PmuKind, kernel_setting};
 use crate::sys::{PerfEvent, Subject};
-
-/// A number from `/proc/sys/kernel`.
-pub fn kernel_setting(name: &str) -> Option<i64> {
-    std::fs::read_to_string(format!("/proc/sys/kernel/{name}"))
-        .ok()?
-        .trim()
-        .parse()
-        .ok()
-}
 
 /// The way to get `capabilities`, as the end of a sentence.
 pub fn grant(capabilities: &str) -> String {

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::generic::Generic;
 use super::tables::{Code, Tables};
-use super::{Event, alias, extra, memory, tracepoint};
+use super::{Event, alias, extra, tracepoint};
 use crate::error::Refusal;
 use crate::machine::{Machine, PmuKind};
 
@@ -198,7 +198,7 @@ fn kernel(machine: &Machine, warnings: &mut Vec<String>) -> Vec<Listing> {
         } else {
             pmu.family()
         };
-        if memory::is_ibs(pmu) {
+        if pmu.kind.is_ibs() {
             let description = "AMD's instruction-based sampling".to_owned();
             all.push(Listing {
                 description,

@@ -90,13 +90,9 @@ pub fn missing_ibs(machine: &Machine, subject: &str) -> Refusal {
     Refusal::new(subject, rule, fix)
 }
 
-pub(super) fn is_ibs(pmu: &Pmu) -> bool {
-    matches!(pmu.kind, PmuKind::IbsOp | PmuKind::IbsFetch)
-}
-
 /// Whether `term` is one of IBS's, even if this kernel or CPU lacks it.
 pub(super) fn is_ibs_term(pmu: &Pmu, term: &str) -> bool {
-    is_ibs(pmu)
+    pmu.kind.is_ibs()
         && matches!(
             term,
             "cnt_ctl" | "rand_en" | "l3missonly" | "ldlat" | "swfilt"
@@ -125,7 +121,7 @@ pub(super) fn absent_term(pmu: &Pmu, subject: &str, term: &str) -> Result<(), Re
 
 /// Checks an IBS event's terms, and turns a raw count field into a period. Returns warnings.
 pub(super) fn check(event: &mut Event) -> Result<Vec<String>, Refusal> {
-    if !is_ibs(&event.pmu) {
+    if !event.pmu.kind.is_ibs() {
         return Ok(Vec::new());
     }
     let (name, encoding, fields) = (&event.name, &mut event.encoding, event.pmu.fields());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::generic::Generic;
 use super::syntax::{Spec, Term};
 use super::tables::{Found, OFFCORE_TERM, Tables};
-use super::{Event, alias, extra, libpfm, memory, modifiers, terms, tracepoint, unknown};
+use super::{Event, alias, extra, libpfm, modifiers, terms, tracepoint, unknown};
 use crate::error::{Refusal, Result};
 use crate::machine::{Machine, Pmu, PmuKind};
 
@@ -158,7 +158,7 @@ impl<'a> Resolver<'a> {
                 let mut event = self.blank(pmu);
                 alias::apply(&mut event, self.spec.text, alias, given)?;
                 events.push(event);
-            } else if memory::is_ibs(pmu) && pmu.name.eq_ignore_ascii_case(name) {
+            } else if pmu.kind.is_ibs() && pmu.name.eq_ignore_ascii_case(name) {
                 events.push(self.blank(pmu));
             }
         }

@@ -23,7 +23,7 @@ pub use cpu_id::{CpuId, Vendor};
 pub use format::{Field, Register};
 pub(crate) use microarch::{Family, Microarch, Rows, UncoreBox};
 pub use pmu::{Pmu, PmuKind};
-pub use sysfs::names as folder_names;
+pub use sysfs::{kernel_setting, names as folder_names};
 pub use topology::{Place, Topology};
 
 use crate::error::{Refusal, Result};
@@ -46,7 +46,7 @@ impl Machine {
     pub fn current() -> Result<Self> {
         let mut machine = Self::read(Path::new(LIVE_SYSFS))?;
         machine.cpu_id = CpuId::from_cpuinfo().unwrap_or(machine.cpu_id);
-        machine.nmi_watchdog = sysfs::value("/proc/sys/kernel/nmi_watchdog") == Some(1);
+        machine.nmi_watchdog = kernel_setting("nmi_watchdog") == Some(1);
         Ok(machine)
     }
 

@@ -23,6 +23,13 @@ pub enum PmuKind {
     Other,
 }
 
+impl PmuKind {
+    /// Whether it is either half of AMD's IBS.
+    pub fn is_ibs(self) -> bool {
+        matches!(self, Self::IbsOp | Self::IbsFetch)
+    }
+}
+
 /// One source of events. Its folders are read when they are first needed.
 #[derive(Clone, Debug)]
 pub struct Pmu {

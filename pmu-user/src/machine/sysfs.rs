@@ -1,4 +1,4 @@
-//! Reading the small text files of sysfs.
+//! Reading the small text files of sysfs and `/proc/sys`.
 
 use std::path::Path;
 use std::str::FromStr;
@@ -24,4 +24,9 @@ pub fn names(dir: &Path) -> Vec<String> {
         .collect();
     names.sort_unstable();
     names
+}
+
+/// A number from `/proc/sys/kernel`.
+pub fn kernel_setting(name: &str) -> Option<i64> {
+    value(format!("/proc/sys/kernel/{name}"))
 }

@@ -9,9 +9,10 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use super::elf::DebugLink;
+use crate::capture::procfs;
 use crate::machine::build_id::{self, open_regular};
 use crate::machine::cache_folder;
-use crate::record::{BuildId, Mmap, Pid};
+use crate::record::{BuildId, Mmap, Pid, Tid};
 use crate::sys::Invoker;
 
 /// Tells one file from another, and from an earlier state of itself.
@@ -179,11 +180,6 @@ fn beneath(root: &Path, path: &Path) -> PathBuf {
     root.join(path.strip_prefix("/").unwrap_or(path))
 }
 
-/// The path by which we reach what a running process calls `path`.
-pub fn as_seen_by(pid: Pid, path: &Path) -> PathBuf {
-    beneath(Path::new(&format!("/proc/{}/root", pid.0)), path)
-}
-
 /// A mapping's path without the mark that the kernel adds once the file is gone.
 pub fn without_deleted(path: &Path) -> &Path {
     let bytes = path.as_os_str().as_bytes();
@@ -195,11 +191,10 @@ pub fn without_deleted(path: &Path) -> &Path {
 /// The file that a running process mapped, if its path does not lead us to it: the process is
 /// in a container, or the file was deleted or replaced.
 pub fn out_of_reach(mmap: &Mmap) -> Option<File> {
-    let (pid, start) = (mmap.task.pid, mmap.start.0);
+    let pid = mmap.task.pid;
     let ours = FileId::at(&mmap.path);
-    let theirs = as_seen_by(pid, &mmap.path);
-    let end = start.saturating_add(mmap.len);
-    let mapped = PathBuf::from(format!("/proc/{}/map_files/{start:x}-{end:x}", pid.0));
+    let theirs = procfs::as_seen_by(Tid(pid.0), &mmap.path);
+    let mapped = procfs::mapped_file(Tid(pid.0), mmap);
     let program = PathBuf::from(format!("/proc/{}/exe", pid.0));
     // After an exec or an munmap, these two links lead to other files.
     let still_ours = |link: &PathBuf| {

@@ -1,6 +1,6 @@
 //! The `/tmp/perf-PID.map` files in which JIT compilers name their code.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::files::{self, FileId};
+use super::files::FileId;
 use super::ranges::Ranges;
 use super::table::Symbol;
+use crate::capture::procfs;
 use crate::machine::build_id::open_regular;
-use crate::record::Pid;
+use crate::record::{Pid, Tid};
 
 /// A longer line ends the file.
 const LONGEST_LINE: u64 = 1 << 20;
@@ -38,13 +39,8 @@ impl MapFile {
 
     /// The map of a running process that has its own `/tmp` or its own process ids.
     pub fn contained(pid: Pid) -> Option<Self> {
-        let status = fs::read(format!("/proc/{}/status", pid.0)).ok()?;
-        let status = String::from_utf8_lossy(&status);
-        let ids = status.lines().find_map(|line| line.strip_prefix("NSpid:"));
-        let inner = ids
-            .and_then(|ids| ids.split_whitespace().last()?.parse().ok())
-            .map_or(pid, Pid);
-        let theirs = files::as_seen_by(pid, Path::new("/tmp"));
+        let inner = procfs::inner_pid(pid).unwrap_or(pid);
+        let theirs = procfs::as_seen_by(Tid(pid.0), Path::new("/tmp"));
         let folder = File::options()
             .read(true)
             .custom_flags(libc::O_PATH | libc::O_DIRECTORY)
@@ -156,6 +152,8 @@ impl PerfMap {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     /// Maps are read as runtimes write them, and recompiled code takes its new name.

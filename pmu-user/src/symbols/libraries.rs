@@ -10,8 +10,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::elf::{Image, Parts};
 use super::files::{self, FileId, Folders};
 use super::origin::{Origin, Warnings};
+use crate::capture::procfs;
 use crate::machine::build_id::{self, open_regular};
-use crate::record::{BuildId, Mmap, Pid};
+use crate::record::{BuildId, Mmap, Pid, Tid};
 
 /// Files of containers that are held open until a sample needs them. Events need the rest.
 const MOST_HELD: usize = 256;
@@ -39,8 +40,13 @@ pub struct Library {
 impl Library {
     /// The name without its folders.
     pub fn file_name(&self) -> &str {
-        self.name.rsplit('/').next().unwrap_or(&self.name)
+        file_name(&self.name)
     }
+}
+
+/// A library's name without its folders.
+pub fn file_name(name: &str) -> &str {
+    name.rsplit('/').next().unwrap_or(name)
 }
 
 /// Where the names for a mapping come from.
@@ -189,7 +195,8 @@ impl Libraries {
         // Without an id, two containers' files at one path can only be told apart as files.
         let file = (secure && build_id.is_none())
             .then(|| {
-                FileId::at(&files::as_seen_by(mmap.task.pid, path)).or_else(|| FileId::at(path))
+                FileId::at(&procfs::as_seen_by(Tid(mmap.task.pid.0), path))
+                    .or_else(|| FileId::at(path))
             })
             .flatten();
         let mut id = self.intern(kind, path, build_id.clone(), file);

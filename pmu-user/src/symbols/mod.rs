@@ -22,6 +22,6 @@ mod unwind;
 
 pub use frames::{DataSymbol, Frame, FrameId, Name, Site};
 pub use keeper::Keeper;
-pub use libraries::LibraryId;
+pub use libraries::{LibraryId, file_name};
 pub use origin::Options;
 pub use resolver::Resolver;

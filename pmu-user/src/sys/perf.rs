@@ -4,7 +4,10 @@ use std::ffi::c_int;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
-use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, PERF_FLAG_PID_CGROUP, perf_event_attr};
+use perf_event_open_sys::bindings::{
+    PERF_FLAG_FD_CLOEXEC, PERF_FLAG_PID_CGROUP, PERF_FORMAT_TOTAL_TIME_ENABLED,
+    PERF_FORMAT_TOTAL_TIME_RUNNING, perf_event_attr,
+};
 use perf_event_open_sys::ioctls;
 use pmu_common::schedule::Reading;
 use zerocopy::IntoBytes;
@@ -25,6 +28,9 @@ pub enum Subject<'a> {
 pub struct PerfEvent(OwnedFd);
 
 impl PerfEvent {
+    /// The `read_format` that [`Self::read`] needs.
+    pub const TIMES: u64 = (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING) as u64;
+
     pub fn open(
         attr: &perf_event_attr,
         subject: Subject<'_>,

@@ -20,4 +20,4 @@ pub mod top;
 pub use notices::{Notice, json_name, totals};
 pub use plan::PlanView;
 pub use table::{Align, Table};
-pub use text::{Grouped, printable};
+pub use text::{Grouped, UNKNOWN, printable};

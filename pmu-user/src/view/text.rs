@@ -3,6 +3,9 @@
 use std::borrow::Cow;
 use std::fmt;
 
+/// What stands for a name that is not known.
+pub const UNKNOWN: &str = "[unknown]";
+
 /// A name with its control and direction characters escaped, so that a terminal shows them.
 pub fn printable(name: &str) -> Cow<'_, str> {
     let acts =

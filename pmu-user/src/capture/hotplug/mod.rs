@@ -11,8 +11,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use perf_event_open_sys::bindings::{PERF_COUNT_SW_CPU_CLOCK, PERF_COUNT_SW_TASK_CLOCK};
-
 use super::bpf::{self, Programs};
 use super::open::{OpenError, Scope, counting_attr, open};
 use crate::error::{During, Refusal, Result};
@@ -35,10 +33,8 @@ pub enum Stage {
 impl Stage {
     /// The stage at which all of a group can be opened.
     pub fn of<'a>(group: impl IntoIterator<Item = &'a Event>) -> Self {
-        let takes_lock = |event: &Event| {
-            let clocks = [PERF_COUNT_SW_CPU_CLOCK, PERF_COUNT_SW_TASK_CLOCK].map(u64::from);
-            event.pmu.kind == PmuKind::Software && !clocks.contains(&event.encoding.config)
-        };
+        let takes_lock =
+            |event: &Event| event.pmu.kind == PmuKind::Software && !event.encoding.is_clock();
         if group.into_iter().any(takes_lock) {
             Self::Released
         } else {

@@ -5,10 +5,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use perf_event_open_sys::bindings::{
-    PERF_FORMAT_TOTAL_TIME_ENABLED, PERF_FORMAT_TOTAL_TIME_RUNNING, PERF_TYPE_SOFTWARE,
-    perf_event_attr,
-};
+use perf_event_open_sys::bindings::{PERF_TYPE_SOFTWARE, perf_event_attr};
 use pmu_common::maps::CpuSlot;
 use pmu_common::ring::HotplugMessage;
 use pmu_common::schedule::Generation;
@@ -238,10 +235,9 @@ impl Liveness {
 }
 
 fn open_canary(cpu: Cpu) -> std::io::Result<PerfEvent> {
-    let read_format = (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING).into();
     let clock = perf_event_attr {
         type_: PERF_TYPE_SOFTWARE,
-        read_format,
+        read_format: PerfEvent::TIMES,
         ..perf_event_attr::default()
     };
     PerfEvent::open(&clock, Subject::Everyone, Some(cpu.0), None)

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
 use std::time::SystemTime;
 
 use super::sampler::described;
@@ -124,16 +123,10 @@ pub fn processes(pids: &[Pid], with_data: bool) -> Vec<Record> {
             .filter_map(|line| mapping(pid, line))
         {
             if mmap.executable && mmap.path.is_absolute() {
-                let range = format!(
-                    "/proc/{}/map_files/{:x}-{:x}",
-                    tid.0,
-                    mmap.start.0,
-                    mmap.start.0 + mmap.len
-                );
-                let mut by_name = PathBuf::from(format!("/proc/{}/root", tid.0));
-                by_name.as_mut_os_string().push(&mmap.path);
+                let range = procfs::mapped_file(*tid, &mmap);
+                let by_name = procfs::as_seen_by(*tid, &mmap.path);
                 let read = || {
-                    build_id::of_path(range.as_ref())
+                    build_id::of_path(&range)
                         .or_else(|| build_id::of_path(&by_name))
                         .map(BuildId)
                 };

@@ -8,9 +8,9 @@ use rustix::io::Errno;
 use rustix::process::Resource;
 
 use crate::capture::open::{Scope, open};
-use crate::capture::rights::{grant, kernel_setting};
+use crate::capture::rights::grant;
 use crate::error::{During, Refusal, Result};
-use crate::machine::{Cpu, Topology};
+use crate::machine::{Cpu, Topology, kernel_setting};
 use crate::record::Tid;
 use crate::sys::{self, BpfRing, KernelRing, PerfEvent};
 

@@ -7,10 +7,10 @@ use super::options::{CallGraph, Sampling};
 use super::registers;
 use crate::capture::hotplug::Stage;
 use crate::capture::open::describe;
-use crate::capture::rights::{kernel_setting, may_watch_kernel};
+use crate::capture::rights::may_watch_kernel;
 use crate::error::{Refusal, Result};
 use crate::event::{Event, Modifiers, Rate, memory};
-use crate::machine::{Machine, PmuKind};
+use crate::machine::{Machine, PmuKind, kernel_setting};
 use crate::record::wire::{ReadFormat, SampleType};
 use crate::record::{EventInfo, Fields};
 
@@ -135,7 +135,6 @@ fn rate(event: &Event, options: &Sampling, notices: &mut Vec<String>) -> Result<
     };
     let (rate, rounding) = memory::rounded(event, event.rate.or(options.rate).unwrap_or(default));
     notices.extend(rounding);
-    let is_clock = event.pmu.kind == PmuKind::Software && Stage::of([event]) == Stage::Held;
     let name = &event.name;
     Ok(match rate {
         Rate::Period(0 | 0x8000_0000_0000_0000..) | Rate::Frequency(0) => {
@@ -145,7 +144,7 @@ fn rate(event: &Event, options: &Sampling, notices: &mut Vec<String>) -> Result<
                 "give -c or -F such a number",
             ));
         }
-        Rate::Period(..SHORTEST_CLOCK_PERIOD) if is_clock => {
+        Rate::Period(..SHORTEST_CLOCK_PERIOD) if event.encoding.is_clock() => {
             notices.push(format!("{name}: the period is raised to {SHORTEST_CLOCK_PERIOD} ns, the shortest that the kernel keeps"));
             Rate::Period(SHORTEST_CLOCK_PERIOD)
         }
@@ -197,7 +196,7 @@ fn duties_for(info: &EventInfo, kind: PmuKind, options: &Sampling) -> Duties {
         memory,
         ..
     } = info.fields;
-    let ibs = matches!(kind, PmuKind::IbsOp | PmuKind::IbsFetch);
+    let ibs = kind.is_ibs();
     [
         (Duties::KERNEL_STACK, stacks),
         (

@@ -288,7 +288,7 @@ fn cannot_follow(event: &Event) -> bool {
     let mut attr = counting_attr(&plain);
     attr.sample_period = 1 << 16;
     attr.set_disabled(1);
-    matches!(event.pmu.kind, PmuKind::IbsOp | PmuKind::IbsFetch)
+    event.pmu.kind.is_ibs()
         && open(&plain, &attr, Scope::Thread(Tid(0), None), None)
             .is_err_and(|error| error.failure == Failure::Invalid)
 }

@@ -6,10 +6,10 @@ use rustix::process::{Resource, getrlimit};
 
 use crate::capture::bpf::{self, Programs};
 use crate::capture::open::{Scope, counting_attr, open};
-use crate::capture::rights::{grant, kernel_setting};
+use crate::capture::rights::grant;
 use crate::error::Result;
 use crate::event::Catalog;
-use crate::machine::{Machine, kernel_image};
+use crate::machine::{Machine, kernel_image, kernel_setting};
 use crate::record::Tid;
 use crate::view::doctor::Finding;
 

@@ -16,7 +16,7 @@ use crate::record::{
     EventIndex, EventInfo, Header, Pid, Record, Summary, Task, Tid, Time, UncoreReading,
 };
 use crate::symbols::{FrameId, Name, Resolver};
-use crate::view::{Notice, totals};
+use crate::view::{Notice, UNKNOWN, totals};
 
 /// Holds what belongs to no process: uncore counters and notices. No real id is this large.
 const MACHINE: u32 = i32::MAX as u32;
@@ -129,7 +129,7 @@ impl<'a, W> Firefox<'a, W> {
         let (header, profile) = (self.header, &mut self.profile);
         let (Task { pid, tid }, event) =
             (named.sample.task.unwrap_or_default(), named.sample.event);
-        let text = |name: Option<Name>| name.map_or("[unknown]", |name| resolver.text(name));
+        let text = |name: Option<Name>| name.map_or(UNKNOWN, |name| resolver.text(name));
         let process = self.processes.entry(pid).or_insert_with(|| {
             let handle = profile.add_process(
                 text(resolver.comm(Task {

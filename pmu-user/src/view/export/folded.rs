@@ -9,7 +9,7 @@ use super::{Exporter, Named, label};
 use crate::error::Refusal;
 use crate::record::{EventIndex, Header, Sample, Summary};
 use crate::symbols::{FrameId, Name, Resolver};
-use crate::view::printable;
+use crate::view::{UNKNOWN, printable};
 
 /// The number that ends each line.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -98,7 +98,7 @@ impl<W: Write> Exporter for Folded<'_, W> {
             // Samples of different events must not add up, so each event is a root of its own.
             let event = self.header.events.get(event.0).filter(|_| events.len() > 1);
             let mut root = event.map_or_else(String::new, |event| part(&event.name) + ";");
-            root += &part(comm.map_or("[unknown]", |name| resolver.text(name)));
+            root += &part(comm.map_or(UNKNOWN, |name| resolver.text(name)));
             for (frames, weight) in stacks {
                 let line = frames.iter().fold(root.clone(), |line, &id| {
                     line + ";" + &part(&label(resolver, id))

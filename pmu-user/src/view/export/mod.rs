@@ -10,6 +10,7 @@ use std::io::{self, Write};
 
 use crate::record::{Header, Record, Sample, Summary};
 use crate::symbols::{self, FrameId, Name, Resolver, Site};
+use crate::view::UNKNOWN;
 
 pub use folded::Weight;
 
@@ -118,7 +119,7 @@ fn label(resolver: &Resolver, id: FrameId) -> Cow<'_, str> {
                 .trim_matches(['[', ']'])
         )
         .into(),
-        (None, None) => "[unknown]".into(),
+        (None, None) => UNKNOWN.into(),
     }
 }
 

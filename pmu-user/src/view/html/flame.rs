@@ -6,8 +6,8 @@ use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxBuildHasher;
 use serde::Serialize;
 
-use crate::view::printable;
 use crate::view::profile::{CodeId, Labeller, OriginId, Section, Tally};
+use crate::view::{UNKNOWN, printable};
 
 /// What a node stands for. Commands hang from the root, and code from them.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -103,7 +103,7 @@ fn label(step: Step, labeller: &Labeller) -> Label {
         Step::Root => label("all", "", "process", false),
         Step::Command(id) => {
             let name = labeller.origin(id).comm.as_deref();
-            label(name.unwrap_or("[unknown]"), "", "process", false)
+            label(name.unwrap_or(UNKNOWN), "", "process", false)
         }
         Step::Code(id) => {
             let code = labeller.code(id);

@@ -9,7 +9,7 @@ use super::{Put, Rendered, Scene, Style, hex};
 use crate::machine::Cpu;
 use crate::record::{EventInfo, Header, Record, Sample, Summary, Time};
 use crate::symbols::{FrameId, Resolver};
-use crate::view::{Notice, json_name, printable, totals};
+use crate::view::{Notice, UNKNOWN, json_name, printable, totals};
 
 /// The text style.
 pub struct Text {
@@ -167,7 +167,7 @@ fn frame(resolver: &Resolver, id: FrameId) -> String {
     };
     let library = frame
         .library
-        .map_or("[unknown]", |id| &resolver.library(id).name);
+        .map_or(UNKNOWN, |id| &resolver.library(id).name);
     let _ = write!(
         text,
         " ({})",

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::record::{Address, Pid};
 use crate::symbols::{DataSymbol, FrameId, LibraryId, Name, Resolver};
+use crate::view::UNKNOWN;
 
 /// A function or a variable, as ids.
 pub type SymbolKey = (Option<Name>, Option<LibraryId>);
@@ -46,7 +47,7 @@ impl fmt::Display for Symbol {
         match (&self.symbol, &self.file_name) {
             (Some(symbol), Some(file)) => write!(f, "{symbol} ({file})"),
             (Some(name), None) | (None, Some(name)) => f.write_str(name),
-            (None, None) => f.write_str("[unknown]"),
+            (None, None) => f.write_str(UNKNOWN),
         }
     }
 }

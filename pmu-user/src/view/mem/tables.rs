@@ -6,7 +6,8 @@ use std::fmt::{self, Display};
 use super::tally::Accesses;
 use super::{Level, Locality, MemoryReport, Numa, Row};
 use crate::machine::{Cpu, CpuSet};
-use crate::view::{Align, Grouped, Table};
+use crate::view::profile::percent;
+use crate::view::{Align, Grouped, Table, UNKNOWN};
 
 const LATENCY: [&str; 4] = ["p50", "p90", "p99", "Max"];
 
@@ -176,7 +177,7 @@ fn count(number: u64) -> String {
 fn share(part: u64, whole: u64) -> String {
     match part {
         0 => "-".into(),
-        _ => format!("{:.2}%", 100.0 * part as f64 / whole as f64),
+        _ => format!("{:.2}%", percent(part, whole)),
     }
 }
 
@@ -186,7 +187,7 @@ impl Display for Level {
             (Some(level), _) if self.remote == Some(true) => write!(f, "remote {level}"),
             (Some(level), _) => level.fmt(f),
             (None, Some(level)) => write!(f, "{level} miss"),
-            (None, None) => f.write_str("[unknown]"),
+            (None, None) => f.write_str(UNKNOWN),
         }
     }
 }
@@ -197,7 +198,7 @@ impl Display for Numa {
             Locality::OwnCache => "own cache",
             Locality::Local => "local node",
             Locality::Remote => "remote node",
-            Locality::Unknown => "[unknown]",
+            Locality::Unknown => UNKNOWN,
         })?;
         self.node
             .map_or(Ok(()), |node| write!(f, ", from node {node}"))

@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use crate::machine::Cpu;
 use crate::record::{Address, Pid, Tid};
-
-const UNKNOWN: &str = "[unknown]";
+use crate::symbols::file_name;
+use crate::view::UNKNOWN;
 
 /// Something to group samples by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -116,10 +116,6 @@ impl Code {
     pub fn library(&self) -> &str {
         self.dso.as_deref().map_or(UNKNOWN, file_name)
     }
-}
-
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }
 
 /// What a row is called.

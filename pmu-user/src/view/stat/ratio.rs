@@ -40,10 +40,6 @@ const fn cache(id: u32, unit: &str) -> (Generic, Generic, &str) {
 
 const CYCLES: Generic = hardware(abi::PERF_COUNT_HW_CPU_CYCLES);
 const INSTRUCTIONS: Generic = hardware(abi::PERF_COUNT_HW_INSTRUCTIONS);
-const CLOCKS: [Generic; 2] = [
-    (abi::PERF_TYPE_SOFTWARE, abi::PERF_COUNT_SW_TASK_CLOCK),
-    (abi::PERF_TYPE_SOFTWARE, abi::PERF_COUNT_SW_CPU_CLOCK),
-];
 
 /// Events that are shown as a percentage of another.
 const SHARES: [(Generic, Generic, &str); 9] = [
@@ -114,7 +110,7 @@ impl Ratio {
         if event.unit.snapshot {
             return None;
         }
-        if CLOCKS.contains(&kind) {
+        if event.encoding.is_clock() {
             let utilized = value / elapsed.as_nanos() as f64;
             return ratio(utilized, "CPUs utilized", Style::Rate);
         }
@@ -135,7 +131,7 @@ impl Ratio {
         {
             return ratio(100.0 * value / all, unit, Style::Percent);
         }
-        let clocks = (row.totals.iter()).filter(|other| CLOCKS.contains(&generic(other)));
+        let clocks = (row.totals.iter()).filter(|other| other.event().encoding.is_clock());
         let clock_ns = clocks.filter_map(whole).next()?;
         if kind == CYCLES {
             return ratio(value / clock_ns, "GHz", Style::Rate);
