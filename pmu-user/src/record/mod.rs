@@ -15,6 +15,8 @@ pub use ids::{Address, EventIndex, Pid, Task, Tid, Time};
 pub use mem::{Mem, MemLevel, MemOp};
 pub use notice::{CpuChange, CpuState, Gap, GapReason, Loss, LossReason, Summary, Throttle};
 pub use process::{BuildId, Comm, Exit, Fork, Mmap};
+#[cfg(test)]
+pub use sample::UserState;
 pub use sample::{Absence, Delta, Mode, Sample, UncoreReading, Weight};
 
 /// One thing that happened. Sources yield records in time order and lend each from a buffer

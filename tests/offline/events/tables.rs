@@ -1,6 +1,6 @@
 //! Vendor tables: made-up ones, and the vendors' own.
 
-use pmu_tests::{Run, Sysfs, test_data};
+use pmu_tests::{Sysfs, test_data};
 use serde_json::Value;
 
 use super::{SMALL_MAPFILE, SMALL_TABLE, Setup, text, with_small_table};
