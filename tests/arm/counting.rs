@@ -1,8 +1,6 @@
 //! What the driver does with more events than counters, and whether the planner foresaw it.
 
-use pmu_tests::{Counted, Run, pmu};
-
-use crate::assert_near;
+use pmu_tests::{Counted, Run, assert_near, pmu};
 
 /// So many cycle events, with names of their own.
 fn cycles(count: usize) -> String {

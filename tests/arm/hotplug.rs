@@ -3,9 +3,9 @@
 use std::process::Stdio;
 
 use pmu_tests::guest::{Burst, arrive_and_cycle, offline, set_online};
-use pmu_tests::{Counted, Counting, Run, pmu};
+use pmu_tests::{Counted, Counting, Run, assert_near, pmu};
 
-use crate::{CYCLES, assert_near};
+use crate::CYCLES;
 
 /// Enough that a burst outlasts the rearming.
 const CALLS: u64 = 20_000;

@@ -13,12 +13,3 @@ mod unwinding;
 pmu_tests::only_in_a_guest!();
 
 const CYCLES: &str = "armv8_pmuv3/cpu_cycles/";
-
-#[track_caller]
-fn assert_near(seen: f64, wanted: f64, tolerance: f64) {
-    let error = (seen / wanted - 1.0).abs();
-    assert!(
-        error <= tolerance,
-        "{seen} is not within {tolerance} of {wanted}"
-    );
-}

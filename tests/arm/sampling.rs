@@ -1,9 +1,9 @@
 //! The arm64 BPF programs, run by the PMU's overflow interrupt.
 
-use pmu_tests::{Run, pmu, scratch};
+use pmu_tests::{Run, assert_near, pmu, scratch};
 use serde_json::Value;
 
-use crate::{CYCLES, assert_near};
+use crate::CYCLES;
 
 fn total(samples: &[Value], counter: &str) -> f64 {
     let delta = |sample: &Value| sample["counters"][counter]["delta"].as_f64().unwrap();

@@ -1,10 +1,7 @@
 //! Metrics over the model PMUs, whose rates are known.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
-
 use pmu_tests::guest::Model;
-use pmu_tests::{Ran, Run, pmu, wait_until};
+use pmu_tests::{Ran, Run, Serving, http_get, is_near, pmu, wait_until};
 use serde_json::Value;
 
 fn readings(ran: &Ran, name: &str) -> Vec<Value> {
@@ -17,10 +14,7 @@ fn readings(ran: &Ran, name: &str) -> Vec<Value> {
 #[track_caller]
 fn assert_near(line: &Value, expected: f64) {
     let value = line["metric-value"].as_f64().unwrap_or(f64::NAN);
-    assert!(
-        (value / expected - 1.0).abs() < 0.1,
-        "{line} is not {expected}"
-    );
+    assert!(is_near(value, expected, 0.1), "{line} is not {expected}");
 }
 
 /// Six events take turns on four counters, and each ratio is still right in each interval.
@@ -88,24 +82,10 @@ fn uncore_metrics_follow_the_rows() {
 #[test]
 fn metrics_are_served() {
     let _model = Model::cpu();
-    let mut serve = pmu("serve -a --listen 127.0.0.1:0 -M ipc,l1d_miss_rate").start();
-    serve.wait_for("/metrics");
-    let stderr = serve.stderr();
-    let address = stderr
-        .split("http://")
-        .nth(1)
-        .unwrap()
-        .split('/')
-        .next()
-        .unwrap();
+    let serving = Serving::start("-a -M ipc,l1d_miss_rate");
     let mut page = String::new();
     wait_until("an IPC of 2", || {
-        let mut connection = TcpStream::connect(address).unwrap();
-        connection
-            .write_all(b"GET /metrics HTTP/1.0\r\n\r\n")
-            .unwrap();
-        page.clear();
-        connection.read_to_string(&mut page).unwrap();
+        page = http_get(&serving.address, "/metrics").unwrap();
         let ipc = page
             .lines()
             .find_map(|line| line.strip_prefix("pmu_metric{metric=\"ipc\"} "));
@@ -118,5 +98,5 @@ fn metrics_are_served() {
         ),
         "{page}"
     );
-    serve.interrupt();
+    serving.running.interrupt();
 }

@@ -1,7 +1,7 @@
 //! The guest and its model PMUs behave as `tests/README.md` says, as perf sees them.
 
 use pmu_tests::guest::{self, Model, kernel_series, online_cpus};
-use pmu_tests::{Run, perf, scratch, tool, wait_until};
+use pmu_tests::{Run, assert_near, perf, scratch, tool, wait_until};
 
 /// A row of `perf stat`: the count, unless there is none, and the microseconds on a counter.
 struct Row {
@@ -28,11 +28,7 @@ fn stat(words: &str) -> Vec<Row> {
 
 #[track_caller]
 fn assert_rate(row: &Row, rate: f64) {
-    let seen = row.count.unwrap() / row.microseconds;
-    assert!(
-        (seen / rate - 1.0).abs() < 0.2,
-        "{seen} a microsecond, not {rate}"
-    );
+    assert_near(row.count.unwrap() / row.microseconds, rate, 0.2);
 }
 
 /// Boxes count at their weights, and a package's owner moves, leaves and returns.

@@ -4,19 +4,11 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use pmu_tests::guest::{Model, read, set_online};
-use pmu_tests::{Counted, Counting, Run, pmu};
+use pmu_tests::{Counted, Counting, Run, assert_near, pmu};
 
 const WHILE: Duration = Duration::from_millis(300);
 /// How long a busy host may stop a guest's CPU between the kernel's timestamp and the model's.
 const STALL_MICROSECONDS: f64 = 50e3;
-
-#[track_caller]
-fn assert_near(value: f64, wanted: f64, tolerance: f64) {
-    assert!(
-        (value / wanted - 1.0).abs() < tolerance,
-        "{value} is not {wanted}"
-    );
-}
 
 /// Asserts that a socket's two boxes counted at their true rate, and that counted time and gaps
 /// together cover the time that the undisturbed socket 0 counted, and no more.

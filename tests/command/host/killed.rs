@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Duration;
 
-use pmu_tests::{Run, Signal, perf, pmu, require_root, scratch, wait_until};
+use pmu_tests::{Run, Signal, now, perf, pmu, require_root, scratch, wait_until};
 use proptest::prelude::RngExt as _;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use rustix::process::{Pid, kill_process};
-use rustix::time::{ClockId, clock_gettime};
 
 const MOMENTS: usize = 100;
 const AT_ONCE: usize = 10;
@@ -22,10 +21,6 @@ const VARIANTS: [&str; 4] = ["-g", "-g -z", "", "--read syscalls:sys_enter_mmap"
 enum Moment {
     AfterLaunch(Duration),
     AfterFileAppears(Duration),
-}
-
-fn now() -> Duration {
-    clock_gettime(ClockId::Monotonic).try_into().unwrap()
 }
 
 fn entries(folder: impl AsRef<Path>) -> impl Iterator<Item = PathBuf> {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use pmu_tests::{Run, is_root, perf, pmu, require_root, scratch, test_data, tool};
+use pmu_tests::{Run, is_near, is_root, perf, pmu, require_root, scratch, test_data, tool};
 use serde_json::{Value, json};
 
 use super::report::{HOSTILE_SHOWN, hostile_workload};
@@ -61,7 +61,7 @@ fn the_flame_graph_works() {
         .current_dir(&dir)
         .succeeds();
     let seen = browse(&dir.path().join("perf.data"));
-    let near = |value: &Value, wanted: f64| (value.as_f64().unwrap() / wanted - 1.0).abs() < 0.05;
+    let near = |value: &Value, wanted: f64| is_near(value.as_f64().unwrap(), wanted, 0.05);
     let flame = &seen["flame"];
 
     assert_eq!(seen["second_frame"], HOSTILE_SHOWN);

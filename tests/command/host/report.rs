@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use pmu_tests::{Run, perf, pmu, require_root, scratch, workload_path};
+use pmu_tests::{Run, is_near, perf, pmu, require_root, scratch, workload_path};
 use serde_json::Value;
 
 /// Markup and an escape code, in the 15 bytes that a process's name has.
@@ -91,7 +91,7 @@ fn known_ratios_are_shown() {
                 .as_f64()
                 .unwrap();
             // The first sample in a function also covers the end of what ran before it.
-            assert!((ratio / calls - 1.0).abs() < 0.02, "{function}: {own}");
+            assert!(is_near(ratio, calls, 0.02), "{function}: {own}");
             assert!(
                 text.stdout.contains(&format!(" {ratio:.2}  {function}")),
                 "{text}"

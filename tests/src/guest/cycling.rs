@@ -3,7 +3,6 @@
 use std::thread;
 
 use rustix::thread::{CpuSet, sched_setaffinity};
-use rustix::time::{ClockId, clock_gettime};
 
 use super::set_online;
 
@@ -27,6 +26,7 @@ pub fn call_on_arrival(cpu: u32, calls: u64, arrive: impl FnOnce()) -> Burst {
         while sched_setaffinity(None, &only).is_err() {
             thread::yield_now();
         }
+        let now = || crate::now().as_nanos() as u64;
         let start = now();
         for _ in 0..calls {
             std::hint::black_box(std::os::unix::process::parent_id());
@@ -52,9 +52,4 @@ pub fn arrive_and_cycle(cpu: u32, cycles: u64, calls: u64) -> Vec<Burst> {
         call_on_arrival(cpu, calls, || set_online(cpu, true))
     };
     (0..=cycles).map(burst).collect()
-}
-
-fn now() -> u64 {
-    let time = clock_gettime(ClockId::Monotonic);
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
