@@ -48,12 +48,4 @@ impl KernelLog {
             .any(|alarm| log.contains(alarm))
             .then_some(log)
     }
-
-    /// Fails the test if the kernel has warned.
-    #[track_caller]
-    pub fn assert_no_warnings(&mut self) {
-        if let Some(log) = self.warnings() {
-            panic!("the kernel warned:\n{log}");
-        }
-    }
 }

@@ -1,3 +1,5 @@
+//! Counts, their statuses and their totals, from made-up readings.
+
 use super::made_up::{cell, event, hardware, snapshot, totals};
 use super::snapshot::{Cell, Fault, Site};
 use super::*;

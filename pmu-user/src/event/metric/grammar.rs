@@ -250,6 +250,7 @@ pub fn scale_and_unit(mut text: &str) -> (f64, &str) {
 
 #[cfg(test)]
 mod tests {
+    use proptest::arbitrary::any;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
@@ -340,7 +341,7 @@ mod tests {
 
         /// No run of tokens panics or gives a value that is not a number.
         #[test]
-        fn any_text_is_survived(picks in prop::collection::vec(prop::arbitrary::any::<prop::sample::Index>(), 0..12)) {
+        fn any_text_is_survived(picks in prop::collection::vec(any::<prop::sample::Index>(), 0..12)) {
             let tokens = [
                 "a", "b", "page-faults", "msr/tsc/", "0", "1e308", "0x", ".", "(", ")", ",", "-",
                 "+", "*", "/", "%", "<", "&", "@", "\\", "=", " if ", " else ", "max(", " ", "é",

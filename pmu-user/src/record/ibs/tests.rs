@@ -1,3 +1,5 @@
+//! Decoding of IBS registers.
+
 use std::path::PathBuf;
 
 use pmu_common::memory::{MemFilter, Ops};

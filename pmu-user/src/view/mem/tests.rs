@@ -1,3 +1,5 @@
+//! The memory views of made-up samples.
+
 use serde_json::{Value, json};
 
 use super::*;

@@ -1,3 +1,5 @@
+//! `stat`'s formats, on made-up counts.
+
 use serde_json::Value;
 
 use super::*;
