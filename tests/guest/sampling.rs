@@ -57,6 +57,7 @@ fn the_machine_is_recorded_until_interrupted() {
 /// `-C` and `-G` keep exactly their own, and a counter is charged by thread with either.
 #[test]
 fn cpus_and_cgroups_are_kept_apart() {
+    write("/sys/fs/cgroup/cgroup.subtree_control", "+pids");
     std::fs::create_dir("/sys/fs/cgroup/sampled").unwrap();
     let watch = |flags| {
         Sampling::start(&mut pmu(&format!(
@@ -232,7 +233,6 @@ fn counters_resume_after_a_cycle() {
 /// A seeded storm of hotplug under load leaks nothing, and gives no impossible delta.
 #[test]
 fn a_storm_leaks_nothing() {
-    let _load = workload("spin 600000 --threads 2").start();
     let sampling = Sampling::start(&mut pmu(
         "stream --json -a -F 49 --read cpu-clock,cs --hotplug-hold 100",
     ));
@@ -257,6 +257,7 @@ fn a_storm_leaks_nothing() {
     wait_until("the kernel's symbols", || {
         sampling.0.stdout().contains("kernel.kallsyms")
     });
+    let _load = workload("spin 600000").start();
     let at_start = descriptors();
     storm(10);
     let memory = memory_kib();

@@ -31,8 +31,9 @@ pub struct Live {
 impl Live {
     pub fn start(sampling: Sampling) -> Result<Self> {
         let signals = StopSignals::catch()?;
-        let mut capture = Capture::start(sampling)?;
+        let mut capture = Capture::open(sampling)?;
         capture.take_notices().into_iter().for_each(notice);
+        capture.launch()?;
         Ok(Self { capture, signals })
     }
 

@@ -68,6 +68,8 @@ impl Suites {
             // A filter saves the second guest, unless it asks for those tests.
             if self.filter.is_empty() || self.filter.contains("smt") {
                 guest.cpus = "4,sockets=1,cores=2,threads=2".into();
+                // On the default model, an AMD without topology leaves, 6.1 sees no siblings.
+                guest.cpu_model = Some("qemu64,vendor=GenuineIntel".into());
                 self.run_each(&guest, programs, &["guest"], "--smt")?;
             }
             Ok(())

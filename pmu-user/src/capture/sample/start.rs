@@ -30,6 +30,21 @@ impl Capture {
     ///
     /// It must be called inside a tokio runtime that has I/O and time enabled.
     pub fn start(options: Sampling) -> Result<Self> {
+        let mut capture = Self::open(options)?;
+        capture.launch()?;
+        Ok(capture)
+    }
+
+    /// Starts the samplers, unless they are delayed, and runs the command.
+    pub(crate) fn launch(&mut self) -> Result<()> {
+        if self.attached.target.delay.is_zero() {
+            self.begin();
+        }
+        self.attached.start()
+    }
+
+    /// Gets everything ready for [`Self::launch`].
+    pub(crate) fn open(options: Sampling) -> Result<Self> {
         let machine = Machine::current()?;
         let attached = Attached::new(options.target.clone(), &machine)?;
         let watch = attached.watch();
@@ -153,7 +168,7 @@ impl Capture {
         {
             drain.note(Time(0), record);
         }
-        let mut capture = Self {
+        Ok(Self {
             audit: Audit::new(
                 &machine,
                 setup.samplers,
@@ -171,12 +186,7 @@ impl Capture {
             samples_left: options.max_samples.unwrap_or(u64::MAX),
             next_check: Instant::now(),
             checks: 0,
-        };
-        if options.target.delay.is_zero() {
-            capture.begin();
-        }
-        capture.attached.start()?;
-        Ok(capture)
+        })
     }
 }
 
