@@ -20,7 +20,7 @@ pub fn samples(bench: &Bench) -> Result<()> {
         ("a sample with four counters", &grouped),
         ("a sample with -g", "-e page-faults -g"),
     ] {
-        let record = |tool| format!("{tool} record {flags} -c 1 -- {STORM}");
+        let record = |tool| format!("{tool} record -o perf.data {flags} -c 1 -- {STORM}");
         let [alone, pmu, perf] =
             bench.in_turn([STORM.to_owned(), record("pmu"), record("perf")])?;
         let added = |figure: fn(&Cost) -> f64| {
@@ -73,7 +73,8 @@ pub fn switches(bench: &Bench) -> Result<()> {
 }
 
 pub fn start(bench: &Bench) -> Result<()> {
-    for subcommand in ["record", "stat"] {
+    // Without -o, perf takes a pipe on stdout for the place of its recording.
+    for subcommand in ["record -o perf.data", "stat"] {
         let runs =
             bench.in_turn(["pmu", "perf"].map(|tool| format!("{tool} {subcommand} -- true")))?;
         compare(

@@ -7,7 +7,7 @@ use super::measure::{Bench, compare};
 
 pub fn reading(bench: &Bench) -> Result<()> {
     bench.run(&format!(
-        "perf record -g -e page-faults -c 1 -m 64M -o million.data -- {STORM}"
+        "perf record -g -e page-faults -c 1 -m 8M -o million.data -- {STORM}"
     ))?;
     for (what, perf_flags) in [("report", "--stdio"), ("script", "")] {
         let runs = bench.in_turn([
