@@ -1,7 +1,6 @@
 //! Project automation: `cargo xtask --help`.
 
 mod arch;
-
 mod bench;
 mod dist;
 mod ebpf;
