@@ -1,4 +1,5 @@
 //! Counts and samples Linux performance events, and is never silently wrong about them.
+#![warn(unnameable_types)]
 
 // Data flows down this list: a module imports only from those above it.
 mod error;

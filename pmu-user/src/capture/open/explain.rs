@@ -12,7 +12,7 @@ use crate::machine::{PmuKind, kernel_setting};
 
 /// The kinds of failure that callers treat differently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Failure {
+pub(crate) enum Failure {
     /// The thread has ended.
     Exited,
     /// The CPU is offline.
@@ -28,7 +28,7 @@ pub enum Failure {
 /// Why the kernel would not open an event.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{refusal}")]
-pub struct OpenError {
+pub(crate) struct OpenError {
     pub failure: Failure,
     pub refusal: Refusal,
 }

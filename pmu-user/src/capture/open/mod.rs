@@ -8,7 +8,7 @@ use perf_event_open_sys::bindings::perf_event_attr;
 use rustix::io::Errno;
 use rustix::process::Resource;
 
-pub use explain::{Failure, OpenError};
+pub(crate) use explain::{Failure, OpenError};
 
 use crate::event::Event;
 use crate::machine::Cpu;
