@@ -233,9 +233,9 @@ fn counters_resume_after_a_cycle() {
 /// A seeded storm of hotplug under load leaks nothing, and gives no impossible delta.
 #[test]
 fn a_storm_leaks_nothing() {
-    let sampling = Sampling::start(&mut pmu(
-        "stream --json -a -F 49 --read cpu-clock,cs --hotplug-hold 100",
-    ));
+    let dir = scratch();
+    let mut record = pmu("record -a -F 49 --read cpu-clock,cs --hotplug-hold 100");
+    let sampling = Sampling::start(record.current_dir(&dir));
     let process = format!("/proc/{}", sampling.0.pid());
     let descriptors = || std::fs::read_dir(format!("{process}/fd")).unwrap().count();
     let memory_kib = || {
@@ -254,24 +254,24 @@ fn a_storm_leaks_nothing() {
         }
         (1..4).for_each(|cpu| set_online(cpu, true));
     };
-    wait_until("the kernel's symbols", || {
-        sampling.0.stdout().contains("kernel.kallsyms")
-    });
     let _load = workload("spin 600000").start();
     let at_start = descriptors();
     storm(10);
     let memory = memory_kib();
     storm(50);
-    // Symbols keep a few files open; a leak would be four descriptors for each arrival.
     wait_until("the descriptors to be as many as at the start", || {
-        descriptors() <= at_start + 8
+        descriptors() <= at_start
     });
     assert!(
-        memory_kib() < memory + 4096,
+        memory_kib() < memory + 1024,
         "{memory} KiB grew to {}",
         memory_kib()
     );
-    let samples = sampling.stop().records("sample");
+    sampling.stop();
+    let samples = pmu("script --json")
+        .current_dir(&dir)
+        .succeeds()
+        .records("sample");
     let span =
         number(samples.last().unwrap(), "time") - number(&samples[0], "time") + 10_000_000_000;
     let deltas: Vec<u64> = samples

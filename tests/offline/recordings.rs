@@ -84,3 +84,34 @@ fn what_is_no_recording_is_named() {
         assert!(refused.stderr.contains(cause), "{refused}");
     }
 }
+
+/// A recording of format version 1 opens whole. It was made in a guest while CPU 3 cycled, with
+/// `record -z -g -e page-faults -c 10 --read` a tracepoint and the model uncore PMU.
+#[test]
+fn format_version_1_opens_whole() {
+    let dir = scratch();
+    let recording = include_bytes!("recordings/version-1.data");
+    fs::write(dir.path().join("perf.data"), recording).unwrap();
+    let ran = pmu("script --json").current_dir(&dir).succeeds();
+    let samples = ran.records("sample");
+    let all = |pointer: &'static str| {
+        samples
+            .iter()
+            .map(move |sample| sample.pointer(pointer).unwrap())
+    };
+    let numbers = |pointer| all(pointer).map(|value| value.as_u64().unwrap_or(0));
+    let frames = all("/stack").map(|stack| stack.as_array().unwrap().len());
+    assert_eq!((samples.len(), frames.sum()), (65, 512));
+    let calls = pmu_tests::samples::used_by_thread(&samples, "syscalls:sys_enter_getppid");
+    assert_eq!(calls.values().sum::<u64>(), 351);
+    assert_eq!(
+        numbers("/uncore/uncore_model~1ticks~1/total").max(),
+        Some(28_477_357)
+    );
+    let states = ran
+        .records("cpu")
+        .into_iter()
+        .map(|change| change["state"].clone());
+    assert_eq!(Vec::from_iter(states), ["offline", "online"]);
+    assert_eq!(ran.summary()["gap_ns"], 38_677_242);
+}

@@ -54,6 +54,9 @@ pub struct SamplingArgs {
     /// Load no BPF program, and take samples from the kernel's own ring
     #[arg(long)]
     no_bpf: bool,
+    /// perf's ways of asking for the time and the CPU, which every sample has
+    #[arg(short = 'T', long = "timestamp", alias = "sample-cpu", hide = true)]
+    _always: bool,
     #[command(flatten)]
     lacking: Lacking,
     #[command(flatten)]

@@ -64,7 +64,11 @@ impl<F: Follower> Rearmer<F> {
                     .zip(generation)
                     .into_iter()
                     .for_each(|(life, generation)| life.arm(generation)),
-                Err(error) if error.failure == Failure::Offline => {}
+                // Its departure or arrival ends this gap. If neither comes, it was never watched.
+                Err(error) if error.failure == Failure::Offline => {
+                    self.open_gaps
+                        .insert(cpu, (Time::now(), GapReason::RearmFailed));
+                }
                 Err(error) => return Err(error.into()),
             }
         }
