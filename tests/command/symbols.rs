@@ -49,9 +49,11 @@ fn a_stack_crosses_from_the_kernel_into_rust() {
 #[test]
 fn a_tracepoint_has_its_fields() {
     require_root!();
-    for lines in live_and_recorded("-e sched:sched_process_exit -c 1", "getppid 1") {
+    for lines in live_and_recorded("-e sched:sched_process_exec -c 1", "getppid 1") {
         let sample = &lines.records("sample")[0];
-        assert_eq!(sample["fields"]["comm"], "workload", "{sample}");
+        assert_eq!(sample["fields"]["old_pid"], sample["pid"], "{sample}");
+        let program = sample["fields"]["filename"].as_str().unwrap();
+        assert!(program.ends_with("/workload"), "{sample}");
     }
 }
 

@@ -223,9 +223,9 @@ fn counters_resume_after_a_cycle() {
         });
         workload(&format!("getppid {calls} --cpu 3")).succeeds();
     }
-    let mut used: Vec<u64> = used_by_thread(&sampling.stop().records("sample"), GETPPID)
-        .into_values()
-        .collect();
+    let mut samples = sampling.stop().records("sample");
+    samples.retain(|sample| sample["comm"] == "workload");
+    let mut used: Vec<u64> = used_by_thread(&samples, GETPPID).into_values().collect();
     used.retain(|&calls| calls > 0);
     assert_eq!(used, [1111, 2222, 3333]);
 }
