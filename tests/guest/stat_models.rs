@@ -154,7 +154,8 @@ fn default_events_give_ratios() {
 fn starved_events_are_absent_and_explained() {
     let _model = Model::cpu();
     let hog = Counting::start(&mut pmu("stat -a -e r09:D"));
-    let ran = pmu("stat -j -e {r01,r02,r03,r04} -e r05")
+    // The guest says that it is an AMD, where r03 would take a pair of counters.
+    let ran = pmu("stat -j -e {r01,r02,r06,r04} -e r05")
         .workload("spin 100")
         .succeeds();
     assert!(
@@ -171,7 +172,7 @@ fn starved_events_are_absent_and_explained() {
     }
     assert!(alone.value() > 0.0);
 
-    let ran = pmu("stat -j -a -e r01:D,r02:D,r03:D,r04:D -- true").succeeds();
+    let ran = pmu("stat -j -a -e r01:D,r02:D,r06:D,r04:D -- true").succeeds();
     let statuses = Counted::lines(&ran).map(|line| line.text("status").to_owned());
     assert_eq!(
         statuses,
