@@ -113,7 +113,10 @@ impl Station {
         let [first, second] = &self.copies;
         match (first.open(), second.open()) {
             (Some(first), Some(second)) if first.time < second.time => Some(second),
-            (first, second) => first.or(second),
+            (Some(first), Some(_)) => Some(first),
+            (None, Some(second)) => Some(second),
+            // The writer is at the second, so it may have renewed the first since that was read.
+            (_, None) => first.open(),
         }
     }
 }
