@@ -29,12 +29,17 @@ pub struct Live {
 }
 
 impl Live {
-    pub fn start(sampling: Sampling) -> Result<Self> {
+    /// Opens the events, and says what there is to say before the command prints anything.
+    pub fn open(sampling: Sampling) -> Result<Self> {
         let signals = StopSignals::catch()?;
         let mut capture = Capture::open(sampling)?;
         capture.take_notices().into_iter().for_each(notice);
-        capture.launch()?;
         Ok(Self { capture, signals })
+    }
+
+    /// Starts sampling, and runs the command.
+    pub fn launch(&mut self) -> Result<()> {
+        Ok(self.capture.launch()?)
     }
 
     pub fn header(&self) -> &Header {

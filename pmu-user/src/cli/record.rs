@@ -74,7 +74,8 @@ impl Args {
         }
         sampling.target.divert_stdout = pipe;
         block_on(async {
-            let mut live = Live::start(sampling)?;
+            let mut live = Live::open(sampling)?;
+            live.launch()?;
             let writer = Writer::new(
                 file,
                 live.header(),

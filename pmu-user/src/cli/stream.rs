@@ -42,9 +42,10 @@ impl Args {
             Format::Text
         };
         block_on(async {
-            let mut live = Live::start(sampling)?;
+            let mut live = Live::open(sampling)?;
             let symbols = symbols::Options::live(live.header());
             let mut lines = Lines::new(live.header(), format, symbols, io::stdout());
+            live.launch()?;
             live.run(&mut lines).await?;
             lines.finish()?;
             live.finish()

@@ -49,10 +49,11 @@ impl Args {
         let mut sampling = self.sampling.sampling(global)?;
         sampling.target.spare_terminal = true;
         block_on(async {
-            let mut live = Live::start(sampling)?;
+            let mut live = Live::open(sampling)?;
             let header = live.header();
             let labeller = Labeller::new(header, Options::live(header), self.sort.keys());
             let window = Window::new(header, labeller, self.refresh);
+            live.launch()?;
             live.run(&mut Dashboard::new(Screen::open()?, window))
                 .await?;
             live.finish()

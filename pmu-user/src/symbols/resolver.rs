@@ -37,6 +37,15 @@ impl Resolver {
             Libraries::new(origin, header.build_ids.clone(), parts),
             options,
         );
+        // The first look at the kernel's symbols is slow, and live samples must not wait for it.
+        if options.live
+            && header
+                .events
+                .iter()
+                .any(|event| !event.modifiers.exclude_kernel)
+        {
+            namer.data_in_kernel(0);
+        }
         let mut processes = Processes::default();
         processes.rename(Task::default(), namer.names.intern("swapper"), false);
         Self {
