@@ -7,67 +7,72 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 use rustix::time::{ClockId, clock_gettime};
 
-use super::measure::{Bench, Cost, compare, quantile, show};
+use super::measure::{Bench, Cost, Runs, compare, quantile, show};
 
-pub const FAULTS: f64 = 1e6;
 pub const STORM: &str = "workload storm 1000000";
 const COUNTERS: &str = "minor-faults,major-faults,context-switches,cpu-migrations";
 
 pub fn samples(bench: &Bench) -> Result<()> {
+    let three_ways = |flags: &str, work: &str| {
+        let record = |tool| format!("{tool} record -o perf.data {flags} -c 1 -- {work}");
+        [work.to_owned(), record("pmu"), record("perf")]
+    };
+    // The cost of a fault drifts, so these runs are short and many, and compared within a round.
+    const FEW: f64 = 100_000.0;
     let grouped = format!("-e {{page-faults,{COUNTERS}}}:S");
     for (what, flags) in [
         ("a sample", "-e page-faults"),
         ("a sample with four counters", &grouped),
-        ("a sample with -g", "-e page-faults -g"),
     ] {
-        let record = |tool| format!("{tool} record -o perf.data {flags} -c 1 -- {STORM}");
         let [alone, pmu, perf] =
-            bench.in_turn([STORM.to_owned(), record("pmu"), record("perf")])?;
-        let added = |figure: fn(&Cost) -> f64| {
-            [&pmu, &perf].map(|runs| (runs.median(figure) - alone.median(figure)) / FAULTS)
-        };
-        compare(
-            &format!("{what}: ns added to the workload"),
-            added(Cost::printed),
-        );
-        compare(
-            &format!("{what}: with the recorder's"),
-            added(|cost| cost.cpu_ms * 1e6),
-        );
-        let rate = [&pmu, &perf].map(|runs| FAULTS * 1e6 / runs.median(Cost::printed));
-        compare(&format!("{what}: thousands a second"), rate);
-        show(
-            &format!("{what}: runs that lost any"),
-            pmu.0
-                .iter()
-                .filter(|cost| !cost.stderr.contains(" 0 lost"))
-                .count() as f64,
-        );
+            bench.repeated(4, three_ways(flags, &format!("workload storm {FEW}")))?;
+        let added = [pmu, perf].map(|runs| runs.median_above(&alone, Cost::printed) / FEW);
+        compare(&format!("{what}: ns added to the workload"), added);
     }
+    let [alone, pmu, perf] = bench.in_turn(three_ways("-e page-faults -g", STORM))?;
+    let both = [&pmu, &perf];
+    // Milliseconds for a million samples are nanoseconds for one.
+    compare(
+        "a sample with -g: ns of workload and recorder",
+        both.map(|runs| runs.median_above(&alone, |cost| cost.cpu_ms)),
+    );
+    compare(
+        "a sample with -g: thousands a second",
+        both.map(|runs| 1e12 / runs.median(Cost::printed)),
+    );
+    let lossy = pmu.0.iter().filter(|cost| !cost.stderr.contains(" 0 lost"));
+    show("a sample with -g: runs that lost any", lossy.count() as f64);
     Ok(())
 }
 
 pub fn switches(bench: &Bench) -> Result<()> {
-    const SWITCHES: f64 = 400_000.0;
+    const SWITCHES: f64 = 40_000.0;
     let work = format!("workload switches {SWITCHES}");
     let record = format!("pmu record -e page-faults -c 1 --read {COUNTERS}");
     // A command that is run beside `-p` is not watched.
     let mut idle = bench.command("sleep", "3600")?.spawn()?;
-    let runs = bench.in_turn([
-        work.clone(),
-        format!("{record} -- {work}"),
-        format!("{record} -p {} -- {work}", idle.id()),
-    ]);
+    let runs = bench.repeated(
+        4,
+        [
+            work.clone(),
+            format!("{record} -- {work}"),
+            format!("{record} -p {} -- {work}", idle.id()),
+        ],
+    );
     idle.kill().and_then(|()| idle.wait())?;
-    let [alone, watched, unwatched] = runs?.map(|runs| runs.median(Cost::printed) / SWITCHES);
-    show("a context switch: ns without pmu", alone);
+    let [alone, watched, unwatched] = runs?;
+    let added = |runs: Runs| runs.median_above(&alone, Cost::printed) / SWITCHES;
+    show(
+        "a context switch: ns without pmu",
+        alone.median(Cost::printed) / SWITCHES,
+    );
     show(
         "a context switch: ns added by four counters, watched",
-        watched - alone,
+        added(watched),
     );
     show(
         "a context switch: ns added by four counters, unwatched",
-        unwatched - alone,
+        added(unwatched),
     );
     Ok(())
 }

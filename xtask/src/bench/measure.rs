@@ -88,8 +88,17 @@ impl Bench {
 
     /// Runs the lines in turn, round after round, so that drift touches all alike.
     pub fn in_turn<const N: usize>(&self, lines: [impl AsRef<str>; N]) -> Result<[Runs; N]> {
+        self.repeated(1, lines)
+    }
+
+    /// The same with `times` as many rounds.
+    pub fn repeated<const N: usize>(
+        &self,
+        times: u32,
+        lines: [impl AsRef<str>; N],
+    ) -> Result<[Runs; N]> {
         let mut all = [(); N].map(|()| Runs(Vec::new()));
-        for _ in 0..self.runs {
+        for _ in 0..self.runs * times {
             for (runs, line) in all.iter_mut().zip(&lines) {
                 // Replacing a large recording is not part of the work.
                 let _ = fs::remove_file(self.folder().join("perf.data"));
@@ -103,6 +112,17 @@ impl Bench {
 pub struct Runs(pub Vec<Cost>);
 
 impl Runs {
+    /// The median of what each run took beyond the run of `base` in the same round.
+    pub fn median_above(&self, base: &Self, figure: impl Fn(&Cost) -> f64) -> f64 {
+        let pairs = self.0.iter().zip(&base.0);
+        quantile(
+            pairs
+                .map(|(run, base)| figure(run) - figure(base))
+                .collect(),
+            0.5,
+        )
+    }
+
     pub fn median(&self, figure: impl Fn(&Cost) -> f64) -> f64 {
         quantile(self.0.iter().map(figure).collect(), 0.5)
     }
