@@ -9,10 +9,6 @@ use crate::schedule::{Ledger, Life, MAX_UNCORE, Word};
 /// inherited copies of an event lose its cookie.
 pub const MAX_SAMPLERS: usize = 32;
 
-/// Marks the key of an account that userspace asked for by the id in its own pid namespace.
-/// The thread's first switch exchanges it for one under the global id.
-pub const LOCAL_KEY: u32 = 1 << 30;
-
 /// What belongs to one CPU. It fills whole cache lines, so CPUs share none.
 #[derive(Debug)]
 #[repr(C, align(64))]
@@ -72,6 +68,8 @@ bitflags::bitflags! {
         const DROP_OTHER_CGROUPS = 1 << 10;
         /// Count throttling, of which the kernel tells only an event's own ring.
         const COUNT_THROTTLES = 1 << 11;
+        /// The event is the context switch itself.
+        const IN_SWITCH = 1 << 12;
     }
 }
 

@@ -18,7 +18,7 @@ pub struct Slots(NonNull<c_void>);
 impl Slots {
     #[inline(always)]
     pub fn get() -> Option<Self> {
-        find(&EVENTS, 0).map(Self)
+        find(&EVENTS, 0_u32).map(Self)
     }
 
     /// The events are pinned: they run all the time or read as an error, so they need no times.

@@ -10,9 +10,9 @@ use aya_log_ebpf::warn;
 use pmu_common::ring::HotplugMessage;
 use pmu_common::schedule::Generation;
 
-use crate::kernel::{Task, current_ids, now};
+use crate::kernel::{Task, now};
 use crate::maps::{HOTPLUG, ThisCpu, control};
-use crate::threads::{key, pass_cpu};
+use crate::threads::pass_cpu;
 
 /// The most rounds that one `bpf_loop` may run.
 const MAX_ROUNDS: u32 = 1 << 23;
@@ -35,8 +35,7 @@ pub fn cpuhp_enter(context: RawTracePointContext) -> u32 {
     if let Some((cpu, false)) = at_perf_step(&context) {
         // The last moment at which this CPU's counters are alive.
         if config!(counters) != 0 {
-            let thread = key(current_ids().0, cpu);
-            pass_cpu(cpu, thread, thread, Task::current());
+            pass_cpu(cpu, Task::current());
         }
         announce(&context, cpu, false, 0);
     }

@@ -50,15 +50,19 @@ impl Task {
         Self(read(self.0, config!(offsets.task_group_leader)))
     }
 
+    /// Its id in the tool's namespace, or 0 if it lives outside.
     #[inline(always)]
-    pub fn global_id(self) -> u32 {
-        read(self.0, config!(offsets.task_pid))
+    pub fn id(self) -> u32 {
+        if config!(pid_namespace) == 0 {
+            read(self.0, config!(offsets.task_pid))
+        } else {
+            self.nested_id()
+        }
     }
 
-    /// Its id in the tool's namespace, or 0 if it lives outside. The helper for this fails for
-    /// threads of nested namespaces, and cannot be asked about another thread.
+    /// The helper for this fails for threads of deeper namespaces, and knows only the running one.
     #[inline(never)]
-    pub fn local_id(self) -> u32 {
+    fn nested_id(self) -> u32 {
         let pid: u64 = read(self.0, config!(offsets.task_thread_pid));
         let deepest: u32 = read(pid, config!(offsets.pid_level));
         for level in 1..=MAX_PID_LEVEL {

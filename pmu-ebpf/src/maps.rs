@@ -51,7 +51,7 @@ static STATIONS: Array<words!(Station), 1, MMAPABLE> = Array::new();
 #[btf_map]
 pub static SCRATCH: Array<[u64; SCRATCH_BYTES / 8], 1> = Array::new();
 #[btf_map]
-pub static ACCOUNTS: HashMap<u32, words!(Account), 1, { BPF_F_NO_PREALLOC as usize }> =
+pub static ACCOUNTS: HashMap<u64, words!(Account), 1, { BPF_F_NO_PREALLOC as usize }> =
     HashMap::new();
 /// A ring for each CPU: in an NMI, a shared one drops samples whenever it is contended.
 #[btf_map]
@@ -72,13 +72,13 @@ pub fn handle<M>(map: &'static M) -> *mut c_void {
 
 /// A value, or the inner map of a map of maps.
 #[inline(always)]
-pub fn find<M>(map: &'static M, key: u32) -> Option<NonNull<c_void>> {
-    // SAFETY: every map here has `u32` keys.
+pub fn find<M, K>(map: &'static M, key: K) -> Option<NonNull<c_void>> {
+    // SAFETY: the verifier checks that the pointer covers one of the map's keys.
     NonNull::new(unsafe { bpf_map_lookup_elem(handle(map), (&raw const key).cast()) })
 }
 
 #[inline(always)]
-fn shared<M, T>(map: &'static M, key: u32) -> Option<&'static T> {
+fn shared<M, K, T>(map: &'static M, key: K) -> Option<&'static T> {
     // SAFETY: each caller below names the type that its map holds. That is made of atomic words,
     // and the kernel frees no value while a program runs.
     find(map, key).map(|value| unsafe { value.cast().as_ref() })
@@ -86,7 +86,7 @@ fn shared<M, T>(map: &'static M, key: u32) -> Option<&'static T> {
 
 #[inline(always)]
 pub fn control() -> Option<&'static Control> {
-    shared(&CONTROL, 0)
+    shared(&CONTROL, 0_u32)
 }
 
 /// The lower half of `number` is one more than the index, so 0 finds nothing.
@@ -96,7 +96,7 @@ pub fn station(number: u64) -> Option<&'static Station> {
 }
 
 #[inline(always)]
-pub fn account(key: u32) -> Option<&'static Account> {
+pub fn account(key: u64) -> Option<&'static Account> {
     shared(&ACCOUNTS, key)
 }
 

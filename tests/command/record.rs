@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use pmu_tests::samples::{Sampling, count};
+use pmu_tests::samples::{Sampling, count, excused_threads};
 use pmu_tests::{
     Run, Signal, Unprivileged, perf, pmu, pmu_path, require_root, scratch, tool, wait_until,
     workload,
@@ -132,12 +132,14 @@ fn ids_are_of_the_tools_namespace() {
         .filter(|sample| sample["symbol"] == "touch_pages")
         .collect();
     assert_eq!(touches.len(), 100);
+    let is_exact = excused_threads(&samples).is_empty();
     for sample in touches {
         assert!(
             (2..1000).contains(&sample["pid"].as_u64().unwrap()),
             "{sample}"
         );
-        assert!(sample["counters"]["page-faults"]["delta"] == 1, "{sample}");
+        let delta = &sample["counters"]["page-faults"]["delta"];
+        assert!(*delta == 1 || delta.is_null() && !is_exact, "{sample}");
     }
 }
 

@@ -167,3 +167,13 @@ fn impossible_requests_are_refused() {
         assert!(ran.stderr.contains(named) && ran.stdout.is_empty(), "{ran}");
     }
 }
+
+/// A run that fails is named when it goes into a mean, and so is a death by signal.
+#[test]
+fn failed_runs_are_named() {
+    require_root!();
+    let ran = stat("-r 2 -- false").exits(1);
+    assert!(ran.stderr.contains("run 1 ended with status 1"), "{ran}");
+    let ran = stat("-- sh -c").arg("kill -KILL $$").exits(137);
+    assert!(ran.stderr.contains("signal 9"), "{ran}");
+}

@@ -181,3 +181,20 @@ fn starved_events_are_absent_and_explained() {
     );
     hog.stop();
 }
+
+/// A command's pinned event that loses its counter in mid-run is partial, and exact otherwise.
+#[test]
+fn an_evicted_event_on_a_command_is_partial() {
+    let _model = Model::cpu();
+    for (pinned_by_others, status) in [(4, "partial"), (3, "exact")] {
+        let script = "echo begun >&2; read go; workload spin 300";
+        let mut stat = pmu("stat -j -e r01:D -- sh -c");
+        let mut stat = stat.arg(script).stdin(std::process::Stdio::piped()).start();
+        stat.wait_for("begun");
+        let _hog = pmu_tests::RawEvent::hog(0x07, pinned_by_others, 0..4);
+        stat.send_line("");
+        let ran = stat.finish().exited(0);
+        let [line] = Counted::lines(&ran);
+        assert_eq!(line.text("status"), status, "{ran}");
+    }
+}

@@ -55,15 +55,20 @@ fn announce(message: &str) {
 /// Mounts tracefs for the calling thread and its children alone, where the machine has not.
 ///
 /// [`pmu`](crate::pmu) and [`perf`](crate::perf) call this; perf would otherwise mount it for all.
-#[expect(unsafe_code, reason = "unshare has no safe form")]
 pub fn private_tracefs() {
     let path = Path::new("/sys/kernel/tracing");
     if !is_root() || path.join("events").exists() {
         return;
     }
+    private_mounts();
+    mount("tracefs", path, "tracefs", MountFlags::empty(), None).expect("mounting tracefs");
+}
+
+/// From now on, what the calling thread and its children mount is seen by them alone.
+#[expect(unsafe_code, reason = "unshare has no safe form")]
+pub fn private_mounts() {
     // SAFETY: only unsharing the descriptor table is unsound, and it stays shared.
     unsafe { unshare_unsafe(UnshareFlags::NEWNS) }.expect("a new mount namespace");
     let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
     mount_change("/", private).expect("private mounts");
-    mount("tracefs", path, "tracefs", MountFlags::empty(), None).expect("mounting tracefs");
 }

@@ -1,10 +1,11 @@
 //! Adding up the samples of `pmu stream --json` and `pmu script --json`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
+use crate::guest::in_guest;
 use crate::{Ran, Run, Running};
 
 /// How many of `samples` have `value` under `key`.
@@ -21,6 +22,21 @@ pub fn used_by_thread(samples: &[Value], counter: &str) -> BTreeMap<u64, u64> {
         *used.entry(tid).or_default() += sample["counters"][counter]["delta"].as_u64().unwrap_or(0);
     }
     used
+}
+
+/// The threads whose deltas cannot add up, because the kernel left a switch to them unannounced.
+///
+/// Some hosts do that now and then. The guests' kernels never do, so there it excuses no thread.
+pub fn excused_threads(samples: &[Value]) -> BTreeSet<u64> {
+    let is_absent = |counter: &Value| counter["absent"].is_string();
+    let has_absent = |sample: &&Value| {
+        let counters = sample["counters"].as_object();
+        counters.is_some_and(|counters| counters.values().any(is_absent))
+    };
+    let excused = samples.iter().filter(has_absent).filter(|_| !in_guest());
+    excused
+        .filter_map(|sample| sample["tid"].as_u64())
+        .collect()
 }
 
 /// A `pmu stream` or `pmu record` that samples until it is told to stop.

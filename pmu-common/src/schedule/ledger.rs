@@ -3,16 +3,39 @@
 //! The counters belong to the CPU, because BPF cannot read inherited ones. At each context
 //! switch and each sample, what they gained goes to the running thread's [`Account`], and a sample
 //! then empties that account. So a thread's deltas add up to what it used, wherever it ran.
+//!
+//! Some kernels leave a few switches unannounced. The CPU then runs a thread that it was not
+//! passed to, and the deltas of both threads are absent.
 
 use super::{Generation, Word};
 
 /// The most counters that a sample carries for its thread.
 pub const MAX_COUNTERS: usize = 16;
 
-/// Names a thread among those that have accounts.
+/// Names a thread for as long as it lives. It is never 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
-pub struct ThreadKey(pub u32);
+pub struct ThreadKey(pub u64);
+
+/// One side of a context switch.
+#[derive(Clone, Copy, Debug)]
+pub struct Thread<'a> {
+    /// Which thread it is.
+    pub key: ThreadKey,
+    /// `None` if it is not watched.
+    pub account: Option<&'a Account>,
+}
+
+/// Where a sample found its thread. A switch is announced a little before it happens.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// In its own code, so not in a switch.
+    User,
+    /// Anywhere in the kernel.
+    Kernel,
+    /// In a switch that has been announced: the sampled event is the switch itself.
+    Switch,
+}
 
 /// The counters of the CPU that the code runs on.
 pub trait Counters {
@@ -52,6 +75,8 @@ impl Missing {
 #[derive(Debug, Default)]
 #[repr(C)]
 pub struct Account {
+    /// Set from the switch to the thread until the switch away from it.
+    running: Word,
     missing: Word,
     used: [Word; MAX_COUNTERS],
 }
@@ -69,7 +94,7 @@ impl Account {
 pub struct Ledger {
     /// Set during a switch, which a sample's NMI may interrupt.
     busy: Word,
-    /// One more than the key of the thread that the CPU was last switched to; 0 before any.
+    /// The key of the thread that the CPU was last passed to; 0 before any.
     owner: Word,
     /// One more than the generation that `last` was read in; 0 if it was not read for the owner.
     basis: Word,
@@ -79,24 +104,30 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    /// The CPU passes from one thread to the next. `None` stands for a thread that is not
-    /// watched, and between two of those nothing is read.
+    /// The CPU passes from one thread to the next. Between two unwatched ones nothing is read.
     #[inline(always)]
-    pub fn switch(
-        &self,
-        counters: &impl Counters,
-        from: Option<&Account>,
-        to: ThreadKey,
-        watched: bool,
-    ) {
+    pub fn switch(&self, counters: &impl Counters, from: Thread<'_>, to: Thread<'_>) {
         self.busy.set(1);
-        if from.is_some() || watched {
-            self.settle(counters, from);
-        }
-        if !watched {
+        if self.owner.get() != from.key.0 {
             self.basis.set(0);
         }
-        self.owner.set(u64::from(to.0) + 1);
+        // One test for both accounts would become arithmetic on pointers, which BPF forbids.
+        if let Some(account) = from.account {
+            self.settle(counters, Some(account));
+            account.running.set(0);
+        }
+        if let Some(account) = to.account {
+            if account.running.get() != 0 {
+                account.mark(Missing::UNWATCHED);
+            }
+            account.running.set(1);
+            if from.account.is_none() {
+                self.settle(counters, None);
+            }
+        } else {
+            self.basis.set(0);
+        }
+        self.owner.set(to.key.0);
         self.busy.set(0);
     }
 
@@ -107,16 +138,22 @@ impl Ledger {
         counters: &impl Counters,
         thread: ThreadKey,
         account: &Account,
+        place: Place,
         deltas: &mut [u64; MAX_COUNTERS],
     ) -> Missing {
         if self.busy.get() != 0 {
             return Missing::SWITCHING;
         }
-        // The switch is announced a little before it happens, and a sample in between finds its
-        // thread already settled.
         let owner = self.owner.get();
-        if owner == 0 || owner == u64::from(thread.0) + 1 {
+        if owner != thread.0 && (owner == 0 || place == Place::User) {
+            self.owner.set(thread.0);
+            self.basis.set(0);
+            account.running.set(1);
+        }
+        if self.owner.get() == thread.0 {
             self.settle(counters, Some(account));
+        } else if place == Place::Kernel {
+            return Missing::SWITCHING;
         }
         let slots = counters.slots();
         for (slot, (delta, used)) in deltas.iter_mut().zip(&account.used).enumerate() {

@@ -9,7 +9,7 @@ mod scale;
 mod uncore;
 mod word;
 
-pub use ledger::{Account, Counters, Ledger, MAX_COUNTERS, Missing, ThreadKey};
+pub use ledger::{Account, Counters, Ledger, MAX_COUNTERS, Missing, Place, Thread, ThreadKey};
 pub use life::{Generation, Life};
 pub use scale::Reading;
 pub use uncore::{MAX_BOXES, MAX_UNCORE, Snapshot, Station};

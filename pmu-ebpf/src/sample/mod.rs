@@ -9,7 +9,7 @@ use aya_ebpf::macros::perf_event;
 use aya_ebpf::programs::PerfEventContext;
 use pmu_common::maps::{Duties, MAX_SAMPLERS};
 use pmu_common::ring::{Access, IbsPayload, SampleHead, UncoreValue};
-use pmu_common::schedule::{MAX_COUNTERS, Missing, ThreadKey};
+use pmu_common::schedule::{MAX_COUNTERS, Missing, Place, ThreadKey};
 
 use crate::counters::CpuCounters;
 use crate::kernel::{Task, current_ids, now};
@@ -53,9 +53,7 @@ fn sample(overflow: Overflow, sampler: usize) -> Option<()> {
     let ip = overflow.ip();
     // The address decides, because a precise sample's other registers come from a later moment.
     let in_kernel = ip.cast_signed() < 0;
-    let (tid, pid) = current_ids();
-    let thread = threads::key(tid, cpu);
-    is_wanted(duties, in_kernel, thread).then_some(())?;
+    is_wanted(duties, in_kernel).then_some(())?;
 
     let mut draft = Draft::begin(cpu)?;
     let head: &mut SampleHead = draft.push(size_of::<SampleHead>())?;
@@ -71,6 +69,7 @@ fn sample(overflow: Overflow, sampler: usize) -> Option<()> {
         return None;
     }
 
+    let (tid, pid) = current_ids();
     *head = SampleHead {
         time: now(),
         ip,
@@ -81,13 +80,20 @@ fn sample(overflow: Overflow, sampler: usize) -> Option<()> {
         ..SampleHead::default()
     };
     if config!(counters) != 0 {
-        head.missing = read_counters(cpu, thread, deltas)
+        let place = if duties.contains(Duties::IN_SWITCH) {
+            Place::Switch
+        } else if in_kernel {
+            Place::Kernel
+        } else {
+            Place::User
+        };
+        head.missing = read_counters(cpu, place, deltas)
             .unwrap_or(Missing::UNWATCHED)
             .0;
     }
     if config!(pid_namespace) != 0 {
-        head.tid = Task::current().local_id();
-        head.pid = Task::current().leader().local_id();
+        head.tid = Task::current().id();
+        head.pid = Task::current().leader().id();
     }
     if in_kernel && duties.contains(Duties::KERNEL_STACK) {
         head.kernel_frames = draft.push_frames(overflow, Stack::Kernel)?;
@@ -103,15 +109,14 @@ fn sample(overflow: Overflow, sampler: usize) -> Option<()> {
 
 /// Does what the kernel would have done, had the PMU allowed it.
 #[inline(always)]
-fn is_wanted(duties: Duties, in_kernel: bool, thread: ThreadKey) -> bool {
+fn is_wanted(duties: Duties, in_kernel: bool) -> bool {
     // SAFETY: the map is a cgroup array.
     let in_cgroup = || unsafe { bpf_current_task_under_cgroup(handle(&CGROUP), 0) } == 1;
     !duties.contains(if in_kernel {
         Duties::DROP_KERNEL
     } else {
         Duties::DROP_USER
-    }) && (!duties.contains(Duties::DROP_UNWATCHED)
-        || threads::watched(thread, Task::current).is_some())
+    }) && (!duties.contains(Duties::DROP_UNWATCHED) || threads::watched(Task::current()).is_some())
         && (!duties.contains(Duties::DROP_OTHER_CGROUPS) || in_cgroup())
 }
 
@@ -149,15 +154,9 @@ fn add_memory(draft: &mut Draft, overflow: Overflow, duties: Duties) -> Option<b
 }
 
 #[inline(always)]
-fn read_counters(
-    cpu: ThisCpu,
-    thread: ThreadKey,
-    deltas: &mut [u64; MAX_COUNTERS],
-) -> Option<Missing> {
-    let account = threads::account_or_new(thread)?;
-    Some(
-        cpu.slot
-            .ledger
-            .sample(&CpuCounters::of(cpu)?, thread, account, deltas),
-    )
+fn read_counters(cpu: ThisCpu, place: Place, deltas: &mut [u64; MAX_COUNTERS]) -> Option<Missing> {
+    let task = Task::current();
+    let account = threads::watched(task).or_else(|| threads::open(task))?;
+    let (counters, ledger) = (CpuCounters::of(cpu)?, &cpu.slot.ledger);
+    Some(ledger.sample(&counters, ThreadKey(task.0), account, place, deltas))
 }

@@ -116,6 +116,14 @@ impl Meters {
         self.0.iter_mut().for_each(Meter::read);
     }
 
+    /// Notes an eviction if the group is far behind `due`, the nanoseconds that it should have been
+    /// enabled for. No read fails for one in a child's copy, or in a thread that has ended.
+    pub fn check_against(&mut self, due: u64) {
+        for meter in self.0.iter_mut().filter(|meter| meter.event.is_some()) {
+            meter.failed_reads += u64::from(meter.total().enabled < due - due / 20);
+        }
+    }
+
     /// Takes the final values, and gives up the descriptors.
     pub fn close(&mut self) -> Vec<PerfEvent> {
         // The events count no further once the descriptors are dropped, whatever this answers.

@@ -1,5 +1,6 @@
 //! Processes and threads as `/proc` lists them. What ends meanwhile is simply not there.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -30,6 +31,12 @@ fn status(tid: Tid, label: &str) -> Option<String> {
 
 pub fn process_of(tid: Tid) -> Option<Pid> {
     status(tid, "Tgid:")?.parse().ok().map(Pid)
+}
+
+/// Each process that has one of `threads`, once.
+pub fn processes_of(threads: impl IntoIterator<Item = Tid>) -> Vec<Pid> {
+    let pids: BTreeSet<Pid> = threads.into_iter().filter_map(process_of).collect();
+    pids.into_iter().collect()
 }
 
 pub fn is_running(tid: Tid) -> bool {

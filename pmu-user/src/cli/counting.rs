@@ -9,7 +9,7 @@ use crate::capture::probe;
 use crate::capture::rights::narrow_to_user;
 use crate::capture::target::{Attached, Subject, Target};
 use crate::error::Refusal;
-use crate::event::{Catalog, metric};
+use crate::event::{Catalog, Event, metric};
 use crate::machine::Machine;
 use crate::plan::{Purpose, Request};
 use crate::view::metric::Metrics;
@@ -112,6 +112,8 @@ impl CountArgs {
         let mut groups = catalog.parse(&lists)?;
         let metrics = metric::select(&machine, &catalog, &self.metrics, &mut groups)?;
         let mut notices = catalog.take_warnings();
+        let events = groups.iter().flat_map(|group| &group.events);
+        notices.extend(events.filter_map(ignored_level).filter(|_| !for_script));
         let narrowed = narrow_to_user(groups.iter_mut().flat_map(|group| &mut group.events));
         notices.extend(narrowed.filter(|_| !for_script));
 
@@ -176,7 +178,22 @@ fn check_target(
     }
 }
 
+fn ignored_level(event: &Event) -> Option<String> {
+    let narrows = event.modifiers.exclude_user || event.modifiers.exclude_kernel;
+    let why = "the kernel counts a clock in user and kernel code alike, whatever its modifiers";
+    (narrows && event.encoding.is_clock()).then(|| format!("{}: {why}", event.name))
+}
+
 impl Counting {
+    /// Whether the events are to see all that the command and its children do.
+    pub fn follows_whole_command(&self) -> bool {
+        let target = &self.target;
+        target.subject == Subject::Command
+            && target.delay.is_zero()
+            && target.duration.is_none()
+            && !self.threading.no_inherit
+    }
+
     /// Opens the events and runs the command. Unless there is a delay, counting has begun.
     pub fn start(&self) -> Result<(Attached, Counters)> {
         let mut attached = Attached::new(self.target.clone(), &self.machine)?;

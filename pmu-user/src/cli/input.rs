@@ -3,10 +3,12 @@
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{FileType, fstat};
 
 use super::notice;
 use crate::perfdata::Reader;
@@ -18,9 +20,9 @@ const RECORDS_PER_UPDATE: u64 = 1 << 14;
 
 #[derive(clap::Args)]
 pub struct InputArgs {
-    /// The recording to read, pmu's or perf's; `-` is standard input
-    #[arg(short, long, value_name = "FILE", default_value = "perf.data")]
-    pub input: PathBuf,
+    /// The recording to read, pmu's or perf's; `-` is standard input [default: perf.data]
+    #[arg(short, long, value_name = "FILE")]
+    input: Option<PathBuf>,
 }
 
 /// An open recording.
@@ -32,13 +34,28 @@ pub struct Input {
 }
 
 impl InputArgs {
+    /// Without `-i`, a pipe is read only in want of a file: a script's input is often an idle pipe.
+    fn path(&self) -> &Path {
+        let usual = Path::new("perf.data");
+        match &self.input {
+            Some(path) => path,
+            None if !is_piped() => usual,
+            None if !usual.exists() => Path::new("-"),
+            None => {
+                notice("reading perf.data; `-i -` reads standard input");
+                usual
+            }
+        }
+    }
+
     /// Opens the recording and reads its header.
     pub fn open(&self) -> Result<Input> {
-        let (name, file) = if self.input.as_os_str() == "-" {
+        let path = self.path();
+        let (name, file) = if path.as_os_str() == "-" {
             let stdin = io::stdin().as_fd().try_clone_to_owned();
             ("standard input".to_owned(), stdin.map(File::from))
         } else {
-            (self.input.display().to_string(), File::open(&self.input))
+            (path.display().to_string(), File::open(path))
         };
         let file = match file {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
@@ -56,6 +73,15 @@ impl InputArgs {
             large: (size >= LARGE_BYTES).then_some(size),
         })
     }
+}
+
+/// Whether standard input is a pipe that has data, or may get some.
+fn is_piped() -> bool {
+    let stdin = io::stdin();
+    let is_pipe = fstat(&stdin).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_fifo());
+    let mut wait = [PollFd::new(&stdin, PollFlags::IN)];
+    let polled = poll(&mut wait, Some(&Timespec::default()));
+    is_pipe && polled.is_ok() && wait[0].revents() != PollFlags::HUP
 }
 
 impl Input {

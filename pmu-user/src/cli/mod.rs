@@ -10,6 +10,7 @@ mod list;
 mod live;
 mod machine;
 mod output;
+mod perf_flags;
 mod plan;
 mod record;
 mod report;
@@ -78,8 +79,14 @@ enum Command {
 
 /// Runs the `pmu` command with this process's arguments.
 pub fn main() -> ExitCode {
-    let Cli { global, command } = Cli::try_parse()
-        .unwrap_or_else(|_| Cli::parse_from(record::spell_out_level(std::env::args_os())));
+    let words = record::spell_out_level(std::env::args_os());
+    let Cli { global, command } = match Cli::try_parse().or_else(|_| Cli::try_parse_from(&words)) {
+        Ok(cli) => cli,
+        Err(error) => match perf_flags::refusal(&error, &words) {
+            Some(refusal) => return fail(&refusal.into()),
+            None => error.exit(),
+        },
+    };
     let outcome = match command {
         Command::Record(args) => args.run(&global),
         Command::Stream(args) => args.run(&global),
@@ -107,15 +114,23 @@ fn notice(message: impl std::fmt::Display) {
 }
 
 fn fail(error: &anyhow::Error) -> ExitCode {
-    let closed_pipe = |cause: &(dyn std::error::Error + 'static)| {
-        cause
-            .downcast_ref::<io::Error>()
-            .is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
-    };
-    if error.chain().any(closed_pipe) {
+    let system = (error.chain()).find_map(|cause| cause.downcast_ref::<io::Error>());
+    if system.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
-    notice(format_args!("{error:#}"));
+    // Every other system error has been given the step that it belongs to.
+    let is_bare = system.is_some() && error.chain().len() == 1;
+    let step = if is_bare {
+        "cannot write the output: "
+    } else {
+        ""
+    };
+    let fix = match system.and_then(io::Error::raw_os_error) {
+        Some(libc::EMFILE) => "\n  fix: raise the limit on open files, with `ulimit -n`",
+        Some(libc::EFBIG) => "\n  fix: raise the limit on a file's size, with `ulimit -f`",
+        _ => "",
+    };
+    notice(format_args!("{step}{error:#}{fix}"));
     let refused = error.chain().any(|cause| {
         cause.is::<Refusal>() || matches!(cause.downcast_ref(), Some(Error::Refused(_)))
     });

@@ -85,6 +85,10 @@ fn open(path: &Path) -> io::Result<(File, Option<TempPath>)> {
                 return Ok((file, None));
             }
         }
+        // Renaming over it would work, but its owner has said that it is to stay.
+        Ok(found) if found.is_file() && is_protected(path) => {
+            return Err(io::Error::other("it exists, and is read-only"));
+        }
         Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
         _ => {}
     }
@@ -92,7 +96,11 @@ fn open(path: &Path) -> io::Result<(File, Option<TempPath>)> {
     new.write(true).create_new(true).mode(0o600);
     let draft = tempfile::Builder::new()
         .prefix(".pmu-")
-        .make_in(folder, |path| new.open(path))?;
+        .make_in(folder, |path| new.open(path))
+        .map_err(|error| match error.kind() {
+            io::ErrorKind::PermissionDenied => io::Error::other("its folder may not be written to"),
+            _ => error,
+        })?;
     if let Some(user) = Invoker::through_sudo()
         && let Err(error) = fchown(&draft, Some(user.uid), Some(user.gid))
     {
@@ -100,6 +108,11 @@ fn open(path: &Path) -> io::Result<(File, Option<TempPath>)> {
     }
     let (file, draft) = draft.into_parts();
     Ok((file, Some(draft)))
+}
+
+fn is_protected(path: &Path) -> bool {
+    let read_only = fs::metadata(path).is_ok_and(|file| file.permissions().readonly());
+    read_only && !rustix::process::geteuid().is_root()
 }
 
 fn is_recording(path: &Path) -> bool {

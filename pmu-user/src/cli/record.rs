@@ -61,7 +61,7 @@ pub fn spell_out_level(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
 
 impl Args {
     pub fn run(self, global: &Global) -> Result<ExitCode> {
-        let mut sampling = self.sampling.sampling(global)?;
+        let mut sampling = self.sampling.sampling(global);
         let (output, file) = Output::create(&self.output)?;
         let pipe = output.is_stdout();
         if file.is_terminal() {

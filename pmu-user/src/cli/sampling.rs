@@ -7,7 +7,6 @@ use pmu_common::ring::MAX_USER_STACK;
 use super::Global;
 use super::target::TargetArgs;
 use crate::capture::sample::{CallGraph, Sampling};
-use crate::error::Refusal;
 use crate::event::Rate;
 
 const DEFAULT_USER_STACK: u32 = 8192;
@@ -54,11 +53,12 @@ pub struct SamplingArgs {
     /// Load no BPF program, and take samples from the kernel's own ring
     #[arg(long)]
     no_bpf: bool,
-    /// perf's ways of asking for the time and the CPU, which every sample has
-    #[arg(short = 'T', long = "timestamp", alias = "sample-cpu", hide = true)]
+    /// perf's ways of asking for the time, CPU and period, and for no copies of binaries
+    #[arg(
+        short = 'T', long = "timestamp", short_aliases = ['P', 'N', 'B'], hide = true,
+        aliases = ["sample-cpu", "period", "no-buildid-cache", "no-buildid"]
+    )]
     _always: bool,
-    #[command(flatten)]
-    lacking: Lacking,
     #[command(flatten)]
     target: TargetArgs,
 }
@@ -69,73 +69,14 @@ enum MemOp {
     Store,
 }
 
-/// Flags of perf's that pmu does not have, known so that they can be refused by name.
-#[derive(clap::Args)]
-struct Lacking {
-    #[arg(short = 'b', long, hide = true)]
-    branch_any: bool,
-    #[arg(short = 'j', long, hide = true)]
-    branch_filter: Option<String>,
-    #[arg(long, hide = true)]
-    filter: Option<String>,
-    #[arg(short = 'u', long, hide = true)]
-    uid: Option<String>,
-    #[arg(long, hide = true)]
-    overwrite: bool,
-}
-
-impl Lacking {
-    fn refuse(&self) -> Result<(), Refusal> {
-        let branches = (
-            "pmu does not record branch stacks",
-            "use -g or --call-graph dwarf for call stacks",
-        );
-        let flags = [
-            (self.branch_any, "-b", branches),
-            (self.branch_filter.is_some(), "-j", branches),
-            (
-                self.filter.is_some(),
-                "--filter",
-                (
-                    "pmu has no tracepoint filters",
-                    "filter the lines of `pmu script --json`",
-                ),
-            ),
-            (
-                self.uid.is_some(),
-                "-u",
-                (
-                    "pmu does not choose processes by user",
-                    "use -G user.slice/user-UID.slice, or -p",
-                ),
-            ),
-            (
-                self.overwrite,
-                "--overwrite",
-                (
-                    "pmu never overwrites samples",
-                    "use --duration or --max-samples",
-                ),
-            ),
-        ];
-        flags
-            .into_iter()
-            .find(|(given, ..)| *given)
-            .map_or(Ok(()), |(_, flag, (rule, fix))| {
-                Err(Refusal::new(flag, rule, fix))
-            })
-    }
-}
-
 impl SamplingArgs {
-    pub fn sampling(&self, global: &Global) -> Result<Sampling, Refusal> {
-        self.lacking.refuse()?;
+    pub fn sampling(&self, global: &Global) -> Sampling {
         let plain_stacks = if self.stacks {
             CallGraph::FramePointers
         } else {
             CallGraph::None
         };
-        Ok(Sampling {
+        Sampling {
             target: self.target.target(),
             events: self.event.clone(),
             reads: self.read.clone(),
@@ -156,7 +97,7 @@ impl SamplingArgs {
             max_samples: self.max_samples,
             without_bpf: self.no_bpf,
             events_dir: global.events_dir.clone(),
-        })
+        }
     }
 }
 
@@ -175,6 +116,9 @@ fn call_graph(text: &str) -> anyhow::Result<CallGraph> {
     let text = text.to_ascii_lowercase();
     match text.split(',').map(str::trim).collect::<Vec<_>>()[..] {
         ["fp"] => Ok(CallGraph::FramePointers),
+        ["fp", _] => bail!(
+            "pmu takes no depth: a stack has up to 127 frames, or kernel.perf_event_max_stack; use fp"
+        ),
         ["dwarf"] => Ok(CallGraph::Dwarf(DEFAULT_USER_STACK)),
         ["dwarf", bytes] => {
             let bytes = positive(bytes)?;

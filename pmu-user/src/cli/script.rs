@@ -23,6 +23,9 @@ pub struct Args {
     /// Print one JSON object a line
     #[arg(short, long)]
     json: bool,
+    /// perf's way of asking for nanoseconds, which times always have
+    #[arg(long = "ns", hide = true)]
+    _nanoseconds: bool,
     #[command(flatten)]
     symbols: SymbolArgs,
 }

@@ -50,7 +50,7 @@ impl Args {
             notice(format_args!("serving http://{address}/metrics"));
             let serve = async {
                 after_delay(&attached, &mut counters).await?;
-                answer(server, &counting, &counters).await
+                answer(server, &counting, &mut counters).await
             };
             tokio::select! {
                 () = signals.received() => {}
@@ -63,7 +63,7 @@ impl Args {
 }
 
 /// Answers requests until the server fails.
-async fn answer(server: Server, counting: &Counting, counters: &Counters) -> Result<()> {
+async fn answer(server: Server, counting: &Counting, counters: &mut Counters) -> Result<()> {
     let (sender, mut requests) = mpsc::channel(1);
     std::thread::Builder::new()
         .spawn(move || while sender.blocking_send(server.recv()).is_ok() {})?;

@@ -92,7 +92,7 @@ impl Args {
         block_on(async {
             let mut signals = StopSignals::catch()?;
             let (mut runs, mut times, mut last) = (Vec::new(), Vec::new(), None);
-            for _ in 0..self.repeat {
+            for run in 1..=self.repeat {
                 let started = counting.start()?;
                 output.take().map_or(Ok(()), Output::commit)?;
                 let Run {
@@ -103,6 +103,16 @@ impl Args {
                     .run_once(&counting, started, &mut signals, &mut report)
                     .await?;
                 last = outcome;
+                match outcome.filter(|_| !interrupted).map(|outcome| outcome.code) {
+                    Some(code @ 1..) if self.repeat > 1 => notice(format_args!(
+                        "run {run} ended with status {code}, and is part of the mean"
+                    )),
+                    Some(code @ 129..) => notice(format_args!(
+                        "the command ended with status {code}, as from signal {}",
+                        code - 128
+                    )),
+                    _ => {}
+                }
                 // A run that was cut short would spoil the mean of the others.
                 if !interrupted || runs.is_empty() {
                     times.push(Times {
@@ -157,12 +167,18 @@ impl Args {
             ended = attached.ended() => ended.map(|()| false)?,
             done = intervals.follow(period, &attached, &mut counters) => done.map(|()| false)?,
         };
-        let snapshot = counters.finish()?;
+        let mut snapshot = counters.finish()?;
         counters.take_notices().into_iter().for_each(notice);
         if snapshot.elapsed.is_zero() {
             notice("nothing was counted: the run ended within the delay of -D");
         }
         let outcome = attached.finish()?;
+        // Nothing else shows that one of the command's children ran a setuid program.
+        let misses = |whole: Outcome| snapshot.misses_much_of(whole.user + whole.system);
+        let ran_out = !interrupted && self.interval_count.is_none();
+        if counting.follows_whole_command() && ran_out && outcome.is_some_and(misses) {
+            snapshot.mark_shed();
+        }
         let totals = Totals::new(&snapshot, counting.aggregation);
         if period.is_some() && intervals.left != Some(0) {
             intervals.print(snapshot)?;
@@ -179,19 +195,21 @@ impl Args {
         let Some(path) = &self.output else {
             return Ok((Box::new(io::stderr()), None));
         };
-        let (output, mut file) =
-            if self.append && path.symlink_metadata().is_ok_and(|found| found.is_file()) {
-                let file = File::options()
-                    .append(true)
-                    .custom_flags(libc::O_NOFOLLOW)
-                    .open(path);
-                (
-                    None,
-                    file.with_context(|| format!("cannot add to {}", path.display()))?,
-                )
-            } else {
-                Output::create(path).map(|(output, file)| (Some(output), file))?
-            };
+        let (output, mut file) = if self.append && path.is_symlink() && !path.starts_with("/dev") {
+            let (rule, fix) = ("it is a symbolic link", "name the file that it leads to");
+            return Err(Refusal::new(path.display().to_string(), rule, fix).into());
+        } else if self.append && path.symlink_metadata().is_ok_and(|found| found.is_file()) {
+            let file = File::options()
+                .append(true)
+                .custom_flags(libc::O_NOFOLLOW)
+                .open(path);
+            (
+                None,
+                file.with_context(|| format!("cannot add to {}", path.display()))?,
+            )
+        } else {
+            Output::create(path).map(|(output, file)| (Some(output), file))?
+        };
         // Scripts that were written for perf skip these two lines.
         if !self.json && !output.as_ref().is_some_and(Output::is_stdout) {
             let now = httpdate::fmt_http_date(SystemTime::now());

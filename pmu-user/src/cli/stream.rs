@@ -26,7 +26,7 @@ Examples:
   pmu stream -a -e cycles --read instructions    the machine, with counters")]
 pub struct Args {
     /// Print one JSON object a line
-    #[arg(long)]
+    #[arg(short, long)]
     json: bool,
     #[command(flatten)]
     sampling: SamplingArgs,
@@ -34,7 +34,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, global: &Global) -> Result<ExitCode> {
-        let mut sampling = self.sampling.sampling(global)?;
+        let mut sampling = self.sampling.sampling(global);
         sampling.target.divert_stdout = true;
         let format = if self.json {
             Format::Json

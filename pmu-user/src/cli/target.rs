@@ -17,11 +17,11 @@ use crate::sys;
 #[command(next_help_heading = "Target (with none: -a)")]
 pub struct TargetArgs {
     /// Watch these processes, and the children that they make
-    #[arg(short, long, value_name = "PID", value_delimiter = ',', value_parser = id, group = "subject")]
-    pid: Vec<u32>,
+    #[arg(short, long, value_name = "PID", value_parser = ids, group = "subject")]
+    pid: Vec<Ids>,
     /// Watch these threads
-    #[arg(short, long, value_name = "TID", value_delimiter = ',', value_parser = id, group = "subject")]
-    tid: Vec<u32>,
+    #[arg(short, long, value_name = "TID", value_parser = ids, group = "subject")]
+    tid: Vec<Ids>,
     /// Watch the whole machine, for as long as COMMAND runs if there is one
     #[arg(short, long, conflicts_with_all = ["pid", "tid"])]
     all_cpus: bool,
@@ -53,9 +53,9 @@ impl TargetArgs {
         let subject = if let Some(cgroup) = &self.cgroup {
             Subject::Cgroup(cgroup.clone())
         } else if !self.pid.is_empty() {
-            Subject::Processes(self.pid.iter().copied().map(Pid).collect())
+            Subject::Processes(self.pid.concat().into_iter().map(Pid).collect())
         } else if !self.tid.is_empty() {
-            Subject::Threads(self.tid.iter().copied().map(Tid).collect())
+            Subject::Threads(self.tid.concat().into_iter().map(Tid).collect())
         } else if self.all_cpus || self.cpu.is_some() || self.command.is_empty() {
             Subject::Machine
         } else {
@@ -75,8 +75,15 @@ impl TargetArgs {
     }
 }
 
-fn id(text: &str) -> anyhow::Result<u32> {
-    Ok(text.trim().parse()?)
+/// Under a name of its own, clap takes a list for one value.
+type Ids = Vec<u32>;
+
+/// As `pgrep -d,` or `pidof` prints them.
+fn ids(text: &str) -> anyhow::Result<Ids> {
+    let words = text.split(',').flat_map(str::split_whitespace);
+    let ids: Ids = words.map(str::parse).collect::<Result<_, _>>()?;
+    anyhow::ensure!(!ids.is_empty(), "the list is empty");
+    Ok(ids)
 }
 
 fn cpus(text: &str) -> anyhow::Result<CpuSet> {
@@ -108,6 +115,8 @@ impl StopSignals {
             SignalKind::interrupt(),
             SignalKind::terminate(),
             SignalKind::quit(),
+            // Caught, it leaves the write that passed `ulimit -f` to fail and be explained.
+            SignalKind::from_raw(libc::SIGXFSZ),
         ];
         // Under `nohup`, a closed terminal stops neither this process nor its command.
         let hangup = (!sys::ignores_hangup()).then(SignalKind::hangup);

@@ -46,7 +46,7 @@ fn refresh(text: &str) -> Result<Duration, &'static str> {
 impl Args {
     pub fn run(self, global: &Global) -> Result<ExitCode> {
         Screen::check()?;
-        let mut sampling = self.sampling.sampling(global)?;
+        let mut sampling = self.sampling.sampling(global);
         sampling.target.spare_terminal = true;
         block_on(async {
             let mut live = Live::open(sampling)?;

@@ -7,7 +7,7 @@ use super::listing::{self, Listing};
 use super::resolve::Resolver;
 use super::syntax::{self, Item};
 use super::tables::Tables;
-use super::{Entry, Event, Group, Grouping, extra, group, memory, modifiers};
+use super::{Entry, Event, Group, Grouping, box_filter, extra, group, memory, modifiers, names};
 use crate::error::{Refusal, Result};
 use crate::machine::{CpuSet, Machine, PmuKind};
 
@@ -44,6 +44,7 @@ impl<'m> Catalog<'m> {
                 groups.extend(self.item(&item)?);
             }
         }
+        names::make_distinct(&mut groups)?;
         Ok(groups)
     }
 
@@ -120,11 +121,19 @@ impl<'m> Catalog<'m> {
         let mut warnings = self.warnings.borrow_mut();
         warnings.extend(memory::check(event)?);
         warnings.extend(extra::check(self.machine, subject, event)?);
+        box_filter::check(subject, event)?;
         let pmu = &event.pmu;
         if pmu.kind == PmuKind::Uncore && pmu.cpus.as_ref().is_some_and(CpuSet::is_empty) {
             let name = &pmu.name;
             warnings.push(format!(
                 "{subject}: the cpumask of {name} names no CPU, so it is counted on only one"
+            ));
+        }
+        let narrows = event.modifiers.exclude_user || event.modifiers.exclude_kernel;
+        if narrows && (pmu.kind == PmuKind::Uncore || pmu.name == "msr") {
+            warnings.push(format!(
+                "{subject} will not count: {} cannot tell privilege levels apart; leave out u and k",
+                pmu.family()
             ));
         }
         Ok(())

@@ -17,6 +17,16 @@ pub fn check(machine: &Machine, subject: &str, event: &Event) -> Result<Option<S
     if pmu.kind != PmuKind::Core || pmu.is_missing() {
         return Ok(None);
     }
+    if event.encoding.type_id == pmu.type_id && pmu.has_generic_driver() {
+        let (why, fix) = ("it does not know this processor", "use a newer kernel");
+        return match value {
+            0 => Ok(Some(format!(
+                "the kernel may put an event on a counter, or a kind of core, that counts it wrongly, \
+                 as {why}; {fix}, or only generic events such as cycles"
+            ))),
+            _ => refuse(ignored(why), fix),
+        };
+    }
     let cpu_id = machine.cpu_id_of(pmu);
     let Some(core) = Microarch::find(cpu_id, &pmu.name) else {
         let unchecked = || {

@@ -176,10 +176,30 @@ impl Generic {
     }
 }
 
+impl Event {
+    /// A clock that pmu opens for its own ends, and that takes the least rights.
+    pub(crate) fn user_clock() -> Self {
+        let pmu = Pmu::new("software", abi::PERF_TYPE_SOFTWARE, PmuKind::Software, None);
+        let mut clock = Self::blank("pmu's own clock", &Arc::new(pmu));
+        clock.encoding.config = abi::PERF_COUNT_SW_CPU_CLOCK.into();
+        (clock.modifiers.exclude_kernel, clock.modifiers.exclude_hv) = (true, true);
+        clock
+    }
+}
+
 impl super::Encoding {
     /// Whether it counts nanoseconds.
     pub fn is_clock(self) -> bool {
         self.type_id == abi::PERF_TYPE_SOFTWARE && Generic::Software(self.config).is_clock()
+    }
+
+    /// Whether it occurs only inside a context switch.
+    pub fn is_switch(self) -> bool {
+        let switches = [
+            abi::PERF_COUNT_SW_CONTEXT_SWITCHES,
+            abi::PERF_COUNT_SW_CGROUP_SWITCHES,
+        ];
+        self.type_id == abi::PERF_TYPE_SOFTWARE && switches.map(u64::from).contains(&self.config)
     }
 
     /// The usual name of a generic hardware or software event.

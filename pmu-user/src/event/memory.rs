@@ -126,6 +126,11 @@ pub(super) fn check(event: &mut Event) -> Result<Vec<String>, Refusal> {
     }
     let (name, encoding, fields) = (&event.name, &mut event.encoding, event.pmu.fields());
     let refuse = |rule: &str, fix: &str| Err(Refusal::new(name, rule, fix));
+    let asked = event.modifiers;
+    if asked.exclude_idle || asked.exclude_host || asked.exclude_guest {
+        let rule = "IBS cannot tell idle time, guests and the host apart";
+        return refuse(rule, "leave out the modifiers I, G and H");
+    }
     if encoding.config & RAW_COUNT != 0 {
         if event.rate.is_some() {
             let rule = "bits 15:0 of config are a period, and it has another";

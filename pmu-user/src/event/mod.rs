@@ -1,6 +1,7 @@
 //! Text to encoded event: perf's grammar, sysfs aliases, vendor tables and offcore bits.
 
 mod alias;
+mod box_filter;
 mod catalog;
 mod extra;
 mod generic;
@@ -11,6 +12,7 @@ pub(crate) mod memory;
 pub(crate) mod metric;
 mod model;
 mod modifiers;
+mod names;
 mod resolve;
 mod syntax;
 mod tables;

@@ -60,6 +60,8 @@ pub fn apply(event: &mut Event, subject: &str, term: Term<'_>) -> Result<(), Ref
             Some(name) => event.name = name.to_owned(),
             None => return Err(refuse("the name is empty".into(), "write name=NAME")),
         },
+        // Such a member of a group only counts.
+        ("period", _) if number()? == 0 => event.rate = Some(Rate::Period(0)),
         ("period", _) => event.rate = Some(Rate::Period(positive()?)),
         ("freq", _) => event.rate = Some(Rate::Frequency(positive()?)),
         ("metric-id", _) => {}

@@ -173,6 +173,12 @@ impl Pmu {
         self.values_in("caps")
     }
 
+    /// Whether the processor is newer than Intel's driver, which then applies none of its rules.
+    pub fn has_generic_driver(&self) -> bool {
+        let driver = |dir: &PathBuf| sysfs::text(dir.join("caps/pmu_name")).ok();
+        (self.dir.as_ref().and_then(driver)).is_some_and(|name| name.starts_with("generic_arch"))
+    }
+
     /// The terms of the `format` folder, by name.
     pub fn fields(&self) -> &BTreeMap<String, Field> {
         self.fields.get_or_init(|| self.values_in("format"))

@@ -1,12 +1,14 @@
 //! Reading the small text files of sysfs and `/proc/sys`.
 
+use std::io::Read as _;
 use std::path::Path;
 use std::str::FromStr;
 use std::{fs, io};
 
 /// A file's text, without the space around it.
 pub fn text(path: impl AsRef<Path>) -> io::Result<String> {
-    let text = fs::read_to_string(path)?;
+    // Behind `take`, the file is not asked for its size, which sysfs does not know anyway.
+    let text = io::read_to_string(fs::File::open(path)?.take(u64::MAX))?;
     let padding = |c: char| c.is_whitespace() || matches!(c, '\0' | '\u{feff}');
     Ok(text.trim_matches(padding).to_owned())
 }

@@ -1,6 +1,7 @@
 //! The small values that records are made of.
 
 use std::fmt;
+use std::sync::LazyLock;
 
 use serde::Serialize;
 
@@ -9,10 +10,21 @@ use serde::Serialize;
 pub struct Time(pub u64);
 
 impl Time {
+    /// The clock of the kernel's records, which no time namespace shifts.
     pub(crate) fn now() -> Self {
+        static SHIFT: LazyLock<i64> = LazyLock::new(|| namespace_shift().unwrap_or(0));
         let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-        Self(now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64)
+        Self((now.tv_sec * SECOND + now.tv_nsec - *SHIFT).cast_unsigned())
     }
+}
+
+const SECOND: i64 = 1_000_000_000;
+
+fn namespace_shift() -> Option<i64> {
+    let offsets = std::fs::read_to_string("/proc/self/timens_offsets").ok()?;
+    let mut words = offsets.strip_prefix("monotonic")?.split_whitespace();
+    let mut number = || words.next()?.parse::<i64>().ok();
+    Some(number()? * SECOND + number()?)
 }
 
 /// A process id in the recorder's namespace. It is 0 for the idle task and for outsiders.

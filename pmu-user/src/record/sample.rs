@@ -90,7 +90,7 @@ pub type Delta = Result<u64, Absence>;
 pub enum Absence {
     /// The counter was not on the PMU for all of the thread's time.
     OffPmu,
-    /// The thread ran on a CPU whose counters were not open, at the start or after hotplug.
+    /// The thread ran on a CPU whose counters were not open, or a switch went unannounced.
     Unwatched,
     /// The sample interrupted a context switch. The thread's next sample has the amount.
     Switching,

@@ -68,13 +68,9 @@ impl Kernel {
             .insert(start..start.saturating_add(mmap.len), (library, start));
     }
 
-    /// The kernel or module that `address` is in, and the symbol, at its address in the recording.
-    pub fn find(
-        &mut self,
-        address: u64,
-        libraries: &mut Libraries,
-    ) -> (LibraryId, Option<Symbol<'_>>) {
-        let symbols = self.symbols.get_or_insert_with(|| {
+    /// Reads the symbols, unless that has been done.
+    pub fn read_symbols(&mut self, libraries: &mut Libraries) {
+        self.symbols.get_or_insert_with(|| {
             Symbols::load(self.anchor.as_ref(), libraries).unwrap_or_else(|reason| {
                 libraries
                     .warnings
@@ -82,6 +78,16 @@ impl Kernel {
                 Symbols::default()
             })
         });
+    }
+
+    /// The kernel or module that `address` is in, and the symbol, at its address in the recording.
+    pub fn find(
+        &mut self,
+        address: u64,
+        libraries: &mut Libraries,
+    ) -> (LibraryId, Option<Symbol<'_>>) {
+        self.read_symbols(libraries);
+        let symbols = self.symbols.get_or_insert_default();
         let module = self.modules.get(address).copied();
         if libraries.origin.live {
             for (owner, table) in &symbols.owned {

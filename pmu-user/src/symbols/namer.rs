@@ -155,6 +155,10 @@ impl Namer {
             })
     }
 
+    pub fn read_kernel_symbols(&mut self) {
+        self.kernel.read_symbols(&mut self.libraries);
+    }
+
     pub fn data_in_kernel(&mut self, address: u64) -> Option<DataSymbol> {
         let (library, symbol) = self.kernel.find(address, &mut self.libraries);
         Some(variable(&mut self.names, library, symbol?, address))

@@ -44,7 +44,7 @@ impl Resolver {
                 .iter()
                 .any(|event| !event.modifiers.exclude_kernel)
         {
-            namer.data_in_kernel(0);
+            namer.read_kernel_symbols();
         }
         let mut processes = Processes::default();
         processes.rename(Task::default(), namer.names.intern("swapper"), false);

@@ -7,6 +7,7 @@ mod counted_loop;
 #[cfg(test)]
 pub mod fake;
 mod invoker;
+mod memory;
 mod perf;
 pub mod pfm;
 mod process;
@@ -17,6 +18,7 @@ mod shared;
 pub use attr::{attr_bytes, attr_from_bytes};
 pub use counted_loop::counted_loop;
 pub use invoker::Invoker;
+pub use memory::{CACHE_LINE, trim_heap};
 pub use perf::{PerfEvent, Subject};
 pub use process::{HeldChild, ignores_hangup, raise_limit, reap, run_first};
 pub use readable::watch_readable;

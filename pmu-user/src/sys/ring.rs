@@ -9,6 +9,7 @@ use memmap2::MmapRaw;
 use rustix::param::page_size;
 
 use super::PerfEvent;
+use super::memory::{CACHE_LINE, prefetch};
 use super::shared::{map, word};
 
 /// A queue of records from the kernel.
@@ -57,6 +58,8 @@ impl BpfRing {
     const HEADER: usize = 8;
     const BUSY: u32 = 1 << 31;
     const DISCARDED: u32 = 1 << 30;
+    /// The CPU itself fetches ahead in a longer record.
+    const MOST_PREFETCHED: u64 = 512;
 
     /// Maps a new ring of `size` bytes.
     pub fn map(fd: OwnedFd, size: usize) -> io::Result<Self> {
@@ -98,8 +101,19 @@ impl Ring for BpfRing {
     }
 
     fn pop(&mut self) {
+        let len = self.cursor.next - self.cursor.position;
         if self.cursor.pop(self.size) {
             self.release();
+        }
+        // The next record's start is needed at once, but its rest and the start of the one after
+        // it only when every other ring has had its turn. Both are most likely as long as this one.
+        let Cursor {
+            position, limit, ..
+        } = self.cursor;
+        let end = limit.min(position + len.min(Self::MOST_PREFETCHED) + 2 * CACHE_LINE as u64);
+        for ahead in (position..end).step_by(CACHE_LINE) {
+            let offset = self.data_offset + (ahead as usize & (self.size - 1));
+            prefetch(self.producer.as_ptr().wrapping_add(offset));
         }
     }
 

@@ -1,5 +1,6 @@
 //! Tests that the guests leave out: they are slow, or need a browser, Python or Prometheus.
 
+mod blind_spots;
 mod doctor;
 mod killed;
 mod output_files;

@@ -156,3 +156,32 @@ fn a_stalled_consumer_costs_counted_samples_and_no_memory() {
         .succeeds();
     assert_eq!(theirs.stdout.lines().count() as u64, samples);
 }
+
+/// A piped recording is read where there is no file, and never passed over in silence.
+#[test]
+fn a_pipe_is_read_or_named() {
+    require_root!();
+    let dir = scratch();
+    let piped = || {
+        let mut shell = tool("sh", "-c");
+        shell.arg(r#""$0" record -e faults -c 1 -o - -- "$1" faults 30 | "$0" script"#);
+        let programs = [pmu_tests::pmu_path(), pmu_tests::workload_path()];
+        shell.args(programs).current_dir(&dir).succeeds()
+    };
+    assert_eq!(piped().stdout.matches("touch_pages").count(), 30);
+    record(&dir, "").workload("faults 10").succeeds();
+    assert!(piped().stderr.contains("`-i -` reads standard input"));
+}
+
+/// A read-only file stays, and the limit on a file's size is named.
+#[test]
+fn limits_on_the_output_are_named() {
+    require_root!();
+    let user = Unprivileged::new();
+    user.tool("install", "-m 444 /dev/null kept").succeeds();
+    let ran = user.pmu("stat -o kept -- true").exits(1);
+    assert!(ran.stderr.contains("read-only"), "{ran}");
+    let limited = "--fsize=30000 ./pmu record -e faults -c 1 -- ./workload faults 5000";
+    let ran = user.tool("prlimit", limited).exits(1);
+    assert!(ran.stderr.contains("ulimit -f"), "{ran}");
+}

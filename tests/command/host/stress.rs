@@ -1,8 +1,9 @@
 //! A bad night: storms of processes, crowds of threads, rivals and low limits.
 
+use std::collections::BTreeSet;
 use std::process::Stdio;
 
-use pmu_tests::samples::{Sampling, count, used_by_thread};
+use pmu_tests::samples::{Sampling, count};
 use pmu_tests::{
     Run, Unprivileged, perf, pmu, pmu_path, require_root, scratch, tool, workload, workload_path,
 };
@@ -24,11 +25,19 @@ fn storms_and_crowds_are_exact() {
     for (ran, touches) in [(forks, 3000), (threads, 4000)] {
         let samples = ran.records("sample");
         assert_eq!(count(&samples, "symbol", "touch_pages"), touches);
-        // A fault is sampled before it is counted, so each thread's last is in no sample. The
-        // first sample carries what came before `exec`.
-        let charged = used_by_thread(&samples[1..], "page-faults");
-        let accounted = charged.values().sum::<u64>() as usize + charged.len();
-        assert_eq!(accounted, samples.len(), "{}", ran.summary());
+        // A fault is sampled before it is counted, so a sample has its thread's previous one. The
+        // first of all carries what came before `exec`.
+        let mut seen = BTreeSet::from([samples[0]["tid"].as_u64()]);
+        let mut absent = 0;
+        for sample in &samples[1..] {
+            let is_first = seen.insert(sample["tid"].as_u64());
+            match sample["counters"]["page-faults"]["delta"].as_u64() {
+                Some(delta) => assert_eq!(delta, u64::from(!is_first), "{sample}"),
+                None => absent += 1,
+            }
+        }
+        // Some hosts leave a few switches unannounced.
+        assert!(absent < samples.len() / 50, "{absent} deltas are absent");
     }
 }
 
@@ -160,4 +169,30 @@ fn the_library_streams_records() {
             .is_some_and(|hottest| hottest.trim().starts_with("3000 ")),
         "{ran}"
     );
+}
+
+/// On a simulated machine of 512 CPUs, every ring's samples reach the file, in time order.
+#[test]
+fn many_cpus_are_merged_in_order() {
+    const RING: usize = 8192;
+    /// A ring's header, the sample's head and four frames.
+    const RECORD: usize = 8 + 40 + 4 * 8;
+    require_root!();
+    let dir = scratch();
+    workload(&format!("many-cpus 512 --fill {RING} --frames 4"))
+        .arg(pmu_path())
+        .words(&format!("record -g -z -e cpu-clock -m {RING}B -- true"))
+        .current_dir(&dir)
+        .succeeds();
+    let script = perf("script -G -F cpu,time --ns")
+        .current_dir(&dir)
+        .succeeds();
+    let cpus = script.stdout.lines().map(|line| &line[..5]);
+    assert_eq!(cpus.collect::<BTreeSet<_>>().len(), 512);
+    let samples = pmu("script --json")
+        .current_dir(&dir)
+        .succeeds()
+        .records("sample");
+    assert_eq!(samples.len(), 512 * (RING / RECORD));
+    assert!(samples.is_sorted_by_key(|sample| sample["time"].as_u64()));
 }

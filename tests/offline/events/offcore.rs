@@ -96,3 +96,44 @@ fn a_name_takes_the_register_that_fits() {
         "with event=0xb7,umask=0x02",
     );
 }
+
+/// A kernel that is older than its processor has no offcore registers, and no rules for counters.
+#[test]
+fn a_driver_that_does_not_know_the_processor_is_named() {
+    let setup = Setup::bare(Sysfs::sapphire_rapids(4));
+    setup
+        .sysfs
+        .write_pmu("cpu/caps/pmu_name", "generic_arch_v5+");
+    let why = "does not know this processor";
+    setup.refuses("cpu/event=0x2a,umask=1,config1=0x10001/", why);
+    setup.warns("cpu/event=0xd1,umask=0x20/", why);
+    assert_eq!(setup.plan("cycles")["warnings"], serde_json::json!([]));
+}
+
+/// An uncore filter that the driver would drop is refused, with the terms that the event takes.
+#[test]
+fn uncore_filters_are_checked_against_the_event() {
+    let skylake = Setup::bare(Sysfs::skylake_sp(4));
+    skylake.encodes(
+        "uncore_cha_0/event=0x35,umask=0x21,filter_opc0=0x202/",
+        &[("uncore_cha_0", 0x2135, 0x202 << 41)],
+    );
+    skylake.refuses("uncore_cha/event=0x35,config1=0x40433/", "filter_opc0");
+    skylake.refuses("uncore_cha/event=0x50,filter_opc0=1/", "would ignore");
+    skylake.refuses("uncore_imc/event=4,config1=1/", "would ignore");
+    let sapphire = Setup::bare(Sysfs::sapphire_rapids(4));
+    sapphire.refuses("uncore_cha/event=0x35,filter_tid=3/", "add tid_en");
+    sapphire.encodes(
+        "uncore_cha_1/event=0x35,tid_en,filter_tid=3/",
+        &[("uncore_cha_1", 0x1_0035, 3)],
+    );
+}
+
+/// IBS has no way to leave out idle time or a guest, and BPF cannot do it in its place.
+#[test]
+fn ibs_refuses_what_it_cannot_exclude() {
+    let zen = Setup::bare(Sysfs::zen4(4));
+    for letter in ["I", "G", "H"] {
+        zen.refuses(&format!("ibs_op//{letter}"), "IBS cannot tell");
+    }
+}

@@ -175,7 +175,8 @@ fn mistakes_are_explained() {
         ("cpu/event=3c/", "is not a 64-bit number"),
         ("cpu/evnt=1/", "cpu has no term evnt"),
         ("cycles/cmask=1/", "a generic event cannot take"),
-        ("cycles/period=0/", "period must be from 1"),
+        ("cycles/freq=0/", "freq must be from 1"),
+        ("cs/name=x/,faults/name=x/", "two different events"),
         ("cycles/call-graph=fp/", "not supported"),
         ("cycles:x", "'x' is not a modifier"),
         ("cycles:pppp", "up to ppp"),
@@ -193,4 +194,18 @@ fn long_lists_have_a_limit() {
     let setup = skylake();
     assert_eq!(setup.encoded(&["cs"; 4096].join(",")).len(), 4096);
     setup.refuses(&["cs"; 16_385].join(","), "more than 16384 events");
+}
+
+/// Events that differ only by their groups' modifiers get names that tell them apart.
+#[test]
+fn different_events_get_different_names() {
+    let setup = Setup::bare(Sysfs::sapphire_rapids(4));
+    let plan = setup.plan("{faults,cs}:k,{faults}:u,faults,migrations,migrations");
+    let events = plan["events"].as_array().unwrap();
+    let names: Vec<_> = events.iter().map(|event| &event["name"]).collect();
+    let twice = "migrations";
+    assert_eq!(
+        names,
+        ["faults:k", "cs", "faults:u", "faults", twice, twice]
+    );
 }

@@ -39,6 +39,8 @@ impl Bench {
         let folder = tempfile::tempdir_in(root().join("target"))?;
         fs::copy(pmu, folder.path().join("pmu"))?;
         fs::copy(workload, folder.path().join("workload"))?;
+        let examples = workload.canonicalize()?.with_file_name("examples");
+        std::os::unix::fs::symlink(examples, folder.path().join("examples"))?;
         Ok(Self { folder, runs })
     }
 

@@ -1,5 +1,6 @@
 //! Runs pmu and perf in turn on the same work, and prints medians and ratios.
 
+mod cpus;
 mod guest;
 mod live;
 mod measure;
@@ -26,7 +27,7 @@ pub struct Args {
     /// How often each tool does each piece of work
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
-    /// Take `pmu` and `workload` from this folder and build nothing
+    /// Take `pmu`, `workload` and `examples` from this folder and build nothing
     #[arg(long, value_name = "DIR")]
     programs: Option<PathBuf>,
 }
@@ -45,6 +46,8 @@ enum Part {
     Growth,
     /// How long a sample takes to come out of stream
     Latency,
+    /// Starting and draining on up to 512 simulated CPUs
+    Cpus,
     /// Rearming, and what perf counts meanwhile, in a guest
     Hotplug,
 }
@@ -58,7 +61,7 @@ impl Args {
             Some(folder) => (folder.join("pmu"), folder.join("workload")),
             None => (
                 programs::release()?,
-                Programs::build(Arch::HOST, &[])?
+                Programs::build(Arch::HOST, &["command"])?
                     .path("workload")?
                     .to_owned(),
             ),
@@ -78,6 +81,7 @@ impl Args {
                 Part::Reading => offline::reading(&bench),
                 Part::Growth => live::growth(&bench),
                 Part::Latency => live::latency(&bench),
+                Part::Cpus => cpus::start(&bench).and_then(|()| cpus::drain(&bench)),
                 Part::Hotplug => guest::hotplug(&bench),
             }?;
         }

@@ -31,7 +31,8 @@ pub struct Suites {
 
 impl Suites {
     pub fn unit(&self) -> Result<()> {
-        for targets in ["--lib --bin xtask", "--doc"] {
+        // Documentation tests link the library that the other stages build.
+        for targets in ["--lib --bin xtask", "--doc --profile dev"] {
             let mut test = cargo(&format!("test --workspace --no-fail-fast {targets} --"));
             self.tally
                 .tests("unit", |output| run_into(test.arg(&self.filter), output))?;

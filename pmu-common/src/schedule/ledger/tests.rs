@@ -44,16 +44,19 @@ struct Model {
     accounts: [Account; THREADS],
     truth: [Cell<u64>; THREADS],
     unknown: Cell<usize>,
+    /// The kernel does not announce switches away from this thread.
+    silent: Option<usize>,
 }
 
 #[derive(Clone, Debug)]
 enum Step {
     Work(u64),
-    Sample,
-    /// A switch, with an NMI's sample before one of its accesses.
+    Sample(Place),
+    /// A switch, with an NMI's sample before one of its accesses, and maybe one of its own.
     Switch {
         to: usize,
         nmi: Option<usize>,
+        sampled: bool,
     },
     Cycle,
     Rearm,
@@ -61,31 +64,39 @@ enum Step {
 }
 
 impl Model {
-    fn start() -> Rc<Self> {
-        let model = Rc::new(Self::default());
+    fn start(silent: Option<usize>) -> Rc<Self> {
+        let model = Rc::new(Self {
+            silent,
+            ..Self::default()
+        });
         for (cpu, core) in model.cores.iter().enumerate() {
             core.life.arm(core.life.generation());
             core.running.set(cpu);
-            core.ledger.switch(core, None, ThreadKey(cpu as u32), true);
+            core.ledger
+                .switch(core, model.thread(UNWATCHED), model.thread(cpu));
         }
         model
     }
 
-    fn account(&self, thread: usize) -> Option<&Account> {
-        (thread != UNWATCHED).then(|| &self.accounts[thread])
+    fn thread(&self, thread: usize) -> Thread<'_> {
+        Thread {
+            key: ThreadKey(thread as u64 + 1),
+            account: (thread != UNWATCHED).then(|| &self.accounts[thread]),
+        }
     }
 
-    fn sample(&self, cpu: usize) {
+    fn sample(&self, cpu: usize, place: Place) {
         let core = &self.cores[cpu];
         let thread = core.running.get();
-        let Some(account) = self.account(thread) else {
+        let Thread {
+            key,
+            account: Some(account),
+        } = self.thread(thread)
+        else {
             return;
         };
         let mut deltas = [0; MAX_COUNTERS];
-        match core
-            .ledger
-            .sample(core, ThreadKey(thread as u32), account, &mut deltas)
-        {
+        match core.ledger.sample(core, key, account, place, &mut deltas) {
             Missing::SWITCHING => {}
             Missing(0) => assert_eq!(deltas[0], self.truth[thread].take()),
             _ => {
@@ -104,18 +115,22 @@ impl Model {
                     core.count.update(|count| count + amount);
                 }
             }
-            Step::Sample => self.sample(cpu),
+            Step::Sample(place) => self.sample(cpu, place),
             Step::Switch { to, .. } if self.cores.iter().any(|core| core.running.get() == to) => {}
-            Step::Switch { to, nmi } => {
-                let from = self.account(core.running.get());
-                let switch = || {
-                    core.ledger
-                        .switch(core, from, ThreadKey(to as u32), to != UNWATCHED)
-                };
+            Step::Switch { to, .. } if self.silent == Some(core.running.get()) => {
+                core.running.set(to);
+            }
+            Step::Switch { to, nmi, sampled } => {
+                let from = self.thread(core.running.get());
+                let switch = || core.ledger.switch(core, from, self.thread(to));
                 let model = Rc::clone(self);
+                let interrupt = move || model.sample(cpu, Place::Kernel);
                 match nmi {
-                    Some(at) => interrupts::during(at, move || model.sample(cpu), switch),
+                    Some(at) => interrupts::during(at, interrupt, switch),
                     None => switch(),
+                }
+                if sampled {
+                    self.sample(cpu, Place::Switch);
                 }
                 core.running.set(to);
             }
@@ -138,8 +153,9 @@ impl Model {
 fn calm_step() -> impl Strategy<Value = Step> {
     prop_oneof![
         (1..1000u64).prop_map(Step::Work),
-        Just(Step::Sample),
-        (0..THREADS, prop::option::of(0..20usize)).prop_map(|(to, nmi)| Step::Switch { to, nmi }),
+        prop_oneof![Just(Place::User), Just(Place::Kernel)].prop_map(Step::Sample),
+        (0..THREADS, prop::option::of(0..24usize), any::<bool>())
+            .prop_map(|(to, nmi, sampled)| Step::Switch { to, nmi, sampled }),
     ]
 }
 
@@ -153,25 +169,26 @@ proptest! {
     /// With live counters every delta is known and true, wherever an NMI lands in a switch.
     #[test]
     fn deltas_are_exact(steps in prop::collection::vec((0..2usize, calm_step()), 0..200)) {
-        let model = Model::start();
+        let model = Model::start(None);
         for (cpu, step) in steps {
             model.step(cpu, step);
         }
         prop_assert_eq!(model.unknown.get(), 0);
     }
 
-    /// Through hotplug and lost counters a delta is true or absent, and is known again after.
+    /// Through hotplug, lost counters and unannounced switches a delta is true or absent, and is
+    /// known again after.
     #[test]
-    fn deltas_are_true_or_absent(steps in prop::collection::vec((0..2usize, any_step()), 0..200)) {
-        let model = Model::start();
+    fn deltas_are_true_or_absent(steps in prop::collection::vec((0..2usize, any_step()), 0..200), silent in prop::option::of(0..THREADS)) {
+        let model = Model::start(silent);
         for (cpu, step) in steps {
             model.step(cpu, step);
         }
-        for step in [Step::Cycle, Step::Rearm, Step::Sample, Step::Work(7)] {
+        for step in [Step::Cycle, Step::Rearm, Step::Sample(Place::User), Step::Work(7)] {
             model.step(0, step);
         }
         let unknown = model.unknown.get();
-        model.sample(0);
+        model.sample(0, Place::User);
         prop_assert_eq!(model.unknown.get(), unknown);
     }
 }

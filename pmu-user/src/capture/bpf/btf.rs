@@ -116,7 +116,7 @@ impl<'a> Types<'a> {
     }
 }
 
-pub fn kernel_offsets() -> io::Result<Offsets> {
+pub fn offsets() -> io::Result<Offsets> {
     let btf =
         std::fs::read(VMLINUX).map_err(|error| io::Error::other(format!("{VMLINUX}: {error}")))?;
     let types = Types::parse(&btf)

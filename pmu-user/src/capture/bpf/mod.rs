@@ -11,14 +11,13 @@ use aya::maps::Map;
 use aya::programs::{PerfEvent, RawTracePoint};
 use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
-use pmu_common::maps::{Config, CpuSlot};
+use pmu_common::maps::{Config, CpuSlot, Offsets};
 use zerocopy::{FromZeros, IntoBytes};
-
-pub use btf::kernel_offsets;
 
 use super::rights::grant_bpf;
 use crate::error::{During, Result};
 use crate::machine::Machine;
+use crate::record::Tid;
 use crate::sys::{self, SharedArray};
 
 #[cfg(target_arch = "x86_64")]
@@ -47,6 +46,21 @@ pub fn probe() -> Result<(), Unavailable> {
         _ => ("there are no BPF rights".into(), grant_bpf()),
     };
     Err(Unavailable { cause, fix })
+}
+
+/// Where things are in this kernel, if the samplers' programs may read its memory.
+pub fn kernel_offsets() -> Result<Offsets, Unavailable> {
+    let lockdown = std::fs::read_to_string("/sys/kernel/security/lockdown");
+    if lockdown.is_ok_and(|modes| modes.contains("[confidentiality]")) {
+        return Err(Unavailable {
+            cause: "lockdown keeps BPF from reading the kernel's memory".into(),
+            fix: "boot with lockdown=integrity".into(),
+        });
+    }
+    btf::offsets().map_err(|error| Unavailable {
+        cause: format!("BPF needs the kernel's types ({error})"),
+        fix: "use a kernel with CONFIG_DEBUG_INFO_BTF".into(),
+    })
 }
 
 fn may_trace() -> bool {
@@ -105,6 +119,8 @@ impl Programs {
             .load(OBJECT)
             .map_err(io::Error::other)
             .during("load the BPF object")?;
+        // The loader parses all of the kernel's types, even when it is told to use none.
+        sys::trim_heap();
         let (sender, diagnostics) = mpsc::channel();
         let logger = EbpfLogger::init_with_logger(&mut object, Diagnostics(sender))
             .map_err(io::Error::other)
@@ -126,15 +142,15 @@ impl Programs {
         map_fd(&self.object, name)
     }
 
-    /// Gives each of these keys an empty account.
-    pub fn open_accounts(&mut self, keys: impl IntoIterator<Item = u32>) -> Result<()> {
+    /// Has each of these threads open an account when it next runs.
+    pub fn request_accounts(&mut self, threads: &[Tid]) -> Result<()> {
         type Words = [u64; size_of::<pmu_common::schedule::Account>() / 8];
-        let open = || -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+        let mut open = || -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
             let map = self.object.map_mut("ACCOUNTS").ok_or("no such map")?;
-            let mut accounts = aya::maps::HashMap::<_, u32, Words>::try_from(map)?;
-            Ok(keys
-                .into_iter()
-                .try_for_each(|key| accounts.insert(key, Words::default(), 0))?)
+            let mut accounts = aya::maps::HashMap::<_, u64, Words>::try_from(map)?;
+            Ok(threads
+                .iter()
+                .try_for_each(|tid| accounts.insert(u64::from(tid.0), Words::default(), 0))?)
         };
         open()
             .map_err(io::Error::other)

@@ -5,56 +5,17 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
 use super::Group;
-use super::snapshot::{Site, Snapshot, Thread};
+use super::on_thread::OnThread;
+use super::snapshot::{Site, Snapshot};
 use crate::capture::hotplug::{Follower, Stage};
 use crate::capture::meter::{Meters, Start};
-use crate::capture::open::{Failure, OpenError, Scope};
+use crate::capture::open::{OpenError, Scope};
 use crate::capture::places::Places;
-use crate::capture::procfs;
 use crate::capture::uncore::Domains;
 use crate::error::{Error, Result};
 use crate::machine::{Cpu, CpuSet, Machine};
-use crate::record::{CpuChange, Gap, GapReason, Tid, Time};
+use crate::record::{CpuChange, Gap, GapReason, Time};
 use crate::sys::PerfEvent;
-
-/// Each group's meters on one thread.
-pub struct OnThread {
-    thread: Thread,
-    groups: Vec<Meters>,
-}
-
-impl OnThread {
-    /// Threads that have ended are left out.
-    pub fn open_all(
-        groups: &[Group],
-        tids: &[Tid],
-        inherit: bool,
-        start: Start,
-    ) -> Result<Vec<Self>> {
-        let open = |&tid: &Tid| {
-            let name = procfs::name(tid).unwrap_or_default().into();
-            let open_group = |group: &Group| {
-                let mut meters = Meters::closed(group.events.len());
-                let scope = Scope::Thread(tid, None);
-                meters
-                    .open(&group.events, scope, inherit, start)
-                    .map(|()| meters)
-            };
-            match groups.iter().map(open_group).collect() {
-                Ok(groups) => Some(Ok(Self {
-                    thread: Thread { tid, name },
-                    groups,
-                })),
-                Err(OpenError {
-                    failure: Failure::Exited,
-                    ..
-                }) => None,
-                Err(error) => Some(Err(error.into())),
-            }
-        };
-        tids.iter().filter_map(open).collect()
-    }
-}
 
 /// One group's meters on one CPU.
 struct OnCpu {
@@ -147,8 +108,7 @@ impl Bank {
 
     fn switch(&self, on: bool) -> Result<()> {
         if let Reach::Threads(threads) = &self.reach {
-            (threads.iter().flat_map(|thread| &thread.groups))
-                .try_for_each(|meters| meters.switch(on))?;
+            threads.iter().try_for_each(|thread| thread.switch(on))?;
         }
         self.cpus.values().try_for_each(|cpu| cpu.meters.switch(on))
     }
@@ -159,7 +119,7 @@ impl Bank {
             domains.check()?;
         }
         if let Reach::Threads(threads) = &mut self.reach {
-            (threads.iter_mut().flat_map(|thread| &mut thread.groups)).for_each(Meters::read);
+            (threads.iter_mut()).for_each(|thread| thread.read(&self.groups));
         }
         self.cpus.values_mut().for_each(|cpu| cpu.meters.read());
         self.place_new_cpus();
@@ -169,7 +129,7 @@ impl Bank {
     fn snapshot(&self) -> Snapshot {
         let mut snapshot = Snapshot::default();
         if let Reach::Threads(threads) = &self.reach {
-            for (number, OnThread { thread, groups }) in threads.iter().enumerate() {
+            for (number, OnThread { thread, groups, .. }) in threads.iter().enumerate() {
                 let site = Site {
                     thread: Some(thread.clone()),
                     ..Site::default()

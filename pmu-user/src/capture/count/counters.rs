@@ -3,7 +3,8 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::bank::{Bank, OnThread, Reach};
+use super::bank::{Bank, Reach};
+use super::on_thread::OnThread;
 use super::{Group, Snapshot};
 use crate::capture::hotplug::{Watcher, keep_warm};
 use crate::capture::meter::Start;
@@ -33,6 +34,8 @@ pub struct Counters {
     keeper: Keeper,
     _warm: Vec<PerfEvent>,
     by_exec: bool,
+    /// The command is known to lose its events.
+    is_shed: bool,
     /// When counting began, and what had been counted before.
     began: Option<(Instant, Snapshot)>,
 }
@@ -80,6 +83,7 @@ impl Counters {
             keeper,
             _warm: warm,
             by_exec,
+            is_shed: attached.sheds_events(),
             began: None,
         })
     }
@@ -99,6 +103,7 @@ impl Counters {
             keeper,
             _warm: Vec::new(),
             by_exec: false,
+            is_shed: false,
             began: None,
         })
     }
@@ -118,6 +123,9 @@ impl Counters {
         let elapsed = self.began.as_ref().map(|(time, _)| time.elapsed());
         let mut now = self.keeper.lock().read()?;
         now.elapsed = elapsed.unwrap_or_default();
+        if self.is_shed {
+            now.mark_shed();
+        }
         Ok(now.since(self.began.as_ref().map_or(&now, |(_, before)| before)))
     }
 
@@ -136,8 +144,12 @@ impl Counters {
     }
 
     /// What the user should be told since the last call.
-    pub fn take_notices(&self) -> Vec<String> {
-        std::mem::take(&mut self.keeper.lock().notices)
+    pub fn take_notices(&mut self) -> Vec<String> {
+        let mut notices = std::mem::take(&mut self.keeper.lock().notices);
+        if let Keeper::Watched(watcher) = &mut self.keeper {
+            notices.extend(watcher.diagnostics());
+        }
+        notices
     }
 }
 

@@ -61,6 +61,13 @@ impl Group {
         (self.events.iter()).any(|event| event.pmu.kind == PmuKind::Uncore)
     }
 
+    /// Whether it is pinned to counters, which the kernel may take from it.
+    pub(super) fn is_pinned(&self) -> bool {
+        let is_pinned = |event: &Event| event.modifiers.pinned;
+        let on_counter = |event: &Event| event.pmu.kind == PmuKind::Core;
+        self.events.iter().any(is_pinned) && self.events.iter().any(on_counter)
+    }
+
     /// Whether its PMU has `cpu`. A hybrid PMU does not list a CPU while that is offline.
     pub(super) fn serves(&self, cpu: Cpu) -> bool {
         self.events.iter().all(|Event { pmu, .. }| {

@@ -8,6 +8,7 @@ mod counters;
 mod group;
 #[cfg(test)]
 pub mod made_up;
+mod on_thread;
 mod region;
 mod snapshot;
 #[cfg(test)]

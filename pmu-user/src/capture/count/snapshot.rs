@@ -7,6 +7,7 @@ use std::time::Duration;
 use pmu_common::schedule::Reading;
 
 use super::{Count, Status};
+use crate::capture::target::SHED;
 use crate::event::{Entry, Event};
 use crate::machine::{Cpu, Place, PmuKind};
 use crate::record::Tid;
@@ -43,6 +44,8 @@ pub enum Fault {
     Unsupported(Arc<str>),
     /// It was in the error state at this many reads.
     Unreadable(u64),
+    /// The target, or a part of it, ran a program that the kernel took the event from.
+    Shed,
 }
 
 /// One event at one site.
@@ -90,6 +93,27 @@ impl Snapshot {
             }
         }
         delta
+    }
+
+    /// Whether its events on threads saw far less time than the threads are known to have `used`.
+    /// They never see a process's first and last moments, hence the margins.
+    pub fn misses_much_of(&self, used: Duration) -> bool {
+        let on_threads = self
+            .cells
+            .values()
+            .filter(|cell| cell.site.thread.is_some());
+        let seen = on_threads.map(|cell| cell.reading.enabled).max();
+        seen.filter(|&seen| seen > 0)
+            .is_some_and(|seen| used > 2 * Duration::from_nanos(seen) + Duration::from_millis(200))
+    }
+
+    /// Notes that the target's threads have lost their events.
+    pub fn mark_shed(&mut self) {
+        for cell in self.cells.values_mut() {
+            if cell.site.thread.is_some() {
+                cell.fault.get_or_insert(Fault::Shed);
+            }
+        }
     }
 
     /// Each cell with its count.
@@ -146,6 +170,7 @@ impl Cell {
                 (Status::NotCounted, EVICTED.into())
             }
             Fault::Unreadable(_) => (Status::NotCounted, CUT_OFF.into()),
+            Fault::Shed => (Status::NotCounted, SHED.into()),
         };
         count.status = count.value.map_or(status, |_| Status::Partial);
         count.reason = Some(reason);

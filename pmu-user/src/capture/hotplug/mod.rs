@@ -87,14 +87,25 @@ pub struct Watcher<F> {
 
 impl<F: Follower> Watcher<F> {
     /// Arms the online CPUs, and follows hotplug through BPF if it may.
-    pub fn start(machine: &Machine, hold: Duration, follower: F) -> Result<Self> {
-        let mut programs = bpf::probe()
-            .ok()
-            .map(|()| Programs::for_hotplug(machine, hold))
-            .transpose()?;
-        let mut watcher = Self::start_with(machine, programs.as_mut(), hold, follower)?;
-        watcher.programs = programs;
-        Ok(watcher)
+    pub fn start(machine: &Machine, hold: Duration, mut follower: F) -> Result<Self> {
+        let through_bpf = || -> Result<_> {
+            let mut programs = Programs::for_hotplug(machine, hold)?;
+            Ok((Source::open(machine, Some(&mut programs))?, programs))
+        };
+        match bpf::probe().ok().map(|()| through_bpf()) {
+            Some(Ok((source, programs))) => {
+                let mut watcher = Self::follow(machine, source, follower)?;
+                watcher.programs = Some(programs);
+                return Ok(watcher);
+            }
+            Some(Err(error)) if !hold.is_zero() => return Err(error),
+            Some(Err(error)) => follower.notice(format!(
+                "hotplug is followed without BPF, which takes longer: {:#}",
+                anyhow::Error::from(error)
+            )),
+            None => {}
+        }
+        Self::start_with(machine, None, hold, follower)
     }
 
     /// The same with programs that are already loaded, for this `hold`, or with none.
@@ -108,8 +119,11 @@ impl<F: Follower> Watcher<F> {
             let rule = "holding a CPU takes a BPF program, which cannot be loaded";
             return Err(Refusal::new("--hotplug-hold", rule, super::rights::grant_bpf()).into());
         }
-        // The source listens before the CPUs are listed, so that no change falls in between.
-        let mut source = Source::open(machine, programs)?;
+        Self::follow(machine, Source::open(machine, programs)?, follower)
+    }
+
+    /// The source listens before the CPUs are listed, so that no change falls in between.
+    fn follow(machine: &Machine, mut source: Source, follower: F) -> Result<Self> {
         let follower = Arc::new(Mutex::new(follower));
         let mut rearmer = Rearmer::new(Arc::clone(&follower), source.lives());
         rearmer.arm_all(&machine.topology.present, &source.online()?)?;
@@ -145,6 +159,11 @@ impl<F> Watcher<F> {
     /// Keeps the thread out, so hold it briefly.
     pub fn lock(&self) -> MutexGuard<'_, F> {
         lock(&self.follower)
+    }
+
+    /// What its own programs have logged since the last call.
+    pub fn diagnostics(&mut self) -> impl Iterator<Item = String> {
+        self.programs.iter_mut().flat_map(Programs::diagnostics)
     }
 
     /// Handles what has happened so far, and ends the gaps that are still open.

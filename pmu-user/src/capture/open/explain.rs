@@ -10,6 +10,9 @@ use crate::error::{Error, Refusal};
 use crate::event::Event;
 use crate::machine::{PmuKind, kernel_setting};
 
+/// Errata make some of Intel's cores refuse these.
+const SHORT_PERIODS: std::ops::Range<u64> = 1..128;
+
 /// The kinds of failure that callers treat differently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Failure {
@@ -106,6 +109,13 @@ impl Attempt<'_> {
                     "run: echo +pids | sudo tee /sys/fs/cgroup/cgroup.subtree_control",
                 )
             }
+            (Errno::NOENT, _) if self.attr.precise_ip() > 0 => refuse(
+                Failure::Unsupported,
+                &format!(
+                    "the {pmu} PMU has no precise form of this event; on AMD only cycles and retired ops have one"
+                ),
+                "use `:P`, which takes what the PMU offers",
+            ),
             (Errno::NOENT | Errno::NODEV, _) => refuse(
                 Failure::Unsupported,
                 &format!("the {pmu} PMU of this machine does not have this event"),
@@ -156,12 +166,19 @@ impl Attempt<'_> {
         }
     }
 
+    fn counts_siblings(&self) -> bool {
+        let (pmu, attr) = (&self.event.pmu, self.attr);
+        let any = pmu.fields().get("any");
+        attr.type_ == pmu.type_id && any.is_some_and(|any| attr.config & any.mask != 0)
+    }
+
     fn missing_right(&self) -> (String, String) {
         let (what, needed) = match self.scope {
             _ if self.event.pmu.kind == PmuKind::Tracepoint && self.attr.sample_period != 0 => {
                 ("sampling a tracepoint", -1)
             }
             Scope::Cpu(..) => ("watching a whole CPU", 0),
+            _ if self.counts_siblings() => ("counting both threads of a core (any=1)", 0),
             Scope::Thread(..) if self.attr.exclude_kernel() == 0 => ("watching the kernel", 1),
             Scope::Thread(..) => ("watching a process", 2),
         };
@@ -240,6 +257,16 @@ impl Attempt<'_> {
                     "the {pmu} PMU cannot sample it this precisely, for this target and with these modifiers"
                 ),
                 "use `:P`, which takes what the PMU offers".into(),
+            );
+        }
+        if kind == PmuKind::Core && attr.freq() == 0 && SHORT_PERIODS.contains(&attr.sample_period)
+        {
+            return (
+                format!(
+                    "the {pmu} PMU refused it, most likely for its period of {}",
+                    attr.sample_period
+                ),
+                format!("use -c {} or more", SHORT_PERIODS.end),
             );
         }
         if self.grouped {

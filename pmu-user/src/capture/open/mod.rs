@@ -73,7 +73,8 @@ pub fn open(
         };
         match errno {
             Errno::MFILE if sys::raise_limit(Resource::Nofile) => {}
-            Errno::INVAL | Errno::OPNOTSUPP
+            // On AMD, a precise event that IBS cannot stand in for does not exist.
+            Errno::INVAL | Errno::OPNOTSUPP | Errno::NOENT
                 if event.modifiers.most_precise && attr.precise_ip() > 0 =>
             {
                 attr.set_precise_ip(attr.precise_ip() - 1);
@@ -123,6 +124,21 @@ mod tests {
                 "{refusal}"
             );
         }
+    }
+
+    /// As on AMD, whose kernel knows only a few events as precise ones.
+    #[test]
+    fn an_event_may_exist_only_imprecisely() {
+        answer_opens_with(|attr| {
+            Err(match attr.precise_ip() {
+                0 => Errno::SRCH,
+                _ => Errno::NOENT,
+            })
+        });
+        let [most, exact] =
+            ["page-faults:P", "page-faults:p"].map(|text| try_open(text).unwrap_err());
+        assert_eq!(most.failure, Failure::Exited);
+        assert!(exact.refusal.fix.contains(":P"), "{exact}");
     }
 
     /// `:P` steps down to the precision that the PMU has, and `:ppp` does not.

@@ -10,6 +10,7 @@ use super::slots::{Slots, serves};
 use super::stations::Stations;
 use crate::capture::hotplug::{Follower, Stage};
 use crate::capture::open::{Failure, OpenError, Scope};
+use crate::capture::procfs;
 use crate::capture::target::Target;
 use crate::error::{Refusal, Result};
 use crate::machine::{Cpu, CpuSet, Machine};
@@ -91,6 +92,16 @@ impl Events {
                     .map(Some)
                     .collect(),
                 Spread::Cpus | Spread::CpusFiltered => continue,
+            };
+            // Any thread of a process may change its mappings, and only its own events hear of it.
+            let siblings: Vec<Tid>;
+            let (threads, birth) = if is_side_band(group) && !birth.inherit {
+                let processes = procfs::processes_of(threads.iter().copied());
+                siblings = processes.into_iter().flat_map(procfs::threads).collect();
+                let inherit = true;
+                (&siblings[..], Birth { inherit, ..birth })
+            } else {
+                (threads, birth)
             };
             for (&tid, &cpu) in threads
                 .iter()

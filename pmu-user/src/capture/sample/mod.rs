@@ -16,6 +16,7 @@ mod registers;
 mod rings;
 mod sampler;
 mod setup;
+mod shed;
 mod slots;
 mod start;
 mod stations;
@@ -39,6 +40,7 @@ use crate::sys::PerfEvent;
 use audit::Audit;
 use drain::Drain;
 use events::{Events, News};
+use shed::Shed;
 
 /// The longest that a record waits in a ring.
 const ROUND: Duration = Duration::from_millis(25);
@@ -79,6 +81,8 @@ pub struct Capture {
     attached: Attached,
     drain: Drain,
     audit: Audit,
+    /// Only events on threads can be taken away.
+    shed: Option<Shed>,
     news: Receiver<News>,
     programs: Option<Programs>,
     _warm: Vec<PerfEvent>,
@@ -174,6 +178,9 @@ impl Capture {
     fn advance(&mut self) -> bool {
         while let Some(is_sample) = self.drain.advance() {
             if !is_sample {
+                let (shed, record) = (self.shed.as_mut(), self.drain.current());
+                self.notices
+                    .extend(shed.and_then(|shed| shed.observe(record)));
                 return true;
             }
             // What follows the last sample that was asked for is past the end, not lost.

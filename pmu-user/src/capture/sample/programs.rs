@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
-use pmu_common::maps::{Config, Duties, LOCAL_KEY, Offsets};
+use pmu_common::maps::{Config, Duties, Offsets};
 use zerocopy::FromZeros;
 
 use super::options::{CallGraph, Sampling};
@@ -33,8 +33,7 @@ pub struct Loaded {
     pub rings: Vec<(Cpu, BpfRing)>,
     pub slots: Option<Slots>,
     pub stations: Option<Stations>,
-    /// What to add to a thread's id to ask for an account, if threads have any.
-    account_key: Option<u32>,
+    keeps_accounts: bool,
 }
 
 impl Loaded {
@@ -83,7 +82,7 @@ impl Loaded {
             .transpose()
             .during("give BPF the array of counters")?;
         if keeps_accounts {
-            for tracepoint in ["sched_process_fork", "sched_process_exec", "sched_switch"] {
+            for tracepoint in ["sched_process_fork", "sched_switch"] {
                 programs.hook(tracepoint)?;
             }
         }
@@ -125,21 +124,16 @@ impl Loaded {
                 )
             }),
             stations,
-            account_key: keeps_accounts.then_some(if config.pid_namespace == 0 {
-                0
-            } else {
-                LOCAL_KEY
-            }),
+            keeps_accounts,
         })
     }
 
     /// Has these threads charged from now on.
     pub fn watch(&mut self, threads: &[Tid]) -> Result<()> {
-        let Some(mark) = self.account_key else {
-            return Ok(());
-        };
-        self.programs
-            .open_accounts(threads.iter().map(|tid| tid.0 | mark))
+        if self.keeps_accounts {
+            self.programs.request_accounts(threads)?;
+        }
+        Ok(())
     }
 }
 

@@ -18,8 +18,8 @@ use super::setup::Member;
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
-/// For a kernel ring that carries no samples, and for the ring of a CPU that is not plugged in.
-pub const SMALL: usize = 256 * KIB;
+/// For the ring of a CPU that is not plugged in.
+const SMALL: usize = 256 * KIB;
 /// The most threads that wait for grace periods side by side.
 const MOST_FILLERS: usize = 128;
 
@@ -27,6 +27,11 @@ const MOST_FILLERS: usize = 128;
 pub fn default_bytes(topology: &Topology) -> usize {
     let share = 256 * MIB / topology.present.len().max(1).next_power_of_two();
     share.clamp(512 * KIB, 8 * MIB)
+}
+
+/// For a kernel ring that carries no samples. Making rings is most of a large machine's start.
+pub fn side_band_bytes(topology: &Topology) -> usize {
+    (default_bytes(topology) / 4).min(512 * KIB)
 }
 
 /// Gives every possible CPU a BPF ring, and puts it in `table`.

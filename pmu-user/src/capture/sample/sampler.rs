@@ -74,6 +74,7 @@ impl Sampler {
             Some((program, mut duties)) => {
                 duties |= duties_for(&info, kind, options);
                 duties.set(Duties::COUNT_THROTTLES, !in_line);
+                duties.set(Duties::IN_SWITCH, event.encoding.is_switch());
                 (
                     bpf_attr(&info, event, duties),
                     Path::Bpf { program, duties },
@@ -136,6 +137,12 @@ fn rate(event: &Event, options: &Sampling, notices: &mut Vec<String>) -> Result<
     let (rate, rounding) = memory::rounded(event, event.rate.or(options.rate).unwrap_or(default));
     notices.extend(rounding);
     let name = &event.name;
+    if event.pmu.kind == PmuKind::Tracepoint && matches!(rate, Rate::Frequency(_)) {
+        notices.push(format!(
+            "{name}: at a frequency, the kernel guesses a tracepoint's periods, and their sum is no \
+             count; for one, add /period=1/"
+        ));
+    }
     Ok(match rate {
         Rate::Period(0 | 0x8000_0000_0000_0000..) | Rate::Frequency(0) => {
             return Err(Refusal::new(
@@ -224,8 +231,14 @@ fn bpf_attr(info: &EventInfo, event: &Event, duties: Duties) -> perf_event_attr 
     if ibs {
         info.modifiers = Modifiers {
             pinned: info.modifiers.pinned,
+            exclusive: info.modifiers.exclusive,
             ..Modifiers::default()
         };
+    }
+    // A program sees the host's registers, and would charge a guest's time to the hypervisor.
+    // PEBS stops in a guest anyway, and IBS, which serves AMD's precise events, refuses the bit.
+    if event.pmu.kind == PmuKind::Core && !event.modifiers.is_precise() {
+        info.modifiers.exclude_guest = true;
     }
     let mut attr = info.attr();
     let mut asked = SampleType::empty();

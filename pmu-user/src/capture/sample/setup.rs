@@ -137,12 +137,12 @@ impl Setup {
         has_bpf: bool,
         notices: &mut Vec<String>,
     ) -> Result<()> {
-        // A tracepoint's program would fire machine-wide, before target and period apply.
+        // A tracepoint's program would fire machine-wide, before target and period apply. And only
+        // the kernel knows where a guest was interrupted.
+        let suits_bpf =
+            |event: &Event| event.pmu.kind != PmuKind::Tracepoint && !event.modifiers.exclude_host;
         let through_bpf = has_bpf
-            && group
-                .events
-                .iter()
-                .all(|event| event.pmu.kind != PmuKind::Tracepoint)
+            && group.events.iter().all(suits_bpf)
             && self.duties().count() + group.events.len() <= MAX_SAMPLERS;
         let (spread, filter) = match watch {
             Watch::Cpus { cgroup: None } => (Spread::Cpus, Duties::empty()),

@@ -16,6 +16,7 @@ use super::programs::Loaded;
 use super::rings::{self, KernelRings};
 use super::sampler::Path;
 use super::setup::Setup;
+use super::shed::Shed;
 use super::{Capture, Phase, existing};
 use crate::capture::bpf::{self, Unavailable};
 use crate::capture::hotplug::{Watcher, keep_warm};
@@ -76,7 +77,7 @@ impl Capture {
         let (kernel_bytes, exact) = if carries_samples {
             (ring_bytes, options.ring_bytes.is_some())
         } else {
-            (2 * rings::SMALL, false)
+            (rings::side_band_bytes(&machine.topology), false)
         };
         let kernel = KernelRings::new(
             &machine.topology,
@@ -169,6 +170,7 @@ impl Capture {
             drain.note(Time(0), record);
         }
         Ok(Self {
+            shed: matches!(watch, Watch::Threads { .. }).then(Shed::default),
             audit: Audit::new(
                 &machine,
                 setup.samplers,
@@ -199,10 +201,7 @@ fn bpf_offsets(options: &Sampling) -> Result<Offsets, Unavailable> {
         });
     }
     bpf::probe()?;
-    bpf::kernel_offsets().map_err(|error| Unavailable {
-        cause: format!("BPF needs the kernel's types ({error})"),
-        fix: "use a kernel with CONFIG_DEBUG_INFO_BTF".into(),
-    })
+    bpf::kernel_offsets()
 }
 
 fn check_some_cpu_runs(machine: &Machine, options: &Sampling, notices: &mut Vec<String>) {

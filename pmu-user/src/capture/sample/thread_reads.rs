@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::sampler::TALLY_FORMAT;
+use super::sampler::{TALLY_FORMAT, ring_attr};
 use super::setup::{Member, Role, Setup, software_event};
 use crate::capture::bpf::Unavailable;
 use crate::capture::open::{Failure, Scope, counting_attr, open};
@@ -100,11 +100,9 @@ pub fn join_group(
             });
         }
         if let Some(event) = &switches {
-            let mut attr = counting_attr(event);
+            let mut attr = ring_attr(event);
             attr.sample_period = 1;
-            attr.sample_type =
-                (SampleType::IDENTIFIER | SampleType::TID | SampleType::TIME | SampleType::READ)
-                    .bits();
+            attr.sample_type |= SampleType::READ.bits();
             attr.read_format = leader.attr.read_format;
             group.members.push(Member {
                 event: event.clone(),

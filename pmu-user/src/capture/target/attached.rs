@@ -108,19 +108,18 @@ impl Attached {
         self.target.subject == Subject::Command && self.target.delay.is_zero()
     }
 
+    /// Whether the target is a command that the kernel will take all events from.
+    pub fn sheds_events(&self) -> bool {
+        let sheds = |command: &Command| command.gains_rights;
+        self.target.subject == Subject::Command && self.command.as_ref().is_some_and(sheds)
+    }
+
     /// The processes that the target has now.
     pub fn processes(&self) -> Vec<Pid> {
         match &self.target.subject {
             Subject::Command => self.command.iter().map(|command| command.pid).collect(),
             Subject::Processes(pids) => pids.clone(),
-            Subject::Threads(tids) => {
-                let pids: BTreeSet<Pid> = tids
-                    .iter()
-                    .filter_map(|&tid| procfs::process_of(tid))
-                    .collect();
-                pids.into_iter().collect()
-            }
-            Subject::Cgroup(_) => self.cgroup.iter().flat_map(Cgroup::processes).collect(),
+            Subject::Threads(_) | Subject::Cgroup(_) => procfs::processes_of(self.threads()),
             Subject::Machine => procfs::processes(),
         }
     }
@@ -129,7 +128,8 @@ impl Attached {
         match &self.target.subject {
             Subject::Command => self.processes().iter().map(|pid| Tid(pid.0)).collect(),
             Subject::Threads(tids) => tids.iter().copied().collect(),
-            _ => self
+            Subject::Cgroup(_) => self.cgroup.iter().flat_map(Cgroup::threads).collect(),
+            Subject::Processes(_) | Subject::Machine => self
                 .processes()
                 .into_iter()
                 .flat_map(procfs::threads)

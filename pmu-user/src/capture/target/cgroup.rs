@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Refusal, Result};
-use crate::record::Pid;
+use crate::record::Tid;
 
 /// Where the perf_event controller is mounted: cgroup v1, the hybrid layout, then v2.
 const ROOTS: [&str; 3] = [
@@ -48,11 +48,17 @@ impl Cgroup {
         })
     }
 
-    /// The processes in it and below it. Groups that vanish meanwhile have none.
-    pub fn processes(&self) -> Vec<Pid> {
+    /// The threads in it and below it. A threaded cgroup cannot list processes.
+    pub fn threads(&self) -> Vec<Tid> {
+        let is_version_1 = self.path.join("tasks").is_file();
         let pattern = format!(
-            "{}/**/cgroup.procs",
-            glob::Pattern::escape(&self.path.to_string_lossy())
+            "{}/**/{}",
+            glob::Pattern::escape(&self.path.to_string_lossy()),
+            if is_version_1 {
+                "tasks"
+            } else {
+                "cgroup.threads"
+            }
         );
         let files = glob::glob(&pattern).into_iter().flatten().flatten();
         let lists: Vec<String> = files
@@ -61,7 +67,7 @@ impl Cgroup {
         lists
             .iter()
             .flat_map(|list| list.lines())
-            .filter_map(|line| line.parse().ok().map(Pid))
+            .filter_map(|line| line.parse().ok().map(Tid))
             .collect()
     }
 }

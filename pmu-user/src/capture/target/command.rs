@@ -12,6 +12,7 @@ use rustix::process::{Signal, pidfd_send_signal};
 
 use super::Target;
 use super::attached::exit_signal;
+use super::setuid::raises_rights;
 use crate::error::{During, Refusal, Result};
 use crate::record::Pid;
 use crate::sys::{self, HeldChild, Invoker};
@@ -44,6 +45,8 @@ pub struct Command {
     pub pid: Pid,
     /// Readable once the child has ended.
     pub exit: OwnedFd,
+    /// Its program is setuid or the like, so `exec` will take its events away.
+    pub gains_rights: bool,
     program: String,
     held: Option<HeldChild>,
     reaped: bool,
@@ -74,6 +77,7 @@ impl Command {
                 .env("USER", &account.name)
                 .env("LOGNAME", &account.name);
         }
+        let gains_rights = raises_rights(program.as_ref(), user.as_ref()).unwrap_or(false);
         let program = program.to_string_lossy().into_owned();
         let held = HeldChild::fork(command, user).during(format_args!("start {program}"))?;
         let pid = Pid(held.pid);
@@ -81,6 +85,7 @@ impl Command {
         Ok(Self {
             pid,
             exit,
+            gains_rights,
             program,
             held: Some(held),
             reaped: false,

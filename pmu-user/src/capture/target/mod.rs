@@ -3,6 +3,7 @@
 mod attached;
 mod cgroup;
 mod command;
+mod setuid;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -10,6 +11,7 @@ use std::time::Duration;
 
 pub use attached::{Attached, Watch};
 pub use command::Outcome;
+pub use setuid::SHED;
 
 use crate::machine::CpuSet;
 use crate::record::{Pid, Tid};

@@ -85,6 +85,13 @@ fn core(machine: &Machine, pmu: &Pmu, measured: Option<&Measured>) -> Vec<Findin
     let (name, cpus) = (&pmu.name, pmu.online_cpus(&machine.topology.online));
     let facts = Microarch::find(machine.cpu_id, name);
     let identity = match facts {
+        _ if pmu.has_generic_driver() => Finding::limited(
+            name,
+            format!(
+                "a core that the kernel does not know, on CPUs {cpus}: only generic events are reliable"
+            ),
+            "use a newer kernel",
+        ),
         Some(facts) => {
             let offcore = match facts.offcore.len() {
                 0 => String::new(),

@@ -108,7 +108,7 @@ fn locked_memory() -> Finding {
 pub(super) fn features(machine: &Machine) -> Vec<Finding> {
     let mut findings = vec![match bpf::kernel_offsets() {
         Ok(_) => Finding::ok("BTF", "the kernel describes its types"),
-        Err(error) => Finding::missing("BTF", error, "use a kernel with CONFIG_DEBUG_INFO_BTF"),
+        Err(why) => Finding::missing("BTF", why.cause, why.fix),
     }];
     findings.push(match bpf::probe() {
         Ok(()) => hotplug(machine),
@@ -144,7 +144,7 @@ fn hotplug(machine: &Machine) -> Finding {
         Err(error) => Finding::missing(
             "hotplug",
             format!("{:#}", anyhow::Error::from(error)),
-            "use Linux 6.1 or later with CONFIG_BPF_EVENTS, outside confidentiality lockdown",
+            "use Linux 6.1 or later with CONFIG_BPF_EVENTS",
         ),
     }
 }

@@ -6,10 +6,11 @@ use std::process::{Command, Stdio};
 use clap::ValueEnum;
 use serde_json::Value;
 
-use super::workload::{CACHE_LINE, Workload};
+use super::workload::Workload;
 use crate::error::{During, Result};
 use crate::event::Catalog;
 use crate::machine::{Machine, Microarch, PmuKind};
+use crate::sys::CACHE_LINE;
 use crate::view::doctor::{Finding, Outcome};
 
 const FAULTS: u32 = 5_000;

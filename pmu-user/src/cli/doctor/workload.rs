@@ -6,9 +6,8 @@ use std::hint::black_box;
 use memmap2::{Advice, MmapMut};
 
 use crate::error::{During, Result};
-use crate::sys::counted_loop;
+use crate::sys::{CACHE_LINE, counted_loop};
 
-pub(super) const CACHE_LINE: usize = 64;
 /// Larger than the share of any last-level cache that one core can use.
 const LINES: usize = 1 << 23;
 

@@ -154,7 +154,9 @@ impl<'a> Library<'a> {
             .flat_map(|known| [&known.name].into_iter().chain(&known.groups));
         let distance = |name: &&String| strsim::osa_distance(&name.to_ascii_lowercase(), &lower);
         let fix = match names.filter(|_| word.len() < 100).min_by_key(distance) {
-            Some(near) if distance(&near) <= 2 => format!("did you mean {near}?"),
+            Some(near) if distance(&near) <= 2 => {
+                format!("did you mean {near}? The vendor's metrics come with `pmu events fetch`")
+            }
             _ => "see `pmu list metric`, get the vendor's with `pmu events fetch`, or write \
                   NAME=FORMULA"
                 .into(),

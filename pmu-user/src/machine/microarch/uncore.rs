@@ -19,9 +19,10 @@ impl UncoreBox {
         let core = Microarch::find(cpu_id, "cpu").map_or("", |facts| facts.name);
         let hybrid = Microarch::find(cpu_id, "cpu") != Microarch::find(cpu_id, "cpu_atom");
         Self::Programmable(match kind.strip_prefix("uncore_").unwrap_or(kind) {
-            "power" | "power_core" | "cstate_core" | "cstate_module" | "cstate_pkg" | "i915" => {
+            "power" | "power_core" | "cstate_core" | "cstate_module" | "cstate_pkg" => {
                 return Self::FreeRunning;
             }
+            _ if pmu.starts_with("i915") => return Self::FreeRunning,
             kind if kind.ends_with("free_running") => return Self::FreeRunning,
             // The one memory controller of a client processor before Tiger Lake.
             _ if pmu == "uncore_imc" => return Self::FreeRunning,
@@ -29,6 +30,7 @@ impl UncoreBox {
             _ if pmu == "amd_l3" => 6,
             "amd_df" if matches!(core, "Zen 4" | "Zen 5") => 16,
             "amd_df" | "amd_umc" => 4,
+            "irp" if matches!(core, "Ivy Bridge-EP" | "Haswell" | "Broadwell") => 4,
             "ubox" | "irp" | "arb" => 2,
             "m3upi" if core == "Skylake" => 3,
             "cha" | "imc" | "iio" | "upi" | "m2m" | "m2pcie" | "m3upi" | "pcu" | "qpi" | "ha" => 4,

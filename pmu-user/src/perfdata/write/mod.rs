@@ -2,18 +2,22 @@
 
 mod attr;
 mod compress;
+mod conveyor;
 mod encode;
 mod file;
 mod pipe;
+mod sink;
 
 use std::fs::File;
 use std::io::{self, Seek};
 
 pub(super) use attr::Attr;
 use compress::Compressor;
+use conveyor::Conveyor;
 use encode::Encoder;
 use file::GrowingFile;
 use pipe::Pipe;
+use sink::Sink;
 
 use super::description::Description;
 use super::features::{self, Feature};
@@ -30,22 +34,15 @@ pub struct WriteOptions {
     pub zstd_level: Option<i32>,
 }
 
-enum Sink {
-    File(GrowingFile<File>),
-    Pipe(Pipe),
-}
+/// One compressor keeps up with this many CPUs that sample stacks at the default rate.
+const CPUS_FOR_A_COMPRESSOR: usize = 64;
 
 /// Writes a recording. A file is readable at every instant, however its writer ends.
 pub struct Writer {
-    sink: Sink,
     encoder: Encoder,
-    compressor: Option<Compressor>,
-    /// Records that the sink does not have yet: together no larger than one may be.
+    /// Records that have not been passed on: together no larger than one may be.
     batch: Vec<u8>,
-    /// Where the record that did not fit a batch starts the next.
-    spare: Vec<u8>,
-    /// Why a batch was lost. Nothing may follow the hole, or the counters' sums would be wrong.
-    failure: Option<io::ErrorKind>,
+    conveyor: Conveyor,
 }
 
 /// Records are in time order, so a round may end anywhere.
@@ -61,13 +58,16 @@ impl Writer {
 
     fn start(mut out: File, header: &Header, options: WriteOptions) -> io::Result<Self> {
         let attrs = Attr::all(header);
-        let compressor = options.zstd_level.map(Compressor::new).transpose()?;
+        let threads = header
+            .host
+            .topology
+            .present
+            .len()
+            .div_ceil(CPUS_FOR_A_COMPRESSOR);
+        let levels = (options.zstd_level.iter()).flat_map(|&level| vec![level; threads.max(1)]);
+        let compressors: Vec<_> = levels.map(Compressor::new).collect::<io::Result<_>>()?;
         let mut features = features::describe(header, &attrs);
-        features.extend(
-            compressor
-                .iter()
-                .map(|zstd| (Feature::Compressed, zstd.feature())),
-        );
+        features.extend((compressors.first()).map(|zstd| (Feature::Compressed, zstd.feature())));
         let description = Description::new(header).records()?;
         let appends = rustix::fs::fcntl_getfl(&out)?.contains(rustix::fs::OFlags::APPEND);
         let sink = if options.pipe || appends || out.stream_position().is_err() {
@@ -76,12 +76,9 @@ impl Writer {
             Sink::File(GrowingFile::new(out, &attrs, &features, &description)?)
         };
         Ok(Self {
-            sink,
             encoder: Encoder::new(&attrs, header.events.len()),
-            compressor,
             batch: Vec::new(),
-            spare: Vec::new(),
-            failure: None,
+            conveyor: Conveyor::new(sink, compressors)?,
         })
     }
 
@@ -98,57 +95,37 @@ impl Writer {
         }
         encoded.during("write a record")?;
         if self.batch.len() > MAX_RECORD_BYTES {
-            self.spare.extend(self.batch.drain(start..));
-            let flushed = self.end_round();
-            std::mem::swap(&mut self.batch, &mut self.spare);
-            flushed?;
+            self.pass_on(start)?;
         }
         Ok(())
     }
 
-    /// Hands all records so far to the system: they outlive this process.
+    /// Has all records so far handed to the system, where they outlive this process.
     pub fn end_round(&mut self) -> Result<()> {
-        let flushed = self.flush();
-        self.batch.clear();
-        self.failure = flushed.as_ref().err().map(io::Error::kind);
-        self.explain(flushed)
+        self.pass_on(self.batch.len())
     }
 
     /// Marks the recording as whole, and gives its size in bytes.
     pub fn finish(mut self) -> Result<u64> {
         self.end_round()?;
-        let finished = match &mut self.sink {
-            Sink::File(file) => file.finish(),
-            Sink::Pipe(pipe) => pipe.finish(),
-        };
-        self.explain(finished).map(|()| self.bytes())
+        let size = self.conveyor.stop().and_then(Sink::finish);
+        self.explain(size)
     }
 
     /// The size of what the system has so far.
     pub fn bytes(&self) -> u64 {
-        match &self.sink {
-            Sink::File(file) => file.bytes(),
-            Sink::Pipe(pipe) => pipe.bytes(),
-        }
+        self.conveyor.bytes()
     }
 
-    fn flush(&mut self) -> io::Result<()> {
-        if let Some(failure) = self.failure {
-            return Err(failure.into());
-        }
-        if self.batch.is_empty() {
-            return Ok(());
-        }
-        if let Some(compressor) = &mut self.compressor {
-            compressor.pack(&mut self.batch)?;
-        }
-        match &mut self.sink {
-            Sink::File(file) => file.append(&mut self.batch),
-            Sink::Pipe(pipe) => pipe.append(&mut self.batch),
-        }
+    /// Sends the batch up to `end`. The rest starts the next one.
+    fn pass_on(&mut self, end: usize) -> Result<()> {
+        let mut next = self.conveyor.batch();
+        next.extend(self.batch.drain(end..));
+        let sent = self.conveyor.send(std::mem::replace(&mut self.batch, next));
+        self.explain(sent)
     }
 
-    fn explain(&self, outcome: io::Result<()>) -> Result<()> {
+    fn explain<T>(&self, outcome: io::Result<T>) -> Result<T> {
         let kept = indicatif::HumanBytes(self.bytes());
         outcome.during(format_args!(
             "write more of the recording (its first {kept} can be read)"

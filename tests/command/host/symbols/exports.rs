@@ -23,12 +23,10 @@ fn exported(format: &str) -> (Lab, Vec<Value>) {
 }
 
 fn counted<'a>(samples: impl IntoIterator<Item = &'a Value>) -> u64 {
-    let delta = |sample: &Value| {
-        sample["counters"]["minor-faults:u"]["delta"]
-            .as_u64()
-            .unwrap()
-    };
-    samples.into_iter().map(delta).sum()
+    let delta = |sample: &Value| sample["counters"]["minor-faults:u"]["delta"].as_u64();
+    let total = samples.into_iter().filter_map(delta).sum();
+    assert!(total > 0);
+    total
 }
 
 fn in_fill(samples: &[Value]) -> Vec<&Value> {
@@ -81,7 +79,7 @@ fn duckdb_reads_parquet() {
             s["symbol"],
             s["dso"],
             stack,
-            counted([s]),
+            s["counters"]["minor-faults:u"]["delta"],
             number(&s["mem"]["addr"]),
             s["data"]["symbol"],
             null,

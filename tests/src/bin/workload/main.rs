@@ -4,6 +4,7 @@
 mod faults;
 mod getppid;
 mod handover;
+mod many_cpus;
 mod pulse;
 mod ratios;
 mod spin;
@@ -19,6 +20,7 @@ enum Workload {
     Faults(faults::Faults),
     Getppid(getppid::Getppid),
     Handover(handover::Handover),
+    ManyCpus(many_cpus::ManyCpus),
     Storm(storm::Storm),
     Switches(switches::Switches),
     Pulse(pulse::Pulse),
@@ -31,6 +33,7 @@ fn main() -> Result<()> {
         Workload::Faults(workload) => workload.run(),
         Workload::Getppid(workload) => workload.run(),
         Workload::Handover(workload) => workload.run(),
+        Workload::ManyCpus(workload) => workload.run(),
         Workload::Storm(workload) => workload.run(),
         Workload::Switches(workload) => workload.run(),
         Workload::Pulse(workload) => workload.run(),

@@ -1,0 +1,38 @@
+//! The kernel takes all events from a thread that runs a program with more rights, and says nothing.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use rustix::fs::{Mode, StatVfsMountFlags, getxattr, statvfs};
+use rustix::process::{getegid, geteuid};
+
+use crate::sys::Invoker;
+
+/// What happens, and the way out.
+pub const SHED: &str = "the kernel takes all events from a program that is setuid or setgid, or has \
+    file capabilities; watch it with -a or -G";
+
+/// Whether `program` is such a one, for `user` or else for ours. `None` if it cannot be found.
+pub(super) fn raises_rights(program: &Path, user: Option<&Invoker>) -> Option<bool> {
+    let path = if program.components().count() > 1 {
+        program.to_owned()
+    } else {
+        std::env::split_paths(&std::env::var_os("PATH")?)
+            .map(|folder| folder.join(program))
+            .find(|path| path.is_file())?
+    };
+    let file = path.metadata().ok()?;
+    let ours = (geteuid().as_raw(), getegid().as_raw());
+    let (uid, gid) = user.map_or(ours, |user| (user.uid, user.gid));
+    let mode = Mode::from_raw_mode(file.mode());
+    let has_capabilities = getxattr(&path, "security.capability", &mut [0_u8; 0]).is_ok();
+    let asks = mode.contains(Mode::SUID) && file.uid() != uid
+        || mode.contains(Mode::SGID | Mode::XGRP) && file.gid() != gid
+        || has_capabilities && uid != 0;
+    let is_ignored = statvfs(&path)
+        .ok()?
+        .f_flag
+        .contains(StatVfsMountFlags::NOSUID)
+        || rustix::thread::no_new_privs().ok()?;
+    Some(asks && !is_ignored)
+}

@@ -1,0 +1,55 @@
+//! Keeps different events from having one name, by which every output tells them apart.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{Event, Group, Modifiers};
+use crate::error::Refusal;
+
+/// Adds to each name that is not unique the modifiers of its group, or refuses if that is no help.
+pub fn make_distinct(groups: &mut [Group]) -> Result<(), Refusal> {
+    let shared = ambiguous(groups);
+    for event in groups.iter_mut().flat_map(|group| &mut group.events) {
+        let letters = scope_letters(event.modifiers);
+        if shared.contains(&event.name) && !letters.is_empty() {
+            let colon = if event.name.ends_with('/') { "" } else { ":" };
+            event.name = format!("{}{colon}{letters}", event.name);
+        }
+    }
+    match ambiguous(groups).into_iter().min() {
+        Some(name) => Err(Refusal::new(
+            name,
+            "two different events have this name",
+            "give each its own, with name=NAME",
+        )),
+        None => Ok(()),
+    }
+}
+
+fn ambiguous(groups: &[Group]) -> HashSet<String> {
+    let meaning = |event: &Event| (event.encoding, scope_letters(event.modifiers));
+    let (mut entries, mut meanings) = (HashSet::new(), HashMap::new());
+    let events = groups.iter().flat_map(|group| &group.events);
+    // One entry has an event for each box or kind of core, and its first stands for all.
+    events
+        .filter(|event| entries.insert(event.entry))
+        .filter(|event| *meanings.entry(&event.name).or_insert(meaning(event)) != meaning(event))
+        .map(|event| event.name.clone())
+        .collect()
+}
+
+/// The letters that say which code is watched.
+fn scope_letters(asked: Modifiers) -> String {
+    let levels = [
+        ('u', asked.exclude_user),
+        ('k', asked.exclude_kernel),
+        ('h', asked.exclude_hv),
+    ];
+    let sides = [('H', asked.exclude_host), ('G', asked.exclude_guest)];
+    let narrowed = [&levels[..], &sides]
+        .into_iter()
+        .filter(|kind| kind.iter().any(|&(_, excluded)| excluded));
+    let named = narrowed.flatten().filter(|(_, excluded)| !excluded);
+    (named.map(|&(letter, _)| letter))
+        .chain(asked.exclude_idle.then_some('I'))
+        .collect()
+}
