@@ -204,6 +204,7 @@ fn refusals_name_their_cause() {
     require_root!();
     for (words, cause) in [
         ("-b", "branch stacks"),
+        ("-e cs/period=0/,cpu-clock", "it takes no samples"),
         ("--call-graph lbr", "branch stacks"),
         ("-p 4194303", "no such process"),
         ("-G no/such/group", "no such cgroup"),

@@ -243,3 +243,22 @@ fn served_counters_are_monotonic_across_hotplug() {
     });
     serving.running.interrupt().exited(0);
 }
+
+/// A threaded cgroup, which cannot list processes, has a row for each of its threads.
+#[test]
+fn a_threaded_cgroup_has_its_threads() {
+    let (domain, threaded) = ("/sys/fs/cgroup/domain", "/sys/fs/cgroup/domain/threaded");
+    std::fs::create_dir_all(threaded).unwrap();
+    write(format!("{threaded}/cgroup.type"), "threaded");
+    let sleeper = pmu_tests::tool("sleep", "300").start();
+    let tid = sleeper.pid().to_string();
+    write(format!("{domain}/cgroup.procs"), &tid);
+    write(format!("{threaded}/cgroup.threads"), &tid);
+    let ran = pmu("stat -j --per-thread -e cs -G domain/threaded -- true").run();
+    drop(sleeper);
+    [threaded, domain]
+        .map(std::fs::remove_dir)
+        .into_iter()
+        .for_each(Result::unwrap);
+    assert!(ran.stderr.contains(&format!("-{tid}\"")), "{ran}");
+}

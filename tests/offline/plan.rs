@@ -412,3 +412,10 @@ fn the_most_precise_counter_is_shared() {
     assert_eq!(coverage("{rc4,rc5}:P"), json!([1.0, 1.0]));
     refused(&spr, "--sample -e mem-loads:ppp", &["less precision"]);
 }
+
+/// A group that is too large only because of AMD's paired event names that event.
+#[test]
+fn a_paired_event_is_named_in_the_refusal() {
+    let group = format!("-e {{rff03,{}}}", raw(0xc0, 5));
+    refused(&Sysfs::zen3(4), &group, &["rff03 takes two"]);
+}

@@ -119,8 +119,10 @@ impl Meters {
     /// Notes an eviction if the group is far behind `due`, the nanoseconds that it should have been
     /// enabled for. No read fails for one in a child's copy, or in a thread that has ended.
     pub fn check_against(&mut self, due: u64) {
+        // Before Linux 6.2, software and hardware events are switched in one after the other.
+        let least = (due - due / 20).saturating_sub(1_000_000);
         for meter in self.0.iter_mut().filter(|meter| meter.event.is_some()) {
-            meter.failed_reads += u64::from(meter.total().enabled < due - due / 20);
+            meter.failed_reads += u64::from(meter.total().enabled < least);
         }
     }
 

@@ -107,7 +107,7 @@ impl Args {
                     Some(code @ 1..) if self.repeat > 1 => notice(format_args!(
                         "run {run} ended with status {code}, and is part of the mean"
                     )),
-                    Some(code @ 129..) => notice(format_args!(
+                    Some(code @ 129..=192) => notice(format_args!(
                         "the command ended with status {code}, as from signal {}",
                         code - 128
                     )),

@@ -81,7 +81,7 @@ fn no_core_pmu(machine: &Machine, subject: &str) -> Refusal {
 }
 
 /// Up to three names that are a few slips away from `typed`, or that start with it.
-fn nearest<'n>(typed: &str, names: impl Iterator<Item = &'n str>) -> Vec<&'n str> {
+pub fn nearest<'n>(typed: &str, names: impl Iterator<Item = &'n str>) -> Vec<&'n str> {
     let plain = |name: &str| name.to_ascii_lowercase().replace('-', "_");
     let (typed, reach) = (plain(typed), (typed.len() / 4).clamp(1, 5));
     let distance = |name: &'n str| {

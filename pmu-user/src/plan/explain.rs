@@ -198,10 +198,13 @@ pub(super) fn conflict(unit: &Unit, draft: &Draft, conflict: Conflict) -> Refusa
             let general = wanted & Counters::ANY_GENERAL;
             let wanted = if general.is_empty() { wanted } else { general };
             let rule = if wanted == unit.empty.counters() & Counters::ANY_GENERAL {
+                let pairs = hardware.iter().filter(|(_, demand)| demand.paired);
+                let pairs = pairs.map(|(event, _)| format!("; {} takes two", event.name));
                 format!(
-                    "a group runs all at once, and its {} hardware events need more than the {} of {pmu}",
+                    "a group runs all at once, and its {} hardware events need more than the {} of {pmu}{}",
                     hardware.len(),
-                    counted(wanted)
+                    counted(wanted),
+                    pairs.collect::<String>()
                 )
             } else {
                 let tied = hardware

@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use pmu_tests::samples::{Sampling, count};
-use pmu_tests::{Counted, Run, pmu, pmu_path, require_root, tool, workload_path};
+use pmu_tests::{Counted, Run, pmu, pmu_path, require_root, tool, workload, workload_path};
 
 /// A folder whose `./raised` is the workload, setgid to another group.
 fn with_setgid_workload() -> tempfile::TempDir {
@@ -84,4 +84,23 @@ _lzma.LZMACompressor().compress(bytes(range(256)) * 40000)";
     };
     assert!(samples.iter().filter(in_library).count() > 10);
     assert_eq!(count(&samples, "comm", "python3"), samples.len() as u64);
+}
+
+/// Through the kernel's ring, a migrating thread's use is in the sample that follows it.
+#[test]
+fn switch_records_keep_their_place_in_time() {
+    require_root!();
+    let mut worker = workload("faults 400 --rounds 40 --cpu 0,1 --wait");
+    let mut worker = worker.stdin(Stdio::piped()).start();
+    worker.wait_for("ready");
+    let watch = "stream --json --no-bpf -e page-faults -c 1 --read minor-faults -t";
+    let sampling = Sampling::start(pmu(watch).arg(worker.pid().to_string()));
+    worker.send_line("");
+    worker.finish().exited(0);
+    let mut touches = sampling.stop().records("sample");
+    touches.retain(|sample| sample["symbol"] == "touch_pages");
+    assert_eq!(touches.len(), 400);
+    for sample in &touches[1..] {
+        assert_eq!(sample["counters"]["minor-faults"]["delta"], 1, "{sample}");
+    }
 }

@@ -13,23 +13,21 @@ pub const STORM: &str = "workload storm 1000000";
 const COUNTERS: &str = "minor-faults,major-faults,context-switches,cpu-migrations";
 
 pub fn samples(bench: &Bench) -> Result<()> {
-    let three_ways = |flags: &str, work: &str| {
-        let record = |tool| format!("{tool} record -o perf.data {flags} -c 1 -- {work}");
-        [work.to_owned(), record("pmu"), record("perf")]
-    };
-    // The cost of a fault drifts, so these runs are short and many, and compared within a round.
-    const FEW: f64 = 100_000.0;
+    let record = |tool, flags: &str| format!("{tool} record -o {tool}.data {flags} -c 1 --");
     let grouped = format!("-e {{page-faults,{COUNTERS}}}:S");
     for (what, flags) in [
         ("a sample", "-e page-faults"),
         ("a sample with four counters", &grouped),
+        ("a sample with -g", "-e page-faults -g"),
     ] {
-        let [alone, pmu, perf] =
-            bench.repeated(4, three_ways(flags, &format!("workload storm {FEW}")))?;
-        let added = [pmu, perf].map(|runs| runs.median_above(&alone, Cost::printed) / FEW);
+        let [pmu, perf] = ["pmu", "perf"].map(|tool| record(tool, flags) + " workload twin");
+        let [runs] = bench.repeated(3, [format!("workload beside 50000 {pmu} + {perf}")])?;
+        let added = [0, 1].map(|line| runs.median(|cost| cost.printed_on(line)));
         compare(&format!("{what}: ns added to the workload"), added);
     }
-    let [alone, pmu, perf] = bench.in_turn(three_ways("-e page-faults -g", STORM))?;
+    let [pmu, perf] =
+        ["pmu", "perf"].map(|tool| format!("{} {STORM}", record(tool, "-e page-faults -g")));
+    let [alone, pmu, perf] = bench.in_turn([STORM.to_owned(), pmu, perf])?;
     let both = [&pmu, &perf];
     // Milliseconds for a million samples are nanoseconds for one.
     compare(

@@ -29,7 +29,12 @@ pub struct Cost {
 impl Cost {
     /// The number that a workload printed.
     pub fn printed(&self) -> f64 {
-        self.stdout.trim().parse().unwrap_or(f64::NAN)
+        self.printed_on(0)
+    }
+
+    pub fn printed_on(&self, line: usize) -> f64 {
+        let line = self.stdout.lines().nth(line).unwrap_or_default();
+        line.parse().unwrap_or(f64::NAN)
     }
 }
 
@@ -103,7 +108,9 @@ impl Bench {
         for _ in 0..self.runs * times {
             for (runs, line) in all.iter_mut().zip(&lines) {
                 // Replacing a large recording is not part of the work.
-                let _ = fs::remove_file(self.folder().join("perf.data"));
+                for name in ["perf.data", "pmu.data"] {
+                    let _ = fs::remove_file(self.folder().join(name));
+                }
                 runs.0.push(self.run(line.as_ref())?);
             }
         }

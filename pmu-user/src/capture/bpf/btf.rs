@@ -3,8 +3,10 @@
 //! Rust's BPF target has no relocations for this and aya keeps its parsed types private. Only the
 //! headers are walked here, which takes a few milliseconds.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 
+use memmap2::MmapMut;
 use pmu_common::maps::Offsets;
 use zerocopy::{FromBytes, Immutable, KnownLayout};
 
@@ -116,9 +118,16 @@ impl<'a> Types<'a> {
     }
 }
 
+/// Not on the heap: once glibc has freed a block of this size, it keeps later ones there, and
+/// loading the programs then takes 4 MiB more.
+fn read_types() -> io::Result<MmapMut> {
+    let mut file = File::open(VMLINUX)?;
+    let mut btf = MmapMut::map_anon(file.metadata()?.len() as usize)?;
+    file.read_exact(&mut btf).map(|()| btf)
+}
+
 pub fn offsets() -> io::Result<Offsets> {
-    let btf =
-        std::fs::read(VMLINUX).map_err(|error| io::Error::other(format!("{VMLINUX}: {error}")))?;
+    let btf = read_types().map_err(|error| io::Error::other(format!("{VMLINUX}: {error}")))?;
     let types = Types::parse(&btf)
         .ok_or_else(|| io::Error::other(format!("{VMLINUX} is in an unknown format")))?;
     let offset = |path| {

@@ -44,6 +44,7 @@ impl Group {
             let source = |event: &Event| Source {
                 event: event.clone(),
                 shortfall: shortfall.clone(),
+                pinned: events.iter().any(|event| event.modifiers.pinned),
                 hybrid: hybrid && event.pmu.kind == PmuKind::Core,
             };
             Self {
@@ -63,9 +64,7 @@ impl Group {
 
     /// Whether it is pinned to counters, which the kernel may take from it.
     pub(super) fn is_pinned(&self) -> bool {
-        let is_pinned = |event: &Event| event.modifiers.pinned;
-        let on_counter = |event: &Event| event.pmu.kind == PmuKind::Core;
-        self.events.iter().any(is_pinned) && self.events.iter().any(on_counter)
+        (self.sources.iter()).any(|source| source.pinned && source.event.pmu.kind == PmuKind::Core)
     }
 
     /// Whether its PMU has `cpu`. A hybrid PMU does not list a CPU while that is offline.

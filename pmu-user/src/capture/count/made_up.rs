@@ -50,6 +50,7 @@ pub fn cell(event: Event, cpu: u32, [value, enabled, running]: [u64; 3]) -> Cell
     Cell {
         source: Arc::new(Source {
             hybrid: event.pmu.name.starts_with("cpu_"),
+            pinned: event.modifiers.pinned,
             shortfall: None,
             event,
         }),

@@ -14,7 +14,7 @@ pub struct OnThread {
     pub thread: Thread,
     pub groups: Vec<Meters>,
     /// Open if some group is pinned, whose own times stop when it loses its counter. It starts
-    /// after the groups, and stops and is read before them, so it is never ahead by chance.
+    /// after the groups, and stops and is read before them, so that it is not ahead by chance.
     clock: Meters,
 }
 

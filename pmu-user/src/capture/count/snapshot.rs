@@ -20,6 +20,8 @@ pub struct Source {
     pub shortfall: Option<Arc<str>>,
     /// Its PMU serves only one kind of a hybrid machine's cores.
     pub hybrid: bool,
+    /// Its group is pinned, which only the leader's modifiers say.
+    pub pinned: bool,
 }
 
 /// A thread, with the name that it had at the start.
@@ -119,21 +121,21 @@ impl Snapshot {
     /// Each cell with its count.
     pub(super) fn counts(&self) -> impl Iterator<Item = (&Cell, Count)> {
         let mut kinds = BTreeMap::<_, Vec<Reading>>::new();
-        for cell in self.cells.values().filter(|cell| cell.fault.is_none()) {
+        let was_open = |cell: &&Cell| !matches!(cell.fault, Some(Fault::Unsupported(_)));
+        for cell in self.cells.values().filter(was_open) {
             if let Some(key) = cell.roaming_key() {
                 kinds.entry(key).or_default().push(cell.reading);
             }
         }
         self.cells.values().map(move |cell| {
-            let count = match (
-                &cell.fault,
-                cell.roaming_key().and_then(|key| kinds.get(&key)),
-            ) {
-                (Some(fault), _) => cell.count_with(fault),
-                (None, Some(kinds)) => cell.count_among(kinds),
-                (None, None) => cell.count_of(cell.reading),
+            let count = match cell.roaming_key().and_then(|key| kinds.get(&key)) {
+                Some(kinds) => cell.count_among(kinds),
+                None => cell.count_of(cell.reading),
             };
-            (cell, count)
+            match &cell.fault {
+                Some(fault) => (cell, cell.mark(count, fault)),
+                None => (cell, count),
+            }
         })
     }
 }
@@ -162,13 +164,10 @@ impl Cell {
         ))
     }
 
-    fn count_with(&self, fault: &Fault) -> Count {
-        let mut count = self.count_of(self.reading);
+    fn mark(&self, mut count: Count, fault: &Fault) -> Count {
         let (status, reason) = match fault {
             Fault::Unsupported(reason) => (Status::NotSupported, reason.clone()),
-            Fault::Unreadable(_) if self.source.event.modifiers.pinned => {
-                (Status::NotCounted, EVICTED.into())
-            }
+            Fault::Unreadable(_) if self.source.pinned => (Status::NotCounted, EVICTED.into()),
             Fault::Unreadable(_) => (Status::NotCounted, CUT_OFF.into()),
             Fault::Shed => (Status::NotCounted, SHED.into()),
         };

@@ -162,3 +162,20 @@ fn repeated_runs_give_a_mean() {
     let spread = mean.rows[0].totals[0].spread.unwrap();
     assert!((spread.error - 10.0 / 3f64.sqrt()).abs() < 1e-9);
 }
+
+/// A count that was cut short is not scaled for the time spent on another kind of core.
+#[test]
+fn a_shed_count_is_not_inflated_on_hybrid_cores() {
+    let shed = |pmu, reading| Cell {
+        fault: Some(Fault::Shed),
+        ..roaming(pmu, reading)
+    };
+    let cells = vec![
+        shed("cpu_core", [600, 1000, 600]),
+        shed("cpu_atom", [100, 1000, 400]),
+    ];
+    assert_eq!(
+        outcomes(&totals(cells, Split::Whole)),
+        [(Some(700), Status::Partial)]
+    );
+}

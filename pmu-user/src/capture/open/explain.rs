@@ -112,9 +112,9 @@ impl Attempt<'_> {
             (Errno::NOENT, _) if self.attr.precise_ip() > 0 => refuse(
                 Failure::Unsupported,
                 &format!(
-                    "the {pmu} PMU has no precise form of this event; on AMD only cycles and retired ops have one"
+                    "the {pmu} PMU lacks this event, or a precise form of it; on AMD only cycles and retired ops have one"
                 ),
-                "use `:P`, which takes what the PMU offers",
+                "use `:P`, which takes what the PMU offers, or see `pmu list`",
             ),
             (Errno::NOENT | Errno::NODEV, _) => refuse(
                 Failure::Unsupported,

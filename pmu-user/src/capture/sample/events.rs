@@ -93,16 +93,12 @@ impl Events {
                     .collect(),
                 Spread::Cpus | Spread::CpusFiltered => continue,
             };
-            // Any thread of a process may change its mappings, and only its own events hear of it.
-            let siblings: Vec<Tid>;
-            let (threads, birth) = if is_side_band(group) && !birth.inherit {
-                let processes = procfs::processes_of(threads.iter().copied());
-                siblings = processes.into_iter().flat_map(procfs::threads).collect();
-                let inherit = true;
-                (&siblings[..], Birth { inherit, ..birth })
-            } else {
-                (threads, birth)
-            };
+            let siblings = (is_side_band(group) && !birth.inherit)
+                .then(|| self.siblings(threads, cpus.len()))
+                .flatten();
+            let inherit = birth.inherit || siblings.is_some();
+            let birth = Birth { inherit, ..birth };
+            let threads = siblings.as_deref().unwrap_or(threads);
             for (&tid, &cpu) in threads
                 .iter()
                 .flat_map(|tid| cpus.iter().map(move |cpu| (tid, cpu)))
@@ -114,6 +110,22 @@ impl Events {
             }
         }
         Ok(all)
+    }
+
+    /// Every thread of the processes of `threads`, unless that is too many for events on `cpus`.
+    /// Any of them may change the mappings, and only its own events hear of that.
+    fn siblings(&self, threads: &[Tid], cpus: usize) -> Option<Vec<Tid>> {
+        const MOST_EVENTS: usize = 16_384;
+        let processes = procfs::processes_of(threads.iter().copied());
+        let all: Vec<_> = processes.into_iter().flat_map(procfs::threads).collect();
+        if all.len().saturating_sub(threads.len()) * cpus <= MOST_EVENTS {
+            return Some(all);
+        }
+        self.tell(News::Notice(format!(
+            "code that the other {} threads load from now on will lack its names; -p follows them all",
+            all.len() - threads.len()
+        )));
+        None
     }
 
     /// Takes what [`Self::open_on_threads`] gave, and starts its side band unless `exec` will.

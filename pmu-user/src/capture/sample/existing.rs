@@ -5,8 +5,9 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::time::SystemTime;
 
+use super::request::Counter;
 use super::sampler::described;
-use super::setup::{Counter, Setup};
+use super::setup::Setup;
 use crate::capture::procfs;
 use crate::error::Result;
 use crate::machine::{Machine, build_id, kernel_image};

@@ -1,6 +1,6 @@
 //! Sampling: from options to a stream of records.
 //!
-//! `setup` decides, `start` opens, `events` keeps the events open across hotplug, `drain` merges
+//! `request` plans, `setup` decides, `start` opens, `events` keeps the events open across hotplug, `drain` merges
 //! the rings and `audit` accounts for what they did not deliver.
 
 mod audit;
@@ -13,6 +13,7 @@ mod opened;
 mod options;
 mod programs;
 mod registers;
+mod request;
 mod rings;
 mod sampler;
 mod setup;

@@ -235,11 +235,6 @@ fn bpf_attr(info: &EventInfo, event: &Event, duties: Duties) -> perf_event_attr 
             ..Modifiers::default()
         };
     }
-    // A program sees the host's registers, and would charge a guest's time to the hypervisor.
-    // PEBS stops in a guest anyway, and IBS, which serves AMD's precise events, refuses the bit.
-    if event.pmu.kind == PmuKind::Core && !event.modifiers.is_precise() {
-        info.modifiers.exclude_guest = true;
-    }
     let mut attr = info.attr();
     let mut asked = SampleType::empty();
     asked.set(SampleType::RAW, ibs);

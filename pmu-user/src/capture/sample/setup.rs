@@ -3,19 +3,18 @@
 use perf_event_open_sys::bindings::perf_event_attr;
 use pmu_common::maps::{Duties, MAX_SAMPLERS};
 use pmu_common::memory::MemFilter;
-use pmu_common::schedule::{MAX_BOXES, MAX_COUNTERS, MAX_UNCORE};
 
 use super::options::Sampling;
+use super::request::{Counter, counters, plan};
 use super::sampler::{Path, Sampler};
 use super::thread_reads;
 use crate::capture::bpf::Unavailable;
 use crate::capture::open::{Failure, Scope, counting_attr, open};
 use crate::capture::target::Watch;
-use crate::capture::{probe, rights};
 use crate::error::{Refusal, Result};
-use crate::event::{Catalog, Event, memory};
+use crate::event::{Catalog, Event};
 use crate::machine::{Machine, PmuKind};
-use crate::plan::{Plan, PlannedGroup, Request};
+use crate::plan::PlannedGroup;
 use crate::record::{EventIndex, Tid};
 
 /// Where a group's events are opened.
@@ -59,9 +58,6 @@ pub struct SamplerGroup {
     pub shortfall: Option<String>,
 }
 
-/// A `--read` counter: an event for each kind of core, or for each uncore box.
-pub type Counter = Vec<Event>;
-
 /// Everything that is decided before an event is opened.
 pub struct Setup {
     /// By [`EventIndex`].
@@ -95,12 +91,15 @@ impl Setup {
             setup.add(machine, options, group, watch, bpf.is_ok(), notices)?;
         }
         if setup.samplers.is_empty() {
-            return Err(Refusal::new(
-                "-e",
-                "none of these events samples",
-                "add one that does, such as cpu-clock",
-            )
-            .into());
+            let fix = "add one, such as cpu-clock";
+            return Err(Refusal::new("-e", "it names no event", fix).into());
+        }
+        if setup.reads_through_bpf() {
+            setup
+                .counters
+                .iter_mut()
+                .flatten()
+                .for_each(leave_out_guests);
         }
         setup.check_filter(bpf)?;
         if !setup.reads_through_bpf() && setup.counters.len() + setup.uncore.len() > 0 {
@@ -155,7 +154,10 @@ impl Setup {
             Watch::Threads { .. } => (Spread::ThreadsByCpu, Duties::empty()),
         };
         let mut members = Vec::new();
-        for event in group.events {
+        for mut event in group.events {
+            if through_bpf {
+                leave_out_guests(&mut event);
+            }
             let program = through_bpf.then(|| (self.duties().count(), filter));
             let (attr, role) = match Sampler::new(machine, options, &event, program, notices)? {
                 Some(sampler) => {
@@ -171,6 +173,11 @@ impl Setup {
                 }
             };
             members.push(Member { event, attr, role });
+        }
+        if members.iter().all(|member| member.role == Role::Counter) {
+            let rule = "it takes no samples, and neither does any event of its group";
+            let fix = "put it in braces with one that does, or give it to --read";
+            return Err(Refusal::new(&members[0].event.name, rule, fix).into());
         }
         self.groups.push(SamplerGroup {
             members,
@@ -202,83 +209,13 @@ impl Setup {
     }
 }
 
-fn plan(
-    machine: &Machine,
-    catalog: &Catalog,
-    options: &Sampling,
-    notices: &mut Vec<String>,
-) -> Result<Plan> {
-    let mut lists = options.events.clone();
-    if options.memory {
-        lists.push(memory::events(
-            machine,
-            options.memory_ops,
-            options.min_latency,
-        )?);
+/// A program sees the host's registers, and would charge a guest's time to the hypervisor.
+/// PEBS stops in a guest anyway, and IBS, which serves AMD's precise events, refuses the bit.
+fn leave_out_guests(event: &mut Event) {
+    let asked = &mut event.modifiers;
+    if event.pmu.kind == PmuKind::Core && !asked.is_precise() && !asked.exclude_host {
+        asked.exclude_guest = true;
     }
-    if lists.is_empty() && machine.has_core_pmu() {
-        lists.push("cycles".into());
-    } else if lists.is_empty() {
-        notices
-            .push("this machine has no core PMU, so cpu-clock is sampled instead of cycles".into());
-        lists.push("cpu-clock".into());
-    }
-    let mut request = Request::sampling(catalog.parse(&lists)?, catalog.parse(&options.reads)?);
-    notices.extend(catalog.take_warnings());
-    let grouped = request
-        .groups
-        .iter_mut()
-        .flat_map(|group| &mut group.events);
-    notices.extend(rights::narrow_to_user(grouped.chain(&mut request.reads)));
-    let plan = probe::plan(machine, request, options.target.cpus.as_ref())?;
-    notices.extend(plan.warnings.iter().cloned());
-    notices.extend(plan.shortfalls());
-    Ok(plan)
-}
-
-/// The counters that are charged to threads, and the uncore ones.
-fn counters(reads: Vec<PlannedGroup>) -> Result<(Vec<Counter>, Vec<Counter>), Refusal> {
-    let mut counters: Vec<Counter> = Vec::new();
-    for mut event in reads.into_iter().flat_map(|group| group.events) {
-        event.modifiers.pinned = true;
-        match counters
-            .iter_mut()
-            .find(|counter| counter[0].name == event.name)
-        {
-            Some(counter) if counter.iter().any(|other| other.pmu.name == event.pmu.name) => {}
-            Some(counter) => counter.push(event),
-            None => counters.push(vec![event]),
-        }
-    }
-    let (uncore, counters): (Vec<_>, Vec<_>) = counters
-        .into_iter()
-        .partition(|counter| counter[0].pmu.kind == PmuKind::Uncore);
-    let too_many = |counter: &Counter, rule| {
-        Err(Refusal::new(
-            &counter[0].name,
-            rule,
-            "read fewer, or count them with `pmu stat`",
-        ))
-    };
-    if let Some(counter) = counters.get(MAX_COUNTERS) {
-        return too_many(
-            counter,
-            format!("a sample carries at most {MAX_COUNTERS} counters"),
-        );
-    }
-    if let Some(counter) = uncore.get(MAX_UNCORE) {
-        return too_many(
-            counter,
-            format!("a sample carries at most {MAX_UNCORE} uncore counters"),
-        );
-    }
-    if let Some(counter) = uncore.iter().find(|counter| counter.len() > MAX_BOXES) {
-        return too_many(
-            counter,
-            format!("an uncore counter adds up at most {MAX_BOXES} boxes"),
-        );
-    }
-    Ok((counters, uncore))
 }
 
 /// Whether this is IBS on a kernel that keeps it to whole CPUs.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
-use super::setup::Counter;
+use super::request::Counter;
 use crate::capture::hotplug::Stage;
 use crate::capture::open::{Failure, OpenError, Scope, counting_attr, open};
 use crate::error::Refusal;

@@ -170,7 +170,7 @@ impl Capture {
             drain.note(Time(0), record);
         }
         Ok(Self {
-            shed: matches!(watch, Watch::Threads { .. }).then(Shed::default),
+            shed: matches!(watch, Watch::Threads { inherit: true }).then(Shed::default),
             audit: Audit::new(
                 &machine,
                 setup.samplers,

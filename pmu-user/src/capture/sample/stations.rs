@@ -7,7 +7,7 @@ use std::sync::Arc;
 use pmu_common::maps::CpuSlot;
 use pmu_common::schedule::Station;
 
-use super::setup::Counter;
+use super::request::Counter;
 use crate::capture::open::{Failure, Scope, counting_attr, open};
 use crate::capture::uncore::{Domain, Domains};
 use crate::error::{During, Refusal, Result};

@@ -25,6 +25,9 @@ pub fn join_group(
     notices: &mut Vec<String>,
 ) -> Result<()> {
     let (cause, fix) = match bpf {
+        Ok(()) if (setup.samplers.iter()).any(|sampler| sampler.info.modifiers.exclude_host) => {
+            ("a guest is sampled without BPF", "leave out :G")
+        }
         Ok(()) => (
             "a tracepoint is sampled without BPF",
             "sample another kind of event, and give the tracepoint to --read",

@@ -1,6 +1,7 @@
 //! The kernel takes all events from a thread that runs a program with more rights, and says nothing.
 
-use std::os::unix::fs::MetadataExt;
+use std::fs::{self, File};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use rustix::fs::{Mode, StatVfsMountFlags, getxattr, statvfs};
@@ -34,5 +35,13 @@ pub(super) fn raises_rights(program: &Path, user: Option<&Invoker>) -> Option<bo
         .f_flag
         .contains(StatVfsMountFlags::NOSUID)
         || rustix::thread::no_new_privs().ok()?;
-    Some(asks && !is_ignored)
+    let keeps_events = || fs::read("/proc/sys/fs/suid_dumpable").is_ok_and(|mode| mode == b"1\n");
+    Some(asks && !is_ignored && !is_script(&path) && !keeps_events())
+}
+
+/// The kernel gives a script no rights.
+fn is_script(path: &Path) -> bool {
+    let mut start = [0; 2];
+    let read = File::open(path).and_then(|file| file.read_exact_at(&mut start, 0));
+    read.is_ok() && start == *b"#!"
 }

@@ -9,7 +9,7 @@ use super::grammar::{Grammar, expected};
 use super::resolve::{Resolved, resolve};
 use super::{Selection, builtin, grouping};
 use crate::error::{Error, Refusal, Result};
-use crate::event::{Catalog, Entry, Event};
+use crate::event::{Catalog, Entry, Event, unknown};
 use crate::machine::Machine;
 
 /// The most metrics that one command may name.
@@ -149,17 +149,16 @@ impl<'a> Library<'a> {
         if !members.is_empty() {
             return Ok(members);
         }
-        let lower = word.to_ascii_lowercase();
         let names = (self.definitions.iter())
             .flat_map(|known| [&known.name].into_iter().chain(&known.groups));
-        let distance = |name: &&String| strsim::osa_distance(&name.to_ascii_lowercase(), &lower);
-        let fix = match names.filter(|_| word.len() < 100).min_by_key(distance) {
-            Some(near) if distance(&near) <= 2 => {
-                format!("did you mean {near}? The vendor's metrics come with `pmu events fetch`")
-            }
-            _ => "see `pmu list metric`, get the vendor's with `pmu events fetch`, or write \
-                  NAME=FORMULA"
+        let fix = match &unknown::nearest(word, names.map(String::as_str))[..] {
+            [] => "see `pmu list metric`, get the vendor's with `pmu events fetch`, or write \
+                   NAME=FORMULA"
                 .into(),
+            near => format!(
+                "did you mean {}? The vendor's metrics come with `pmu events fetch`",
+                near.join(" or ")
+            ),
         };
         let rule = builtin::lacking(word).unwrap_or("no metric or group has this name");
         Err(Refusal::new(format!("-M {word:.100}"), rule, fix))

@@ -100,7 +100,7 @@ impl Writer {
         Ok(())
     }
 
-    /// Has all records so far handed to the system, where they outlive this process.
+    /// Sends all records so far on their way. Once written, they outlive this process.
     pub fn end_round(&mut self) -> Result<()> {
         self.pass_on(self.batch.len())
     }

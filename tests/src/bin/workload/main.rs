@@ -10,6 +10,7 @@ mod ratios;
 mod spin;
 mod storm;
 mod switches;
+mod twins;
 mod workers;
 
 use anyhow::Result;
@@ -17,6 +18,8 @@ use clap::Parser;
 
 #[derive(Parser)]
 enum Workload {
+    Beside(twins::Unwatched),
+    Twin(twins::Twin),
     Faults(faults::Faults),
     Getppid(getppid::Getppid),
     Handover(handover::Handover),
@@ -30,6 +33,8 @@ enum Workload {
 
 fn main() -> Result<()> {
     match Workload::parse() {
+        Workload::Beside(workload) => workload.run(),
+        Workload::Twin(workload) => workload.run(),
         Workload::Faults(workload) => workload.run(),
         Workload::Getppid(workload) => workload.run(),
         Workload::Handover(workload) => workload.run(),

@@ -6,7 +6,8 @@ use anyhow::Result;
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap_anonymous};
 use rustix::time::{ClockId, clock_gettime};
 
-const PAGES: usize = 250;
+/// The faults of one burst.
+pub const PAGES: usize = 250;
 /// Each level picks one of two functions, so there are 2^DEPTH stacks.
 const DEPTH: u32 = 8;
 
@@ -18,8 +19,26 @@ pub struct Storm {
 
 impl Storm {
     pub fn run(&self) -> Result<()> {
-        let page = rustix::param::page_size();
-        let (len, access) = (PAGES * page, ProtFlags::READ | ProtFlags::WRITE);
+        let mut bursts = Bursts::new()?;
+        let start = cpu_time();
+        for _ in 0..self.count / PAGES {
+            bursts.take()?;
+        }
+        println!("{}", cpu_time() - start);
+        Ok(())
+    }
+}
+
+/// Memory that faults again and again.
+pub struct Bursts {
+    memory: &'static mut [u8],
+    path: usize,
+}
+
+impl Bursts {
+    pub fn new() -> Result<Self> {
+        let len = PAGES * rustix::param::page_size();
+        let access = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: a fresh mapping, of which this slice is the only user.
         let memory = unsafe {
             std::slice::from_raw_parts_mut(
@@ -27,14 +46,15 @@ impl Storm {
                 len,
             )
         };
-        let start = cpu_time();
-        for path in 0..self.count / PAGES {
-            left(memory, path, DEPTH);
-            // SAFETY: this only turns the slice's bytes back into zeros.
-            unsafe { madvise(memory.as_mut_ptr().cast(), len, Advice::LinuxDontNeed)? };
-        }
-        println!("{}", cpu_time() - start);
-        Ok(())
+        Ok(Self { memory, path: 0 })
+    }
+
+    pub fn take(&mut self) -> Result<()> {
+        left(self.memory, self.path, DEPTH);
+        self.path += 1;
+        let (start, len) = (self.memory.as_mut_ptr().cast(), self.memory.len());
+        // SAFETY: this only turns the slice's bytes back into zeros.
+        Ok(unsafe { madvise(start, len, Advice::LinuxDontNeed) }?)
     }
 }
 
