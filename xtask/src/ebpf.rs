@@ -66,8 +66,17 @@ fn source_hash() -> Result<String> {
     hash_files(&files)
 }
 
+/// Builds every architecture's objects into a folder of their own.
+pub fn build_fresh() -> Result<tempfile::TempDir> {
+    let fresh = tempfile::tempdir()?;
+    for arch in Arch::ALL {
+        build(arch, fresh.path())?;
+    }
+    Ok(fresh)
+}
+
 /// Builds every object for `arch` into `out/ARCH`, in place of what was there.
-pub fn build(arch: Arch, out: &Path) -> Result<()> {
+fn build(arch: Arch, out: &Path) -> Result<()> {
     let mut cargo = cargo_for_bpf("build", arch)?;
     // Checkouts share the target folder, so another's build could replace the outputs.
     let _lock = setup::lock("bpf-target")?;

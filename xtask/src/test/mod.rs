@@ -10,6 +10,7 @@ use std::process::ExitCode;
 use std::thread;
 
 use anyhow::Result;
+use tempfile::TempDir;
 
 use self::suites::{IN_GUEST, ON_ARM, ON_HOST, Suites};
 use self::tally::Tally;
@@ -89,7 +90,7 @@ fn run(suites: &Suites, stage: Stage, built: Option<&Programs>) {
         Stage::Arm => tally.stage("arm64 tests", || {
             suites.arm(&programs(Arch::Aarch64, &ON_ARM)?)
         }),
-        Stage::FreshBpf => tally.stage("fresh BPF objects", || suites.fresh_bpf()),
+        Stage::FreshBpf => check_objects(suites, ebpf::build_fresh()),
     }
 }
 
@@ -109,11 +110,17 @@ fn run_all(suites: &Suites) {
         }
     });
     let built = Programs::build(Arch::Aarch64, &ON_ARM).ok();
-    thread::scope(|scope| {
+    let objects = thread::scope(|scope| {
         scope.spawn(|| run(suites, Stage::Arm, built.as_ref()));
-        run(suites, Stage::Lint, None);
+        scope.spawn(|| run(suites, Stage::Lint, None));
+        ebpf::build_fresh()
     });
-    run(suites, Stage::FreshBpf, None);
+    check_objects(suites, objects);
+}
+
+/// This may put other objects into the checkout for a while, so nothing runs beside it.
+fn check_objects(suites: &Suites, fresh: Result<TempDir>) {
+    (suites.tally).stage("fresh BPF objects", || suites.fresh_bpf(fresh?.path()));
 }
 
 fn download_ahead() -> Result<()> {
@@ -131,9 +138,5 @@ fn download_ahead() -> Result<()> {
 fn build_ahead() -> Result<()> {
     // On Linux this lowers only the calling thread, and the programs that it starts.
     rustix::process::setpriority_process(None, 19)?;
-    Programs::build(Arch::Aarch64, &ON_ARM)?;
-    let objects = tempfile::tempdir()?;
-    Arch::ALL
-        .into_iter()
-        .try_for_each(|arch| ebpf::build(arch, objects.path()))
+    Programs::build(Arch::Aarch64, &ON_ARM).map(drop)
 }

@@ -113,13 +113,10 @@ impl Suites {
     }
 
     /// Makes sure that the tests' verdict also holds for objects built from the source just now.
-    pub fn fresh_bpf(&self) -> Result<()> {
-        let fresh = tempfile::tempdir()?;
+    pub fn fresh_bpf(&self, fresh: &Path) -> Result<()> {
         for arch in Arch::ALL {
             let name = arch.name();
-            ebpf::build(arch, fresh.path())?;
-            let [fresh, checked_in] =
-                [fresh.path(), &ebpf::checked_in()].map(|folder| folder.join(name));
+            let [fresh, checked_in] = [fresh, &ebpf::checked_in()].map(|folder| folder.join(name));
             if command("diff", "-r").args([&fresh, &checked_in]).works() {
                 println!(
                     "A fresh {name} build equals the checked-in objects, which the tests use."

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result};
 
 use crate::arch::Arch;
-use crate::setup::apt::{Archive, With};
+use crate::setup::apt::{self, Archive, With};
 use crate::setup::cached;
 use crate::shell::{Finish, command, files_below};
 
@@ -116,6 +116,7 @@ fn download(series: Series, arch: Arch, folder: &Path) -> Result<()> {
 }
 
 fn keep_boot_modules(folder: &Path) -> Result<()> {
+    apt::install(&["xz-utils"])?;
     let files = files_below(folder)?;
     let kept = folder.join("modules");
     fs::create_dir(&kept)?;
