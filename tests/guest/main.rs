@@ -8,6 +8,7 @@ mod models;
 mod sampling;
 mod scheduling;
 mod service;
+mod setgid;
 mod stat_hotplug;
 mod stat_models;
 

@@ -3,44 +3,7 @@
 use std::process::Stdio;
 
 use pmu_tests::samples::{Sampling, count};
-use pmu_tests::{Counted, Run, pmu, pmu_path, require_root, tool, workload, workload_path};
-
-/// A folder whose `./raised` is the workload, setgid to another group.
-fn with_setgid_workload() -> tempfile::TempDir {
-    // The usual folder for temporary files may be mounted nosuid.
-    let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    tool("install", "-g 65534 -m 2755")
-        .args([workload_path(), dir.path().join("raised")])
-        .succeeds();
-    dir
-}
-
-/// A setgid command, or a busy setgid child, makes a count partial.
-#[test]
-fn counts_that_a_setgid_program_sheds_are_partial() {
-    require_root!();
-    let dir = with_setgid_workload();
-    let direct = ["./raised", "faults", "100"];
-    for command in [direct, ["sh", "-c", "./raised spin 600; true"]] {
-        let mut stat = pmu("stat -j -e page-faults --");
-        let ran = stat.args(command).current_dir(&dir).succeeds();
-        let [line] = Counted::lines(&ran);
-        assert_eq!(line.text("status"), "partial", "{ran}");
-        assert!(line.text("reason").contains("setgid"), "{ran}");
-    }
-}
-
-/// Sampling names a setgid child once, and no other program.
-#[test]
-fn a_setgid_program_is_named_as_not_sampled() {
-    require_root!();
-    let dir = with_setgid_workload();
-    let script = "./raised faults 10; sleep 0; ./raised faults 10; true";
-    let mut record = pmu("record -e page-faults -- sh -c");
-    let ran = record.arg(script).current_dir(&dir).succeeds();
-    assert_eq!(ran.stderr.matches("not sampled").count(), 1, "{ran}");
-    assert!(ran.stderr.contains("raised and its children"), "{ran}");
-}
+use pmu_tests::{Run, pmu, pmu_path, require_root, tool, workload};
 
 /// In a time namespace whose clock lags, samples still come out while the command runs.
 #[test]
