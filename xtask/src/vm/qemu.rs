@@ -1,6 +1,6 @@
 //! QEMU and its command line.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::Path;
 use std::process::{Child, Command};
 use std::thread;
@@ -65,17 +65,13 @@ pub fn machine(guest: &Guest) -> Vec<String> {
         ),
         Arch::Aarch64 => ("virt,gic-version=3", "cortex-a57,pmu=on", "console=ttyAMA0"),
     };
-    // The tests expect an arm64 guest to have QEMU's PMU, so it is always emulated.
-    let kvm = guest.arch == Arch::X86_64
-        && guest.arch == Arch::HOST
-        && File::options().write(true).open("/dev/kvm").is_ok();
-    // With a thread for each CPU, spinning on a descheduled one wastes a small host's time.
-    let accelerator = if kvm { "kvm" } else { "tcg,thread=single" };
     let options = [
         ["-M", board],
         ["-m", "2G"],
         ["-smp", &guest.cpus],
-        ["-accel", accelerator],
+        // Not KVM: some hosts offer one that boots nothing, and the arm64 tests need QEMU's PMU.
+        // With a thread for each CPU, spinning on a descheduled one wastes a small host's time.
+        ["-accel", "tcg,thread=single"],
         ["-cpu", guest.cpu_model.as_deref().unwrap_or(cpu)],
         [
             "-append",
