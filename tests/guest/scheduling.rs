@@ -172,14 +172,13 @@ impl Case {
         let read = || -> Vec<_> { groups.iter().map(|group| group[0].times()).collect() };
         let before = read();
         thread::sleep(Duration::from_millis((8 * groups.len() * length) as u64));
-        let share = |(before, after): (Option<(u64, u64)>, Option<(u64, u64)>)| {
-            let ((enabled, running), after) = before.zip(after)?;
-            Some((after.1 - running) as f64 / (after.0 - enabled) as f64)
+        let share = |(before, after): ((u64, u64), (u64, u64))| {
+            (after.1 - before.1) as f64 / (after.0 - before.0) as f64
         };
         before
             .into_iter()
             .zip(read())
-            .map(|times| share(times).unwrap_or(0.0))
+            .map(|(before, after)| before.zip(after).map_or(0.0, share))
             .collect()
     }
 }
@@ -257,7 +256,8 @@ fn sets_match_the_kernel(hogged: usize) -> Tally {
     let tally: Tally = tally.into_inner().unwrap();
     // The guest's runner shows the lines that start with the test's name.
     let name = thread::current().name().unwrap_or_default().to_owned();
-    writeln!(std::io::stdout(), "{name}: {tally:?}").unwrap();
+    let line = format!("{name}: {tally:?}\n");
+    std::io::stdout().write_all(line.as_bytes()).unwrap();
     assert!(
         tally.refused > 20 && tally.multiplexed > 20,
         "too easy: {tally:?}"

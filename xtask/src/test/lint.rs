@@ -11,9 +11,15 @@ pub fn run(tally: &Tally) {
         cargo("fmt --check --manifest-path pmu-ebpf/Cargo.toml").run()
     });
     tally.check("clippy", || {
-        // `--all-targets` leaves out the programs that plain `cargo test` must not run.
-        cargo("clippy --workspace --locked --all-targets --test guest --test arm -- -Dwarnings")
-            .run()
+        // `--all-targets` leaves out the tests that plain `cargo test` must not run, even if named.
+        ["--all-targets", "--test *"]
+            .into_iter()
+            .try_for_each(|targets| {
+                cargo(&format!(
+                    "clippy --workspace --locked {targets} -- -Dwarnings"
+                ))
+                .run()
+            })
     });
     tally.check("rustdoc", || {
         let mut doc = cargo("doc --workspace --lib --no-deps --document-private-items");
