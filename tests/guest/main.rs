@@ -5,6 +5,7 @@ mod full_disk;
 mod ibs;
 mod metrics;
 mod models;
+mod rights;
 mod sampling;
 mod scheduling;
 mod service;

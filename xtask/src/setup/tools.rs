@@ -22,7 +22,10 @@ pub enum Source {
 }
 
 /// What tests use in guests and on the host alike.
-pub const EVERYWHERE: &[Tool] = &[("perf version", Source::Debian("linux-perf"))];
+pub const EVERYWHERE: &[Tool] = &[
+    ("perf version", Source::Debian("linux-perf")),
+    ("test -x /sbin/setcap", Source::Debian("libcap2-bin")),
+];
 
 /// What the benchmarks use besides.
 pub const BENCHMARKS: &[Tool] = &[("test -x /usr/bin/time", Source::Debian("time"))];
