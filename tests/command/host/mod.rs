@@ -2,6 +2,7 @@
 
 mod blind_spots;
 mod doctor;
+mod formulas;
 mod killed;
 mod output_files;
 mod page;

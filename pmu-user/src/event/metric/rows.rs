@@ -70,7 +70,7 @@ impl Row {
         let constants = constants.map(|of| (of.alias.clone(), Ok(constant(&of.name, topdown))));
         let formula = match self.formula.is_empty() {
             true => with_second_filter(&self.metric_expr),
-            false => self.formula,
+            false => in_our_grammar(&self.formula, &self.events),
         };
         Some(Definition {
             description: self.brief_description,
@@ -81,6 +81,27 @@ impl Row {
             ..Definition::new(&self.metric_name, Origin::Vendor, &formula)
         })
     }
+}
+
+/// One of Intel's formulas, without the forms that only its own tools know.
+fn in_our_grammar(formula: &str, events: &[Alias]) -> String {
+    let mut formula = formula.replace("> =", ">=").replace("< =", "<=");
+    for Alias { name, alias } in events {
+        // The branch for a latency that was not measured has a typical cost in its place.
+        if name.ends_with(":retire_latency") {
+            formula = formula.replace(&format!("( {alias} >= 0 )"), "0");
+        }
+        formula = formula.replace(
+            &format!(" {alias}[0]"),
+            &format!(" ({})", one_box(alias, name)),
+        );
+    }
+    formula
+}
+
+/// The mean of an uncore event's boxes, which for a clock is the count of any one.
+fn one_box(sum: &str, name: &str) -> String {
+    format!("{sum} / source_count({name})")
 }
 
 /// Skylake's formulas give `config1` the value of the CHA's second filter, which the kernel takes
@@ -120,10 +141,16 @@ fn constant(name: &str, topdown: bool) -> String {
 
 /// One of Intel's event names, such as `UOPS_RETIRED.MS:c1:e1`, as a formula.
 fn event(text: &str, pmu: Option<&str>) -> Result<String, String> {
+    if let Some(name) = text.strip_suffix(":one_unit") {
+        return Ok(one_box(name, name));
+    }
     let mut parts = text.split(':');
     let name = match parts.next().unwrap_or_default() {
-        // The formulas take this one in the hardware's units of 61 microjoules.
-        "UNC_PKG_ENERGY_STATUS" => return Ok("power@energy-pkg@ * 1e6 / 61".into()),
+        // The formulas take these in the hardware's units, of 61 and 15.6 microjoules.
+        "UNC_PKG_ENERGY_STATUS" | "FREERUN_PKG_ENERGY_STATUS" => {
+            return Ok("power@energy-pkg@ * 1e6 / 61".into());
+        }
+        "FREERUN_DRAM_ENERGY_STATUS" => return Ok("power@energy-ram@ * 1e6 / 15.6".into()),
         "TSC" => return Ok("msr@tsc@".into()),
         "TOPDOWN.SLOTS" => "slots",
         "PERF_METRICS.RETIRING" => "topdown-retiring",
@@ -156,6 +183,8 @@ fn event(text: &str, pmu: Option<&str>) -> Result<String, String> {
             "u" => terms.push(format!("umask={value}")),
             "eq" => terms.push(format!("eq={value}")),
             "ocr_msr_val" => terms.push(format!("offcore_rsp={value}")),
+            "opc" => terms.push(format!("filter_opc={value}")),
+            "tid" => terms.push(format!("tid_en=1,filter_tid={value}")),
             "filter1" if value.starts_with("0x") => terms.push(format!("config1={value}00000000")),
             _ => return Err(format!("{text}: Intel's modifier {part} is not supported")),
         }
@@ -169,4 +198,29 @@ fn event(text: &str, pmu: Option<&str>) -> Result<String, String> {
         None if letters.is_empty() => name.into(),
         None => format!("{name}:{letters}"),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A latency that is not measured takes the formula's other branch, and `[0]` is one box.
+    #[test]
+    fn intels_own_forms_are_rewritten() {
+        let events = [("CLOCK", "a"), ("LOADS:retire_latency", "b")].map(|(name, alias)| Alias {
+            name: name.into(),
+            alias: alias.into(),
+        });
+        assert_eq!(
+            in_our_grammar(
+                "( b if ( b > = 0 ) else 7 ) / a[0] if ( a < = 0 ) else 1",
+                &events
+            ),
+            "( b if 0 else 7 ) / (a / source_count(CLOCK)) if ( a <= 0 ) else 1"
+        );
+        assert_eq!(
+            event("CLOCK:one_unit", None),
+            Ok("CLOCK / source_count(CLOCK)".into())
+        );
+    }
 }

@@ -23,6 +23,7 @@ pub(super) fn intel(family: u32, model: u32, pmu: &str) -> Option<&'static Micro
         (6, 0xc5) if pmu == "cpu_lowpower" => &CRESTMONT,
         (6, 0xbd | 0xc5 | 0xc6) => hybrid(&LION_COVE, &SKYMONT),
         (6, 0xcc | 0xd5 | 0xe5) => hybrid(&COUGAR_COVE, &DARKMONT),
+        (18, 0x01 | 0x03) => hybrid(&COYOTE_COVE, &ARCTIC_WOLF),
         (19, 0x01) => &PANTHER_COVE,
         (6, 0x57 | 0x85) => &KNIGHTS_LANDING,
         (6, 0x37 | 0x4a | 0x4c | 0x4d | 0x5a) => &SILVERMONT,
@@ -222,10 +223,20 @@ const COUGAR_COVE: Microarch = Microarch { name: "Cougar Cove", ..LION_COVE };
 #[rustfmt::skip]
 const PANTHER_COVE: Microarch = Microarch {
     name: "Panther Cove", general: 8, precise_rows: &[],
+    rows: &[(Events(0x20, 0x20), 0xf), (Events(0x79, 0x79), 0xf), (Events(0xd0, 0xd1), 0xf),
+            (Events(0xd4, 0xd4), 0xf), (Events(0xd6, 0xd6), 0xf), (Events(0xdf, 0xdf), 0xf),
+            (Exactly(0x0446), 0xf), (Exactly(0x0846), 0xf), (Exactly(0x0847), 0xf),
+            (Exactly(0x0148), 0xf), (Exactly(0x0275), 0xf), (Exactly(0x0176), 0xf),
+            (Exactly(0x01b2), 0xf), (Exactly(0x02b2), 0xf), (Exactly(0x01b1), 0x8),
+            (Exactly(0x04a4), 0x1), (Exactly(0x08a4), 0x1), (Events(0xce, 0xce), 0x1),
+            (Exactly(0x01cd), 0xfc), (Exactly(0x02cd), 0x3)],
     offcore: &[register(0x012a, 0x40ff_ffff_0000_ffff), register(0x022a, 0x40ff_ffff_0000_ffff),
                register(0x042a, 0x40ff_ffff_0000_ffff), register(0x082a, 0x40ff_ffff_0000_ffff)],
     ..LION_COVE
 };
+
+#[rustfmt::skip]
+const COYOTE_COVE: Microarch = Microarch { name: "Coyote Cove", ..PANTHER_COVE };
 
 #[rustfmt::skip]
 const SILVERMONT: Microarch = Microarch {
@@ -287,3 +298,14 @@ const SKYMONT: Microarch = Microarch {
 
 #[rustfmt::skip]
 const DARKMONT: Microarch = Microarch { name: "Darkmont", ..SKYMONT };
+
+#[rustfmt::skip]
+const ARCTIC_WOLF: Microarch = Microarch {
+    name: "Arctic Wolf",
+    rows: &[(Events(0xb7, 0xb7), 0xf), (Exactly(0x0175), 0x1), (Exactly(0x0275), 0x2),
+            (Exactly(0x21d3), 0x1), (Exactly(0x22d3), 0x1)],
+    precise_rows: &[(Exactly(0x05d0), 0xff), (Exactly(0x06d0), 0xff)],
+    offcore: &[register(0x01b7, 0xc0ff_ffff_ffff_ffff), register(0x02b7, 0xc0ff_ffff_ffff_ffff),
+               register(0x04b7, 0xc0ff_ffff_ffff_ffff), register(0x08b7, 0xc0ff_ffff_ffff_ffff)],
+    ..DARKMONT
+};
