@@ -38,6 +38,18 @@ pub struct CpuSlot {
 pub struct Control {
     /// Set during a step of suspend or resume, when userspace is frozen and cannot end a hold.
     pub suspending: Word,
+    /// The thread that ends holds, by its id in the tool's namespace. BPF clears it when that exits.
+    pub releaser: Word,
+    /// The device and the inode of that namespace.
+    pub namespace: [Word; 2],
+}
+
+impl Control {
+    /// Whether anyone is there to end a hold.
+    #[inline(always)]
+    pub fn may_hold(&self) -> bool {
+        self.suspending.get() == 0 && self.releaser.get() != 0
+    }
 }
 
 bitflags::bitflags! {

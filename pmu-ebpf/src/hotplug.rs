@@ -7,10 +7,11 @@ use aya_ebpf::helpers::generated::bpf_loop;
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
 use aya_log_ebpf::warn;
+use pmu_common::maps::Control;
 use pmu_common::ring::HotplugMessage;
 use pmu_common::schedule::Generation;
 
-use crate::kernel::{Task, now};
+use crate::kernel::{Task, current_id_in, now};
 use crate::maps::{HOTPLUG, ThisCpu, control};
 use crate::threads::pass_cpu;
 
@@ -45,13 +46,8 @@ pub fn cpuhp_enter(context: RawTracePointContext) -> u32 {
 #[raw_tracepoint]
 pub fn cpuhp_exit(context: RawTracePointContext) -> u32 {
     if let Some((cpu, true)) = at_perf_step(&context) {
-        let awake = control().is_some_and(|control| control.suspending.get() == 0);
-        let mut message = announce(
-            &context,
-            cpu,
-            true,
-            if awake { config!(hold_ns) } else { 0 },
-        );
+        let hold = if may_hold() { config!(hold_ns) } else { 0 };
+        let mut message = announce(&context, cpu, true, hold);
         if config!(hold_ns) != 0 {
             repeat(HOLD_LOOPS, wait_long, &mut message);
         }
@@ -66,6 +62,23 @@ pub fn suspend_resume(context: RawTracePointContext) -> u32 {
         control.suspending.set(context.arg::<u8>(2).into());
     }
     0
+}
+
+/// A dying tool keeps its programs until it has closed its events, which can wait for hotplug.
+#[raw_tracepoint]
+pub fn sched_process_exit(_: RawTracePointContext) -> u32 {
+    if let Some(control) = control() {
+        let [device, inode] = &control.namespace;
+        if current_id_in(device.get(), inode.get()).map(u64::from) == Some(control.releaser.get()) {
+            control.releaser.set(0);
+        }
+    }
+    0
+}
+
+#[inline(always)]
+fn may_hold() -> bool {
+    control().is_some_and(Control::may_hold)
 }
 
 #[inline(always)]
@@ -124,7 +137,9 @@ extern "C" fn wait(_: u32, message: &mut HotplugMessage) -> u64 {
             .life
             .holds(Generation(message.generation), now(), message.held_until)
     };
-    if ThisCpu::get().is_some_and(held) {
+    if ThisCpu::get().is_some_and(held)
+        && control().is_some_and(|control| control.releaser.get() != 0)
+    {
         0
     } else {
         1

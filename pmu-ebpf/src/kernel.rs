@@ -1,7 +1,9 @@
 //! Facts from the kernel: the clock, its memory, and the ids of threads.
 
+use aya_ebpf::bindings::bpf_pidns_info;
 use aya_ebpf::helpers::generated::{
-    bpf_get_current_pid_tgid, bpf_get_current_task, bpf_ktime_get_ns, bpf_probe_read_kernel,
+    bpf_get_current_pid_tgid, bpf_get_current_task, bpf_get_ns_current_pid_tgid, bpf_ktime_get_ns,
+    bpf_probe_read_kernel,
 };
 
 /// The deepest that pid namespaces nest.
@@ -32,6 +34,16 @@ pub fn current_ids() -> (u32, u32) {
     // SAFETY: the helper takes no arguments.
     let ids = unsafe { bpf_get_current_pid_tgid() };
     (ids as u32, (ids >> 32) as u32)
+}
+
+/// The running thread's id, if its own pid namespace is this one. It needs none of the kernel's types.
+#[inline(always)]
+pub fn current_id_in(device: u64, inode: u64) -> Option<u32> {
+    let mut ids = bpf_pidns_info { pid: 0, tgid: 0 };
+    let size = size_of_val(&ids) as u32;
+    // SAFETY: the helper writes only the size of `ids`.
+    let result = unsafe { bpf_get_ns_current_pid_tgid(device, inode, &raw mut ids, size) };
+    (result == 0).then_some(ids.pid)
 }
 
 /// The address of a `task_struct`.

@@ -34,5 +34,7 @@ pub use machine::Cpu;
 pub use record::{
     Absence, Address, BuildId, Comm, CpuChange, CpuState, Decoded, Delta, EventIndex, EventInfo,
     Exit, Fork, Gap, GapReason, Header, Ibs, IbsFetch, IbsOp, Loss, LossReason, Mem, MemLevel,
-    MemOp, Mmap, Mode, Pid, Record, Sample, Summary, Task, Throttle, Tid, Time, UncoreReading,
+    MemOp, Mmap, Mode, Multiplexed, Pid, Record, Sample, Summary, Task, Throttle, Tid, Time,
+    UncoreReading,
 };
+pub use symbols::{Location, Symbolizer};

@@ -116,6 +116,8 @@ impl CountArgs {
         notices.extend(events.filter_map(ignored_level).filter(|_| !for_script));
         let narrowed = narrow_to_user(groups.iter_mut().flat_map(|group| &mut group.events));
         notices.extend(narrowed.filter(|_| !for_script));
+        let events = groups.iter().flat_map(|group| &group.events);
+        notices.extend(always_zero(events).filter(|_| !for_script));
 
         let request = Request {
             purpose: Purpose::Count,
@@ -182,6 +184,14 @@ fn ignored_level(event: &Event) -> Option<String> {
     let narrows = event.modifiers.exclude_user || event.modifiers.exclude_kernel;
     let why = "the kernel counts a clock in user and kernel code alike, whatever its modifiers";
     (narrows && event.encoding.is_clock()).then(|| format!("{}: {why}", event.name))
+}
+
+fn always_zero<'a>(events: impl Iterator<Item = &'a Event>) -> Option<String> {
+    let unseen =
+        events.filter(|event| event.modifiers.exclude_kernel && event.encoding.is_scheduling());
+    let names: Vec<&str> = unseen.map(|event| &*event.name).collect();
+    let why = "switches and migrations occur only in the kernel";
+    (!names.is_empty()).then(|| format!("{} will stay at 0: {why}", names.join(" and ")))
 }
 
 impl Counting {

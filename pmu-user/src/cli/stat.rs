@@ -179,6 +179,7 @@ impl Args {
         if counting.follows_whole_command() && ran_out && outcome.is_some_and(misses) {
             snapshot.mark_shed();
         }
+        snapshot.put_timings(outcome);
         let totals = Totals::new(&snapshot, counting.aggregation);
         if period.is_some() && intervals.left != Some(0) {
             intervals.print(snapshot)?;

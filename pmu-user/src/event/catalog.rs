@@ -130,7 +130,7 @@ impl<'m> Catalog<'m> {
             ));
         }
         let narrows = event.modifiers.exclude_user || event.modifiers.exclude_kernel;
-        if narrows && (pmu.kind == PmuKind::Uncore || pmu.name == "msr") {
+        if narrows && pmu.only_counts() {
             warnings.push(format!(
                 "{subject} will not count: {} cannot tell privilege levels apart; leave out u and k",
                 pmu.family()

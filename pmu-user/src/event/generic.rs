@@ -1,19 +1,20 @@
-//! The names that mean the same on every machine: hardware, cache, software and raw events.
+//! The names that mean the same on every machine: hardware, cache, software and raw events, and times.
 
 use std::sync::Arc;
 
 use perf_event_open_sys::bindings as abi;
 
-use super::Event;
+use super::{Event, Timing};
 use crate::machine::{Machine, Pmu, PmuKind};
 
-/// An event that the kernel's ABI numbers.
+/// An event that the kernel's ABI numbers, or one of perf's times.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Generic {
     Hardware(u64),
     Cache(u64),
     Software(u64),
     Raw(u64),
+    Timing(Timing),
 }
 
 /// Spellings and a description, in the order of the ABI's numbers.
@@ -65,6 +66,16 @@ const SOFTWARE: Names = &[
     ),
 ];
 
+const TIMINGS: [(&str, Timing, &str); 3] = [
+    ("duration_time", Timing::Duration, "Time that has passed"),
+    ("user_time", Timing::User, "The command's time in user code"),
+    (
+        "system_time",
+        Timing::System,
+        "The command's time in the kernel",
+    ),
+];
+
 /// Each cache's spellings, and which of `OPERATIONS` it has.
 const CACHES: [(&[&str], &[usize]); 7] = [
     (&["L1-dcache", "l1-d", "l1d", "L1-data"], &[0, 1, 2]),
@@ -100,6 +111,7 @@ impl Generic {
         };
         (position(HARDWARE).map(Self::Hardware))
             .or_else(|| position(SOFTWARE).map(Self::Software))
+            .or_else(|| timing(name).map(Self::Timing))
             .or_else(|| cache(name).map(Self::Cache))
             .or_else(|| raw(name).map(Self::Raw))
     }
@@ -128,13 +140,16 @@ impl Generic {
                 ]
             })
         });
-        fixed.chain(caches)
+        let timings = TIMINGS.map(|(name, _, description)| (vec![name.into()], description.into()));
+        fixed.chain(timings).chain(caches)
     }
 
     /// The PMUs that count it. A machine that shows none gets a stand-in.
     pub fn pmus(self, machine: &Machine) -> Vec<Arc<Pmu>> {
         let (kind, name, type_id) = match self {
-            Self::Software(_) => (PmuKind::Software, "software", abi::PERF_TYPE_SOFTWARE),
+            Self::Software(_) | Self::Timing(_) => {
+                (PmuKind::Software, "software", abi::PERF_TYPE_SOFTWARE)
+            }
             _ => (PmuKind::Core, "cpu", abi::PERF_TYPE_RAW),
         };
         let mut pmus: Vec<_> = machine
@@ -162,7 +177,11 @@ impl Generic {
             Self::Hardware(id) => (abi::PERF_TYPE_HARDWARE, which | id),
             Self::Cache(id) => (abi::PERF_TYPE_HW_CACHE, which | id),
             Self::Software(id) | Self::Raw(id) => (pmu.type_id, id),
+            Self::Timing(_) => (pmu.type_id, abi::PERF_COUNT_SW_DUMMY.into()),
         };
+        if let Self::Timing(timing) = self {
+            (event.timing, event.unit.name) = (Some(timing), "ns".into());
+        }
         if self.is_clock() {
             (event.unit.name, event.unit.scale) = ("msec".into(), 1e-6);
         }
@@ -202,6 +221,16 @@ impl super::Encoding {
         self.type_id == abi::PERF_TYPE_SOFTWARE && switches.map(u64::from).contains(&self.config)
     }
 
+    /// Whether it occurs only in the kernel's scheduler.
+    pub fn is_scheduling(self) -> bool {
+        let migrations = Self {
+            type_id: abi::PERF_TYPE_SOFTWARE,
+            config: abi::PERF_COUNT_SW_CPU_MIGRATIONS.into(),
+            ..self
+        };
+        self.is_switch() || self == migrations
+    }
+
     /// The usual name of a generic hardware or software event.
     pub fn generic_name(self) -> Option<&'static str> {
         let names = match self.type_id {
@@ -211,6 +240,11 @@ impl super::Encoding {
         };
         Some(names.get(usize::try_from(self.config).ok()?)?.0[0])
     }
+}
+
+fn timing(name: &str) -> Option<Timing> {
+    let mut all = TIMINGS.into_iter();
+    all.find_map(|(known, timing, _)| known.eq_ignore_ascii_case(name).then_some(timing))
 }
 
 /// `CACHE[-OPERATION][-RESULT]`, the last two in either order.

@@ -173,7 +173,7 @@ fn generic(machine: &Machine) -> impl Iterator<Item = Listing> {
         let name = names.remove(0);
         let generic = Generic::named(&name)?;
         let source = match generic {
-            Generic::Software(_) => Source::Software,
+            Generic::Software(_) | Generic::Timing(_) => Source::Software,
             Generic::Cache(_) => Source::Cache,
             _ => Source::Hardware,
         };

@@ -24,5 +24,7 @@ mod unknown;
 
 pub use catalog::Catalog;
 pub use listing::{Listing, Source};
-pub use model::{Constraint, Encoding, Entry, Event, Group, Grouping, Modifiers, Rate, Unit};
+pub use model::{
+    Constraint, Encoding, Entry, Event, Group, Grouping, Modifiers, Rate, Timing, Unit,
+};
 pub use tables::{Fetch, Progress};

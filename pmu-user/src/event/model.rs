@@ -70,6 +70,14 @@ impl Default for Unit {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Entry(pub usize);
 
+/// A time that perf offers as an event, and that the tool itself measures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timing {
+    Duration,
+    User,
+    System,
+}
+
 /// One event on one PMU.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
@@ -85,6 +93,8 @@ pub struct Event {
     pub constraint: Constraint,
     /// A tracepoint's system and name, as tracefs spells them.
     pub tracepoint: Option<(String, String)>,
+    /// The time that stands in for its count. The kernel is asked for a dummy event.
+    pub timing: Option<Timing>,
 }
 
 impl Event {
@@ -109,6 +119,7 @@ impl Event {
             unit: Unit::default(),
             constraint: Constraint::default(),
             tracepoint: None,
+            timing: None,
         }
     }
 }

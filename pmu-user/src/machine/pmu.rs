@@ -107,6 +107,11 @@ impl Pmu {
         })
     }
 
+    /// Whether it has no interrupt, and so cannot sample.
+    pub fn only_counts(&self) -> bool {
+        self.kind == PmuKind::Uncore || self.name == "msr"
+    }
+
     /// Whether this only stands in for the core PMU of a machine that has none.
     pub fn is_missing(&self) -> bool {
         self.kind == PmuKind::Core && self.dir.is_none()

@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::format::{Put, kind};
 use crate::machine::Cpu;
 use crate::record::wire::{Cursor, Frame, Malformed};
-use crate::record::{CpuChange, CpuState, Gap, GapReason, Loss, LossReason, Record, Time};
+use crate::record::{
+    CpuChange, CpuState, EventIndex, Gap, GapReason, Loss, LossReason, Multiplexed, Record, Time,
+};
 
 /// The version of all that we add to perf's format.
 pub const VERSION: u32 = 1;
@@ -64,6 +66,12 @@ pub enum Note {
         cpu: Option<u32>,
         count: u64,
     },
+    Multiplexed {
+        time: u64,
+        event: usize,
+        enabled: u64,
+        running: u64,
+    },
 }
 
 impl Note {
@@ -89,6 +97,15 @@ impl Note {
             time: loss.time.0,
             cpu: loss.cpu.map(|cpu| cpu.0),
             count: loss.count,
+        }
+    }
+
+    pub fn multiplexed(share: &Multiplexed) -> Self {
+        Self::Multiplexed {
+            time: share.time.0,
+            event: share.event.0,
+            enabled: share.enabled_ns,
+            running: share.running_ns,
         }
     }
 
@@ -120,6 +137,17 @@ impl Note {
                 cpu: cpu.map(checked_cpu).transpose()?,
                 count,
                 reason: LossReason::Filtered,
+            }),
+            Self::Multiplexed {
+                time,
+                event,
+                enabled,
+                running,
+            } => Record::Multiplexed(Multiplexed {
+                time: Time(time),
+                event: EventIndex(event),
+                enabled_ns: enabled,
+                running_ns: running,
             }),
         })
     }

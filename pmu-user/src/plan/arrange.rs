@@ -8,7 +8,6 @@ use super::unit::Units;
 use super::{Purpose, Request, explain};
 use crate::error::Refusal;
 use crate::event::{Event, Group, Grouping};
-use crate::machine::PmuKind;
 
 /// A request whose every group can be opened.
 pub(super) struct Arranged<'u> {
@@ -130,17 +129,19 @@ impl<'u> Arranger<'u> {
     fn can_sample(&self, event: &Event) -> Result<(), Refusal> {
         if event.pmu.is_missing() {
             Err(explain::no_pmu(self.units.machine, event, Purpose::Sample))
-        } else if event.pmu.kind == PmuKind::Uncore {
-            Err(explain::uncore_sampled(event))
+        } else if event.pmu.only_counts() {
+            Err(explain::only_counts(event))
         } else if self.helpers.is_metric(event) {
             Err(explain::metric_sampled(event))
+        } else if event.timing.is_some() {
+            Err(explain::timing_sampled(event))
         } else {
             Ok(())
         }
     }
 
     fn read(&self, event: Event) -> Result<Draft<'u>, Refusal> {
-        if event.pmu.kind != PmuKind::Uncore {
+        if !event.pmu.only_counts() {
             self.can_sample(&event)?;
         }
         Ok(Draft::new(self.units, vec![event], false))

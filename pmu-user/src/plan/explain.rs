@@ -101,12 +101,12 @@ pub(super) fn no_pmu(machine: &Machine, event: &Event, purpose: Purpose) -> Refu
     Refusal::new(&event.name, rule, fix)
 }
 
-pub(super) fn uncore_sampled(event: &Event) -> Refusal {
-    let name = &event.name;
-    let rule = format!(
-        "{} is an uncore PMU, which counts but cannot sample",
-        event.pmu.name
-    );
+pub(super) fn only_counts(event: &Event) -> Refusal {
+    let (name, pmu) = (&event.name, &event.pmu.name);
+    let rule = match event.pmu.kind {
+        PmuKind::Uncore => format!("{pmu} is an uncore PMU, which counts but cannot sample"),
+        _ => format!("{pmu} counts but cannot sample"),
+    };
     let fix = format!("sample another event and add `--read {name}`, or use `pmu stat`");
     Refusal::new(name, rule, fix)
 }
@@ -114,6 +114,11 @@ pub(super) fn uncore_sampled(event: &Event) -> Refusal {
 pub(super) fn metric_sampled(event: &Event) -> Refusal {
     let rule = "a topdown metric can only be counted, in a group that `slots` leads";
     Refusal::new(&event.name, rule, "count it with `pmu stat`")
+}
+
+pub(super) fn timing_sampled(event: &Event) -> Refusal {
+    let rule = "it is a time that `pmu stat` measures, and no event of the kernel's";
+    Refusal::new(&event.name, rule, "use cpu-clock")
 }
 
 pub(super) fn two_pmus(first: (&Event, &Unit), other: (&Event, &Unit)) -> Refusal {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
-use super::{BuildId, Time};
+use super::{BuildId, EventIndex, Time};
 use crate::event::{Encoding, Modifiers, Rate, Unit};
 use crate::machine::{CpuId, Topology};
 
@@ -20,6 +20,13 @@ pub struct Header {
     pub(crate) host: Host,
     /// Build ids by path, from files that keep them apart from their mappings.
     pub(crate) build_ids: HashMap<PathBuf, BuildId>,
+}
+
+impl Header {
+    /// The name of a sampling event. A damaged file may refer to one that it lacks.
+    pub(crate) fn event_name(&self, event: EventIndex) -> Option<&str> {
+        self.events.get(event.0).map(|event| &*event.name)
+    }
 }
 
 /// One event of a stream.

@@ -13,7 +13,9 @@ pub use header::{EventInfo, Fields, Header, Host, PmuInfo};
 pub use ibs::{Decoded, Ibs, IbsFetch, IbsOp};
 pub use ids::{Address, EventIndex, Pid, Task, Tid, Time};
 pub use mem::{Mem, MemLevel, MemOp};
-pub use notice::{CpuChange, CpuState, Gap, GapReason, Loss, LossReason, Summary, Throttle};
+pub use notice::{
+    CpuChange, CpuState, Gap, GapReason, Loss, LossReason, Multiplexed, Summary, Throttle,
+};
 pub use process::{BuildId, Comm, Exit, Fork, Mmap};
 #[cfg(test)]
 pub use sample::UserState;
@@ -34,6 +36,8 @@ pub enum Record {
     Lost(Loss),
     /// The kernel stopped or restarted an event that sampled too often.
     Throttle(Throttle),
+    /// An event sampled for only part of the run.
+    Multiplexed(Multiplexed),
     /// A thread got a name.
     Comm(Comm),
     /// A thread or process began.

@@ -107,6 +107,27 @@ pub struct Throttle {
     pub stopped: bool,
 }
 
+/// A sampling event was off its counter for part of the run, or all of it. This comes at the end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Multiplexed {
+    /// When it was noticed.
+    pub time: Time,
+    /// Which event.
+    pub event: EventIndex,
+    /// How long it should have sampled, summed over CPUs or threads.
+    pub enabled_ns: u64,
+    /// How much of that time it did.
+    pub running_ns: u64,
+}
+
+impl Multiplexed {
+    /// The share of the time in which it sampled.
+    pub fn coverage(&self) -> f64 {
+        self.running_ns as f64 / self.enabled_ns.max(1) as f64
+    }
+}
+
 /// The totals of a stream of records.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]

@@ -15,6 +15,7 @@ mod origin;
 mod processes;
 mod ranges;
 mod resolver;
+mod symbolizer;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -25,3 +26,4 @@ pub use keeper::Keeper;
 pub use libraries::{LibraryId, file_name};
 pub use origin::Options;
 pub use resolver::Resolver;
+pub use symbolizer::{Location, Symbolizer};

@@ -7,9 +7,9 @@ use serde::Serialize;
 
 use super::Grouped;
 use crate::machine::Cpu;
-use crate::record::{Header, LossReason, Record, Summary, Time};
+use crate::record::{Header, LossReason, Multiplexed, Record, Summary, Time};
 
-/// A CPU change, a gap, a loss or throttling.
+/// A CPU change, a gap, a loss, throttling or multiplexing.
 pub struct Notice {
     pub time: Time,
     pub cpu: Option<Cpu>,
@@ -19,6 +19,7 @@ pub struct Notice {
 impl Notice {
     /// `None` for any other record, and for samples that the user's own filter turned away.
     pub fn of(header: &Header, record: &Record) -> Option<Self> {
+        let name = |event| header.event_name(event).unwrap_or("an event");
         let (cpu, time, text) = match record {
             Record::Cpu(change) => (Some(change.cpu), change.time, json_name(&change.state)),
             Record::Gap(gap) => {
@@ -41,10 +42,7 @@ impl Notice {
                 (loss.cpu, loss.time, text)
             }
             Record::Throttle(throttle) => {
-                let event = header
-                    .events
-                    .get(throttle.event.0)
-                    .map_or("an event", |event| &event.name);
+                let event = name(throttle.event);
                 let state = if throttle.stopped {
                     "throttled"
                 } else {
@@ -52,9 +50,21 @@ impl Notice {
                 };
                 (throttle.cpu, throttle.time, format!("{event} {state}"))
             }
+            Record::Multiplexed(share) => (None, share.time, multiplexed(name(share.event), share)),
             _ => return None,
         };
         Some(Self { time, cpu, text })
+    }
+}
+
+/// How much of the run an event sampled.
+pub fn multiplexed(event: &str, share: &Multiplexed) -> String {
+    match share.running_ns {
+        0 => format!("{event} never got a counter, and took no samples"),
+        _ => {
+            let percent = 100.0 * share.coverage();
+            format!("{event} was multiplexed, and sampled {percent:.0}% of the time")
+        }
     }
 }
 

@@ -83,8 +83,10 @@ pub struct Programs {
     object: Ebpf,
     /// Indexed by CPU number.
     pub cpus: Arc<SharedArray<CpuSlot>>,
-    /// The number of the step `perf:online`, if the kernel has hotplug.
+    /// Whether the kernel has the hotplug step `perf:online`.
     pub follows_hotplug: bool,
+    /// Whether they hold an arriving CPU.
+    pub holds: bool,
     logger: EbpfLogger<Diagnostics>,
     diagnostics: mpsc::Receiver<String>,
 }
@@ -132,6 +134,7 @@ impl Programs {
             object,
             cpus,
             follows_hotplug: perf_step.is_some(),
+            holds: !hold.is_zero(),
             logger,
             diagnostics,
         })

@@ -126,7 +126,9 @@ impl Counters {
         if self.is_shed {
             now.mark_shed();
         }
-        Ok(now.since(self.began.as_ref().map_or(&now, |(_, before)| before)))
+        let mut counted = now.since(self.began.as_ref().map_or(&now, |(_, before)| before));
+        counted.put_timings(None);
+        Ok(counted)
     }
 
     /// Stops the events and reads them, so that the members of a group cover the same time.

@@ -13,6 +13,7 @@ mod region;
 mod snapshot;
 #[cfg(test)]
 mod tests;
+mod timing;
 mod totals;
 mod value;
 

@@ -48,6 +48,8 @@ pub enum Fault {
     Unreadable(u64),
     /// The target, or a part of it, ran a program that the kernel took the event from.
     Shed,
+    /// It is a command's CPU time, and no command has ended.
+    NoCpuTimes,
 }
 
 /// One event at one site.
@@ -103,7 +105,7 @@ impl Snapshot {
         let on_threads = self
             .cells
             .values()
-            .filter(|cell| cell.site.thread.is_some());
+            .filter(|cell| cell.site.thread.is_some() && cell.source.event.timing.is_none());
         let seen = on_threads.map(|cell| cell.reading.enabled).max();
         seen.filter(|&seen| seen > 0)
             .is_some_and(|seen| used > 2 * Duration::from_nanos(seen) + Duration::from_millis(200))
@@ -150,6 +152,7 @@ const STARVED: &str = "its group never got its counters: the run was too short f
     pinned events such as the NMI watchdog hold them";
 const EVICTED: &str = "it is pinned and no counter was free, so the kernel switched it off; \
     pin fewer events";
+const NO_CPU_TIMES: &str = "it is known only for a command, once that has ended; count task-clock";
 const CUT_OFF: &str =
     "it cannot be read without its group, which a CPU that went offline took apart";
 
@@ -170,6 +173,7 @@ impl Cell {
             Fault::Unreadable(_) if self.source.pinned => (Status::NotCounted, EVICTED.into()),
             Fault::Unreadable(_) => (Status::NotCounted, CUT_OFF.into()),
             Fault::Shed => (Status::NotCounted, SHED.into()),
+            Fault::NoCpuTimes => (Status::NotCounted, NO_CPU_TIMES.into()),
         };
         count.status = count.value.map_or(status, |_| Status::Partial);
         count.reason = Some(reason);

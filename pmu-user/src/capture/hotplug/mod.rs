@@ -4,10 +4,11 @@
 //! its own learns of each change from a [`source`], and has a [`Follower`] replace the events.
 
 mod rearm;
+mod releaser;
 mod source;
 
 use std::io::{self, PipeWriter};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -129,9 +130,12 @@ impl<F: Follower> Watcher<F> {
         rearmer.arm_all(&machine.topology.present, &source.online()?)?;
 
         let (stop_reader, stop) = io::pipe().during("make a pipe")?;
+        let (ready, readiness) = mpsc::channel::<()>();
         let follow = move || {
             // Without the right to run first, rearming only takes longer, and the gaps say so.
             let _ = sys::run_first();
+            source.allow_holds();
+            drop(ready);
             loop {
                 let stopping = source.wait(&stop_reader);
                 while let Some(transition) = source.next() {
@@ -147,6 +151,8 @@ impl<F: Follower> Watcher<F> {
             .name("pmu-hotplug".into())
             .spawn(follow);
         let thread = Some((stop, thread.during("start the hotplug thread")?));
+        // It sends nothing: the channel closes once CPUs are held.
+        let _ = readiness.recv();
         Ok(Self {
             follower,
             thread,

@@ -20,6 +20,8 @@ pub struct Rearmer<F> {
     lives: Option<Arc<SharedArray<CpuSlot>>>,
     /// CPUs that run unwatched, since when, and why.
     open_gaps: BTreeMap<Cpu, (Time, GapReason)>,
+    /// Where each CPU's last gap ended, so that the next does not overlap it.
+    gap_ends: BTreeMap<Cpu, Time>,
 }
 
 impl<F: Follower> Rearmer<F> {
@@ -28,6 +30,7 @@ impl<F: Follower> Rearmer<F> {
             follower,
             lives,
             open_gaps: BTreeMap::new(),
+            gap_ends: BTreeMap::new(),
         }
     }
 
@@ -78,11 +81,12 @@ impl<F: Follower> Rearmer<F> {
     pub fn apply(&mut self, transition: Transition) {
         let Transition {
             change,
+            latest,
             generation,
             held_until,
         } = transition;
-        let CpuChange { time, cpu, state } = change;
-        self.close_gap(cpu, time);
+        let CpuChange { cpu, state, .. } = change;
+        self.close_gap(cpu, latest);
         let mut follower = lock(&self.follower);
         follower.changed(change);
         follower.retire(cpu);
@@ -146,11 +150,13 @@ impl<F: Follower> Rearmer<F> {
     }
 
     fn close_gap(&mut self, cpu: Cpu, end: Time) {
-        if let Some((start, reason)) = self
-            .open_gaps
-            .remove(&cpu)
-            .filter(|&(start, _)| start < end)
-        {
+        let Some((start, reason)) = self.open_gaps.remove(&cpu) else {
+            return;
+        };
+        let last_end = self.gap_ends.entry(cpu).or_default();
+        let start = start.max(*last_end);
+        if start < end {
+            *last_end = end;
             lock(&self.follower).gap(Gap {
                 cpu,
                 start,
@@ -168,5 +174,60 @@ impl<F: Follower> Rearmer<F> {
         while let Some((&cpu, _)) = self.open_gaps.first_key_value() {
             self.close_gap(cpu, Time::now());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::Refusal;
+
+    /// A CPU that has always left again before its events can be opened.
+    #[derive(Default)]
+    struct Fleeting(Vec<Gap>);
+
+    impl Follower for Fleeting {
+        fn wants(&self, _: Cpu, _: Stage) -> bool {
+            true
+        }
+
+        fn arm(&mut self, _: Cpu, _: Stage) -> Result<(), OpenError> {
+            Err(OpenError {
+                failure: Failure::Offline,
+                refusal: Refusal::new("", "", ""),
+            })
+        }
+
+        fn retire(&mut self, _: Cpu) {}
+
+        fn gap(&mut self, gap: Gap) {
+            self.0.push(gap);
+        }
+
+        fn notice(&mut self, _: String) {}
+    }
+
+    /// Where only the span of a departure is known, a gap lasts to its end and overlaps no other.
+    #[test]
+    fn a_gap_covers_an_uncertain_departure() {
+        use CpuState::{Offline, Online};
+        let follower = Arc::new(Mutex::new(Fleeting::default()));
+        let mut rearmer = Rearmer::new(Arc::clone(&follower), None);
+        for (state, earliest, latest) in [
+            (Online, 10, 20),
+            (Offline, 20, 30),
+            (Online, 20, 30),
+            (Offline, 30, 40),
+        ] {
+            let (time, cpu) = (Time(earliest), Cpu(1));
+            rearmer.apply(Transition {
+                change: CpuChange { time, cpu, state },
+                latest: Time(latest),
+                generation: Generation::default(),
+                held_until: time,
+            });
+        }
+        let gaps = Vec::from_iter(lock(&follower).0.iter().map(|gap| (gap.start.0, gap.end.0)));
+        assert_eq!(gaps, [(10, 30), (30, 40)]);
     }
 }

@@ -13,6 +13,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, netlink};
 use zerocopy::FromBytes;
 
+use super::releaser::Releaser;
 use crate::capture::bpf::{HOTPLUG_RING_BYTES, Programs};
 use crate::error::{During, Result};
 use crate::machine::{Cpu, CpuSet, Machine, Topology};
@@ -27,7 +28,10 @@ const TICK: Timespec = Timespec {
 /// A departure or an arrival.
 #[derive(Clone, Copy, Debug)]
 pub struct Transition {
+    /// With the earliest time at which it can have happened.
     pub change: CpuChange,
+    /// And the latest.
+    pub latest: Time,
     pub generation: Generation,
     /// Unless it is released, an arriving CPU runs no task before this time.
     pub held_until: Time,
@@ -43,7 +47,11 @@ pub struct Source {
 }
 
 enum Method {
-    Tracepoints { ring: BpfRing },
+    Tracepoints {
+        ring: BpfRing,
+        /// Only with a hold.
+        releaser: Option<Releaser>,
+    },
     Liveness(Liveness),
 }
 
@@ -58,6 +66,10 @@ impl Source {
                 let ring = BpfRing::map(programs.map("HOTPLUG")?, HOTPLUG_RING_BYTES as usize);
                 Method::Tracepoints {
                     ring: ring.during("map the hotplug ring")?,
+                    releaser: programs
+                        .holds
+                        .then(|| Releaser::new(programs))
+                        .transpose()?,
                 }
             }
             None => Method::Liveness(Liveness::new(
@@ -77,6 +89,17 @@ impl Source {
         self.lives.clone()
     }
 
+    /// The calling thread is the one that will end holds.
+    pub fn allow_holds(&self) {
+        if let Method::Tracepoints {
+            releaser: Some(releaser),
+            ..
+        } = &self.method
+        {
+            releaser.take_office();
+        }
+    }
+
     /// The CPUs whose next transition will be a departure.
     pub fn online(&self) -> Result<CpuSet> {
         match &self.method {
@@ -93,7 +116,7 @@ impl Source {
                 .iter()
                 .map(|socket| PollFd::new(socket, PollFlags::IN)),
         );
-        if let Method::Tracepoints { ring } = &self.method {
+        if let Method::Tracepoints { ring, .. } = &self.method {
             waits.push(PollFd::new(ring, PollFlags::IN));
         }
         // A signal only makes the tick come early.
@@ -112,7 +135,7 @@ impl Source {
 
     pub fn next(&mut self) -> Option<Transition> {
         match &mut self.method {
-            Method::Tracepoints { ring } => {
+            Method::Tracepoints { ring, .. } => {
                 let message = HotplugMessage::read_from_bytes(ring.peek()?).ok();
                 ring.pop();
                 ring.release();
@@ -134,6 +157,7 @@ impl Source {
                         cpu: Cpu(cpu),
                         state,
                     },
+                    latest: Time(time),
                     generation: Generation(generation),
                     held_until: Time(held_until),
                 })
@@ -208,6 +232,7 @@ impl Liveness {
                 let change = CpuChange { time, cpu, state };
                 self.found.push_back(Transition {
                     change,
+                    latest: Time::now(),
                     generation: Generation::default(),
                     held_until: time,
                 });

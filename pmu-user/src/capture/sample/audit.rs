@@ -1,21 +1,17 @@
-//! Finds what the rings did not deliver, and the samplers that do not run as they should.
+//! Finds what the rings did not deliver, and the samplers that are throttled.
 
 use std::sync::Arc;
 
 use pmu_common::maps::CpuSlot;
-use pmu_common::schedule::{Reading, Word};
+use pmu_common::schedule::Word;
 
 use super::opened::Tally;
 use super::sampler::{Path, Sampler, frequency_limit};
-use super::setup::{Role, SamplerGroup, Spread};
+use super::setup::{Role, SamplerGroup};
 use crate::event::Rate;
-use crate::machine::{Cpu, Machine, PmuKind};
-use crate::plan::WATCHDOG_FIX;
+use crate::machine::Cpu;
 use crate::record::{EventIndex, Loss, LossReason, Record, Throttle, Time};
 use crate::sys::SharedArray;
-
-/// Below this share of its time on a counter, a group is said to be multiplexed.
-const FULL_COVERAGE: f64 = 0.99;
 
 pub struct Audit {
     samplers: Vec<Sampler>,
@@ -26,10 +22,6 @@ pub struct Audit {
     reported_overflow: [u64; 2],
     /// The lowest limit on the frequency that has been seen.
     frequency_limit: u64,
-    /// The groups that have been said not to run.
-    starved: Vec<usize>,
-    /// A thread that stays on one kind of core leaves the other kind's events idle.
-    is_hybrid: bool,
 }
 
 fn gain(reported: &mut u64, total: u64) -> Option<u64> {
@@ -38,19 +30,13 @@ fn gain(reported: &mut u64, total: u64) -> Option<u64> {
 }
 
 impl Audit {
-    pub fn new(
-        machine: &Machine,
-        samplers: Vec<Sampler>,
-        cpus: Option<Arc<SharedArray<CpuSlot>>>,
-    ) -> Self {
+    pub fn new(samplers: Vec<Sampler>, cpus: Option<Arc<SharedArray<CpuSlot>>>) -> Self {
         Self {
             reported: vec![vec![0; 2 + samplers.len()]; cpus.as_ref().map_or(0, |cpus| cpus.len())],
             samplers,
             cpus,
             reported_overflow: [0; 2],
             frequency_limit: frequency_limit(),
-            starved: Vec::new(),
-            is_hybrid: machine.core_pmus().count() > 1,
         }
     }
 
@@ -165,65 +151,6 @@ impl Audit {
             self.frequency_limit = limit;
             format!("kernel.perf_event_max_sample_rate has fallen to {limit}: sampling is throttled to that from now on")
         })
-    }
-
-    /// Names each group that has not run so far, once. At the end it names multiplexed ones too.
-    pub fn coverage(
-        &mut self,
-        groups: &[SamplerGroup],
-        tallies: &[Vec<Tally>],
-        at_end: bool,
-    ) -> Vec<String> {
-        let mut notices = Vec::new();
-        for (index, (group, tallies)) in groups.iter().zip(tallies).enumerate() {
-            let needs_counter = group.members.iter().any(|member| {
-                matches!(
-                    member.event.pmu.kind,
-                    PmuKind::Core | PmuKind::IbsOp | PmuKind::IbsFetch
-                )
-            });
-            let on_threads = matches!(group.spread, Spread::Threads | Spread::ThreadsByCpu);
-            let sampler = group
-                .members
-                .iter()
-                .zip(tallies)
-                .find(|(member, _)| matches!(member.role, Role::Sampler(_)));
-            let Some((member, tally)) =
-                sampler.filter(|_| needs_counter && !(self.is_hybrid && on_threads))
-            else {
-                continue;
-            };
-            let Reading {
-                enabled, running, ..
-            } = tally.reading;
-            let name = &member.event.name;
-            let cause = || {
-                group.shortfall.clone().unwrap_or_else(|| {
-                    format!(
-                        "other events hold the counters: stop other profilers, or {WATCHDOG_FIX}"
-                    )
-                })
-            };
-            let share = running as f64 / enabled.max(1) as f64;
-            if enabled > 0 && running == 0 && !self.starved.contains(&index) {
-                self.starved.push(index);
-                notices.push(format!(
-                    "{name} is not running, and takes no samples: {}",
-                    cause()
-                ));
-            } else if at_end
-                && running > 0
-                && share < FULL_COVERAGE
-                && group.spread != Spread::ThreadsByCpu
-            {
-                notices.push(format!(
-                    "{name} was multiplexed, and sampled {:.0}% of the time: {}",
-                    share * 100.0,
-                    cause()
-                ));
-            }
-        }
-        notices
     }
 }
 

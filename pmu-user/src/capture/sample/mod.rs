@@ -1,9 +1,10 @@
 //! Sampling: from options to a stream of records.
 //!
 //! `request` plans, `setup` decides, `start` opens, `events` keeps the events open across hotplug, `drain` merges
-//! the rings and `audit` accounts for what they did not deliver.
+//! the rings, `audit` accounts for what they did not deliver and `coverage` for time off the counters.
 
 mod audit;
+mod coverage;
 mod decode;
 mod drain;
 mod events;
@@ -39,6 +40,7 @@ use crate::error::Result;
 use crate::record::{Header, Loss, LossReason, Record, Time};
 use crate::sys::PerfEvent;
 use audit::Audit;
+use coverage::Coverage;
 use drain::Drain;
 use events::{Events, News};
 use shed::Shed;
@@ -82,6 +84,7 @@ pub struct Capture {
     attached: Attached,
     drain: Drain,
     audit: Audit,
+    coverage: Coverage,
     /// Only events on threads can be taken away.
     shed: Option<Shed>,
     news: Receiver<News>,
@@ -251,8 +254,10 @@ impl Capture {
                     .flatten(),
             );
             if check_coverage {
-                self.notices
-                    .extend(self.audit.coverage(&events.groups, &tallies, is_last));
+                let end = is_last.then_some(time);
+                let found = self.coverage.check(&events.groups, &tallies, end);
+                self.notices.extend(found.notices);
+                losses.extend(found.records.into_iter().map(Record::Multiplexed));
             }
         }
         losses

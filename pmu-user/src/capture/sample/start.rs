@@ -7,6 +7,7 @@ use rustix::process::Resource;
 use tokio::time::Instant;
 
 use super::audit::Audit;
+use super::coverage::Coverage;
 use super::decode::{BpfDecoder, KernelDecoder};
 use super::drain::Drain;
 use super::events::Events;
@@ -171,8 +172,8 @@ impl Capture {
         }
         Ok(Self {
             shed: matches!(watch, Watch::Threads { inherit: true }).then(Shed::default),
+            coverage: Coverage::new(&machine, &attached.target),
             audit: Audit::new(
-                &machine,
                 setup.samplers,
                 programs.as_ref().map(|programs| Arc::clone(&programs.cpus)),
             ),

@@ -1,17 +1,17 @@
 //! The kernel takes all events from a thread that runs a program with more rights, and says nothing.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
-use rustix::fs::{Mode, StatVfsMountFlags, getxattr, statvfs};
+use rustix::fs::{Access, Mode, StatVfsMountFlags, access, getxattr, statvfs};
 use rustix::process::{getegid, geteuid};
 
-use crate::sys::Invoker;
+use crate::sys::{Account, Invoker};
 
 /// What happens, and the way out.
-pub const SHED: &str = "the kernel takes all events from a program that is setuid or setgid, or has \
-    file capabilities; watch it with -a or -G";
+pub const SHED: &str = "the kernel takes all events from a program that is setuid or setgid, has \
+    file capabilities or cannot be read by its user; watch it with -a or -G";
 
 /// Whether `program` is such a one, for `user` or else for ours. `None` if it cannot be found.
 pub(super) fn raises_rights(program: &Path, user: Option<&Invoker>) -> Option<bool> {
@@ -36,7 +36,24 @@ pub(super) fn raises_rights(program: &Path, user: Option<&Invoker>) -> Option<bo
         .contains(StatVfsMountFlags::NOSUID)
         || rustix::thread::no_new_privs().ok()?;
     let keeps_events = || fs::read("/proc/sys/fs/suid_dumpable").is_ok_and(|mode| mode == b"1\n");
-    Some(asks && !is_ignored && !is_script(&path) && !keeps_events())
+    let is_secret = match user {
+        Some(user) => !may_read(user, &file),
+        None => access(&path, Access::READ_OK).is_err(),
+    };
+    Some((asks && !is_ignored && !is_script(&path) || is_secret) && !keeps_events())
+}
+
+/// By the file's mode alone.
+fn may_read(user: &Invoker, file: &Metadata) -> bool {
+    let is_member = |account: &Account| account.groups.contains(&file.gid());
+    let right = if file.uid() == user.uid {
+        Mode::RUSR
+    } else if file.gid() == user.gid || user.account.as_ref().is_some_and(is_member) {
+        Mode::RGRP
+    } else {
+        Mode::ROTH
+    };
+    Mode::from_raw_mode(file.mode()).contains(right)
 }
 
 /// The kernel gives a script no rights.

@@ -10,6 +10,8 @@ use crate::record::Time;
 const DRIFT: u64 = 1000;
 /// A shorter standstill cannot be told from rounding. A move takes an RCU grace period.
 const SLACK_NS: u64 = 100_000;
+/// No read takes this long by itself.
+const HELD_UP_NS: u64 = 10_000_000;
 
 /// How long a group had been enabled at some moment between two times.
 #[derive(Clone, Copy, Debug)]
@@ -119,7 +121,16 @@ impl Unit {
         lost
     }
 
+    /// All of a mark's width can end up in a gap, so one that was held up is taken again.
     fn take_mark(&mut self) -> Mark {
+        let mark = self.read_mark();
+        match mark.after.0 - mark.before.0 {
+            ..=HELD_UP_NS => mark,
+            _ => self.read_mark(),
+        }
+    }
+
+    fn read_mark(&mut self) -> Mark {
         let before = Time::now();
         self.meters.read();
         let enabled = self.meters.iter().map(|meter| meter.total().enabled).max();

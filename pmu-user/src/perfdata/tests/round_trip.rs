@@ -95,7 +95,7 @@ prop_compose! {
 
 prop_compose! {
     fn other_record()(
-        kind in 0..8,
+        kind in 0..9,
         (time, end, cpu, some_cpu) in (time(), time(), cpu(), maybe(cpu())),
         (task, parent, start) in (task(), task(), address()),
         (count, offset, flag) in any::<(u64, u64, bool)>(),
@@ -115,6 +115,7 @@ prop_compose! {
             4 => Record::Comm(Comm { time, task, name, exec: flag }),
             5 => Record::Fork(Fork { time, task, parent }),
             6 => Record::Exit(Exit { time, task }),
+            7 => Record::Multiplexed(Multiplexed { time, event: EventIndex(1), enabled_ns: count, running_ns: offset }),
             _ => Record::Mmap(Mmap { time, task, start, len: count, offset, executable: flag, path, build_id }),
         }
     }

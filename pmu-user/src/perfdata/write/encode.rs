@@ -76,6 +76,7 @@ impl Encoder {
             Record::Sample(sample) => self.put_sample(out, sample)?,
             Record::Cpu(change) => Note::cpu(change).put(out)?,
             Record::Gap(gap) => Note::gap(gap).put(out)?,
+            Record::Multiplexed(share) => Note::multiplexed(share).put(out)?,
             Record::Lost(loss) => self.put_loss(out, loss)?,
             Record::Throttle(throttle) => {
                 let kind = match throttle.stopped {

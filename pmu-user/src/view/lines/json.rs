@@ -28,6 +28,13 @@ enum Line<'a> {
         event: Option<&'a str>,
         stopped: bool,
     },
+    Multiplexed {
+        time: Time,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        event: Option<&'a str>,
+        enabled_ns: u64,
+        running_ns: u64,
+    },
     Summary(&'a Summary),
 }
 
@@ -209,11 +216,14 @@ impl Style for Json {
             Record::Throttle(throttle) => Line::Throttle {
                 time: throttle.time,
                 cpu: throttle.cpu,
-                event: header
-                    .events
-                    .get(throttle.event.0)
-                    .map(|event| &*event.name),
+                event: header.event_name(throttle.event),
                 stopped: throttle.stopped,
+            },
+            Record::Multiplexed(share) => Line::Multiplexed {
+                time: share.time,
+                event: header.event_name(share.event),
+                enabled_ns: share.enabled_ns,
+                running_ns: share.running_ns,
             },
             _ => return Ok(()),
         };

@@ -112,3 +112,20 @@ fn memory_is_bounded() {
     assert_eq!(pages[0]["samples"], 5000);
     assert_eq!(report["forgotten_samples"], 5001 - pages.len());
 }
+
+/// Loads are told apart by who served them, and the first three caches belong to no node.
+#[test]
+fn locality_follows_the_data_source() {
+    let report = report([
+        access(0, 0x1000, OP_LOAD | NUM_L1, 4),
+        access(0, 0x2000, LOAD, 90),
+        access(0, 0x3000, LOAD | REMOTE, 200),
+        access(0, 0x4000, LOAD | REMOTE, 300),
+    ]);
+    let rows = report["numa"].as_array().unwrap().iter();
+    let rows = rows.map(|row| json!([row["locality"], row["samples"], row["latency"]["total"]]));
+    assert_eq!(
+        json!(rows.collect::<Vec<_>>()),
+        json!([["own_cache", 1, 4], ["local", 1, 90], ["remote", 2, 500]])
+    );
+}

@@ -1,4 +1,4 @@
-//! What a profile is missing: losses, gaps, throttling and absent counters.
+//! What a profile is missing: losses, gaps, throttling, multiplexing and absent counters.
 
 use std::collections::BTreeSet;
 
@@ -6,8 +6,9 @@ use serde::Serialize;
 
 use super::percent;
 use crate::machine::{Cpu, CpuSet};
-use crate::record::{Absence, CpuState, Header, LossReason, Record, Summary};
+use crate::record::{Absence, CpuState, Header, LossReason, Multiplexed, Record, Summary};
 use crate::view::Grouped;
+use crate::view::notices::multiplexed;
 
 /// The samples in which one counter had no value, by cause.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -16,6 +17,13 @@ struct Absences {
     off_pmu: u64,
     unwatched: u64,
     switching: u64,
+}
+
+/// A sampling event, and whether it was off its counter.
+#[derive(Clone, Debug)]
+struct Sampler {
+    name: String,
+    share: Option<Multiplexed>,
 }
 
 /// Everything that a reader should know before trusting a profile.
@@ -29,6 +37,8 @@ pub struct Caveats {
     gap_cpus: BTreeSet<Cpu>,
     offline_cpus: BTreeSet<Cpu>,
     absent: Vec<Absences>,
+    #[serde(skip)]
+    samplers: Vec<Sampler>,
 }
 
 impl Caveats {
@@ -37,8 +47,13 @@ impl Caveats {
             counter: counter.name.clone(),
             ..Absences::default()
         });
+        let samplers = header.events.iter().map(|event| Sampler {
+            name: event.name.clone(),
+            share: None,
+        });
         Self {
             absent: absent.collect(),
+            samplers: samplers.collect(),
             ..Self::default()
         }
     }
@@ -65,6 +80,11 @@ impl Caveats {
             }
             Record::Lost(loss) if loss.reason == LossReason::RingFull => {
                 self.ring_full = self.ring_full.saturating_add(loss.count);
+            }
+            Record::Multiplexed(share) => {
+                if let Some(sampler) = self.samplers.get_mut(share.event.0) {
+                    sampler.share = Some(*share);
+                }
             }
             _ => {}
         }
@@ -121,6 +141,9 @@ impl Caveats {
                 );
             }
         }
+        for Sampler { name, share } in &self.samplers {
+            sentences.extend(share.map(|share| multiplexed(name, &share)));
+        }
         if !self.offline_cpus.is_empty() {
             sentences.push(format!(
                 "CPU {} offline for a time",
@@ -134,10 +157,10 @@ impl Caveats {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::{Gap, GapReason, Loss, Sample, Time};
+    use crate::record::{EventIndex, Gap, GapReason, Loss, Sample, Time};
     use crate::view::profile::fixture::header;
 
-    /// Losses, gaps and a multiplexed counter are each told with their size.
+    /// Losses, gaps, an absent counter and multiplexing are each told with their size.
     #[test]
     fn what_is_missing_is_told() {
         let mut caveats = Caveats::new(&header("cycles", &["instructions"]));
@@ -158,10 +181,17 @@ mod tests {
             end: Time(1_500_000),
             reason: GapReason::Rearm,
         }));
+        caveats.add(&Record::Multiplexed(Multiplexed {
+            time: Time(2),
+            event: EventIndex(0),
+            enabled_ns: 400,
+            running_ns: 100,
+        }));
         let expected = [
             "3 samples lost (75.00%): dropped by the kernel or the hardware",
             "1 gap on CPU 2: 1.500 ms not watched",
             "1 sample without instructions (100.00%): it was multiplexed or off the PMU",
+            "cycles was multiplexed, and sampled 25% of the time",
         ];
         assert_eq!(caveats.sentences(), expected);
     }
