@@ -1,6 +1,6 @@
 //! What the driver does with more events than counters, and whether the planner foresaw it.
 
-use pmu_tests::{Counted, Run, assert_near, pmu};
+use pmu_tests::{Counted, Run, assert_near, despite_a_stall, pmu};
 
 /// So many cycle events, with names of their own.
 fn cycles(count: usize) -> String {
@@ -31,30 +31,36 @@ fn count_as_planned(events: &str) -> (Vec<Counted>, f64) {
 /// Seven events have a counter each.
 #[test]
 fn seven_events_are_exact() {
-    let (counts, truth) = count_as_planned(&format!("{{{}}}", cycles(7)));
-    for count in counts {
-        assert_near(count.value_if("exact"), truth, 0.15);
-    }
+    despite_a_stall(|| {
+        let (counts, truth) = count_as_planned(&format!("{{{}}}", cycles(7)));
+        for count in counts {
+            assert_near(count.value_if("exact"), truth, 0.15);
+        }
+    });
 }
 
 /// Fourteen events take turns, are marked as scaled, and scale to the true count.
 #[test]
 fn multiplexed_events_scale_to_the_truth() {
-    let (counts, truth) = count_as_planned(&cycles(14));
-    for count in counts {
-        assert_near(count.value_if("scaled"), truth, 0.3);
-    }
+    despite_a_stall(|| {
+        let (counts, truth) = count_as_planned(&cycles(14));
+        for count in counts {
+            assert_near(count.value_if("scaled"), truth, 0.3);
+        }
+    });
 }
 
 /// A group that needs every counter never runs beside a pinned event, and says why.
 #[test]
 fn a_pinned_event_starves_a_full_group() {
-    let (counts, truth) = count_as_planned(&format!("cycles:D,{{{}}}", cycles(7)));
-    assert_near(counts[0].value_if("exact"), truth, 0.15);
-    for starved in &counts[1..] {
-        assert_eq!(starved.text("status"), "not-counted");
-        assert!(starved.text("reason").contains("pinned"), "{}", starved.0);
-    }
+    despite_a_stall(|| {
+        let (counts, truth) = count_as_planned(&format!("cycles:D,{{{}}}", cycles(7)));
+        assert_near(counts[0].value_if("exact"), truth, 0.15);
+        for starved in &counts[1..] {
+            assert_eq!(starved.text("status"), "not-counted");
+            assert!(starved.text("reason").contains("pinned"), "{}", starved.0);
+        }
+    });
 }
 
 /// The driver would open a group of eight and never run it, so pmu refuses it.

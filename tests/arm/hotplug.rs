@@ -77,3 +77,17 @@ fn counting_works_without_cpu_0() {
     let [cycles, clock] = Counted::lines(&ran);
     assert_near(cycles.value_if("exact"), clock.value() * 1e6, 0.15);
 }
+
+/// Sampling the machine needs no CPU 0 either.
+#[test]
+fn sampling_works_without_cpu_0() {
+    let _away = offline(0);
+    let words = format!("stream --json -a -e cycles -c 50000000 --read {CYCLES}");
+    let ran = pmu(&words).workload("spin 500").succeeds();
+    let samples = ran.records("sample");
+    assert!(
+        samples.iter().any(|sample| sample["symbol"] == "spin_here"),
+        "{ran}"
+    );
+    assert!(samples.iter().all(|sample| sample["cpu"] != 0), "{ran}");
+}

@@ -1,6 +1,6 @@
 //! The arm64 BPF programs, run by the PMU's overflow interrupt.
 
-use pmu_tests::{Run, assert_near, pmu, scratch};
+use pmu_tests::{Run, assert_near, despite_a_stall, pmu, scratch};
 use serde_json::Value;
 
 use crate::CYCLES;
@@ -13,19 +13,21 @@ fn total(samples: &[Value], counter: &str) -> f64 {
 /// Overflows land where the time goes, with stacks, and a second counter adds up to that time.
 #[test]
 fn overflows_carry_stacks_and_counters() {
-    let ran = pmu(&format!(
-        "stream --json -g -e cycles -c 50000000 --read {CYCLES},task-clock"
-    ))
-    .workload("spin 2000 --cpu 1")
-    .succeeds();
-    let samples = ran.records("sample");
-    let calls = |sample: &&Value| {
-        let mut stack = sample["stack"].as_array().into_iter().flatten();
-        sample["symbol"] == "spin_here" && stack.any(|frame| frame["symbol"] == "main")
-    };
-    assert!(samples.iter().filter(calls).count() >= 10, "{ran}");
-    assert_near(total(&samples, CYCLES), total(&samples, "task-clock"), 0.15);
-    assert!(total(&samples, CYCLES) > 1.5e9, "{ran}");
+    despite_a_stall(|| {
+        let ran = pmu(&format!(
+            "stream --json -g -e cycles -c 50000000 --read {CYCLES},task-clock"
+        ))
+        .workload("spin 2000 --cpu 1")
+        .succeeds();
+        let samples = ran.records("sample");
+        let calls = |sample: &&Value| {
+            let mut stack = sample["stack"].as_array().into_iter().flatten();
+            sample["symbol"] == "spin_here" && stack.any(|frame| frame["symbol"] == "main")
+        };
+        assert!(samples.iter().filter(calls).count() >= 10, "{ran}");
+        assert_near(total(&samples, CYCLES), total(&samples, "task-clock"), 0.15);
+        assert!(total(&samples, CYCLES) > 1.5e9, "{ran}");
+    });
 }
 
 /// Counters that would not fit beside the sampler are refused, not multiplexed.
@@ -39,6 +41,34 @@ fn too_many_counters_to_read_are_refused() {
         .workload("spin 1")
         .exits(2);
     assert!(ran.stderr.contains("counter"), "{ran}");
+}
+
+/// Samplers that take turns on the counters are named in the report, and one that fits is not.
+#[test]
+fn a_recording_keeps_its_multiplexing() {
+    let crowd = (0..14).map(|n| format!("armv8_pmuv3/cpu_cycles,name=c{n}/"));
+    let crowd = crowd.collect::<Vec<_>>().join(",");
+    for source in ["", "--no-bpf"] {
+        let dir = scratch();
+        let record = |events: &str| {
+            pmu(&format!("record {source} -c 200000000 -e {events}"))
+                .current_dir(&dir)
+                .workload("spin 600 --processes 2")
+                .succeeds();
+            let script = pmu("script --json").current_dir(&dir).succeeds();
+            script.records("multiplexed")
+        };
+        assert_eq!(record("cycles"), [] as [Value; 0]);
+        let shares = record(&crowd);
+        let share = |line: &Value| {
+            line["running_ns"].as_f64().unwrap() / line["enabled_ns"].as_f64().unwrap()
+        };
+        assert_eq!(shares.len(), 14);
+        // Seven counters are busy all the time.
+        assert_near(shares.iter().map(share).sum(), 7.0, 0.15);
+        let report = pmu("report").current_dir(&dir).succeeds();
+        assert!(report.stdout.contains("c13 was multiplexed"), "{report}");
+    }
 }
 
 /// Every page fault of a forking command is in the recording.

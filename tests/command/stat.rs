@@ -65,6 +65,45 @@ fn the_default_report_is_perfs() {
     }
 }
 
+/// perf's three times are events, and agree with the work that was done.
+#[test]
+fn times_are_events() {
+    require_root!();
+    let times = "stat -j -e duration_time,USER_TIME,system_time";
+    let ran = pmu(times).workload("spin 300").succeeds();
+    let [duration, user, system] = Counted::lines(&ran).map(|line| line.value_if("exact"));
+    assert!(duration >= 300e6 && user + system >= 299e6, "{ran}");
+
+    let attached = format!("{times} --duration 0.05 -p {}", std::process::id());
+    let [duration, user, _] = Counted::lines(&pmu(&attached).succeeds());
+    assert_eq!(
+        (duration.text("unit"), duration.text("status")),
+        ("ns", "exact")
+    );
+    assert!(user.text("status") == "not-counted" && user.text("reason").contains("command"));
+
+    let ran = pmu("stat -j -e duration_time -I 20 -- sleep 0.1").succeeds();
+    let lines = Counted::all(&ran);
+    let end = lines.last().unwrap().number("interval");
+    let sum: f64 = lines.iter().map(Counted::value).sum();
+    assert!((sum - end * 1e9).abs() < 2.0, "{ran}");
+
+    let ran = pmu("stream -e duration_time -- true").exits(2);
+    assert!(ran.stderr.contains("pmu stat"), "{ran}");
+}
+
+/// A count that can only be 0 is named as such.
+#[test]
+fn switches_in_user_code_are_explained() {
+    require_root!();
+    let ran = pmu("stat -e cs:u,migrations:u,faults:u,cs -- true").succeeds();
+    assert!(
+        ran.stderr
+            .contains("pmu: cs:u and migrations:u will stay at 0"),
+        "{ran}"
+    );
+}
+
 /// An event that the kernel lacks is absent with its cause, and the rest of its group counts.
 #[test]
 fn an_unsupported_event_says_why() {
@@ -115,10 +154,15 @@ fn a_running_process_is_counted_by_thread() {
 fn intervals_add_up() {
     require_root!();
     let script = format!(
-        "{0} getppid 40; sleep 0.2; {0} getppid 2",
+        "{0} getppid 40; read line; {0} getppid 2",
         pmu_tests::workload_path().display()
     );
-    let mut lines = Counted::all(&stat("-j -I 50 -- sh -c").arg(script).succeeds());
+    let mut running = stat("-j -I 50 -- sh -c")
+        .arg(script)
+        .stdin(Stdio::piped())
+        .start();
+    running.wait_for("interval");
+    let mut lines = Counted::all(&running.finish().exited(0));
     assert!(lines.len() > 1 && lines.is_sorted_by_key(|line| line.number("interval")));
     lines.retain(|line| line.text("status") != "not-counted");
     // The shell makes one call of its own.

@@ -21,7 +21,7 @@ fn live_and_recorded(flags: &str, workload: &str) -> [Ran; 2] {
 #[test]
 fn a_stack_crosses_from_the_kernel_into_rust() {
     require_root!();
-    for lines in live_and_recorded("-g -e context-switches -c 1", "spin 20 --threads 2") {
+    for lines in live_and_recorded("-g -e context-switches -c 1", "spin 20 --threads 2 --cpu 0") {
         let crosses = |sample: &serde_json::Value| {
             let stack = sample["stack"].as_array().unwrap();
             let find = |start| {

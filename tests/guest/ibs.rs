@@ -266,6 +266,10 @@ fn false_sharing_comes_first() {
         ]
     );
     assert_eq!(report["pages"][0]["addr"], "0x9000");
+    let nodes = report["numa"].as_array().unwrap().iter();
+    let remote = nodes.filter(|row| row["locality"] == "remote");
+    let waited = remote.map(|row| row["latency"]["total"].as_u64().unwrap());
+    assert_eq!(waited.sum::<u64>(), 16 * 900, "{report}");
     assert_eq!(report["fetches"][0]["l1_tlb_misses"], 3);
     assert!(here(pmu("report --mem")).stdout.contains("false sharing"));
 

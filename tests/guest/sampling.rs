@@ -1,11 +1,13 @@
 //! Sampling the whole machine, while CPUs come and go.
 
+use std::time::Duration;
+
 use pmu_tests::guest::{
     GETPPID, Model, Setting, arrive_and_cycle, call_on, call_on_arrival, offline, online_cpus,
-    set_online, suspend, write,
+    read, set_online, suspend, write,
 };
 use pmu_tests::samples::{Sampling, count, used_by_thread};
-use pmu_tests::{Run, Signal, Unprivileged, perf, pmu, scratch, wait_until, workload};
+use pmu_tests::{Run, Signal, Unprivileged, now, perf, pmu, scratch, wait_until, workload};
 use proptest::prelude::RngExt as _;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use serde_json::Value;
@@ -119,7 +121,7 @@ fn missed_calls_fall_inside_gaps() {
                 number(gap, "start") <= burst.start
                     && number(gap, "end")
                         >= if seen.is_empty() {
-                            burst.end
+                            burst.last
                         } else {
                             burst.start
                         }
@@ -149,6 +151,57 @@ fn a_hold_always_ends() {
         number(gap, "start") <= burst.start && burst.end <= number(gap, "end"),
         "{ran}"
     );
+}
+
+/// A hold ends when the tool dies. A stall can outlast a hold, so one quick arrival is the proof.
+#[test]
+fn a_hold_dies_with_the_tool() {
+    let hold = Duration::from_secs(1);
+    let arrival = || {
+        let sampling = every_call("--hotplug-hold 1000");
+        sampling.0.signal(Signal::STOP);
+        set_online(3, false);
+        let arriving = std::thread::spawn(|| set_online(3, true));
+        let state = || {
+            read("/sys/devices/system/cpu/cpu3/hotplug/state")
+                .parse::<u32>()
+                .unwrap()
+        };
+        let steps = read("/sys/devices/system/cpu/hotplug/states");
+        let step = steps
+            .lines()
+            .find_map(|line| line.strip_suffix(": perf:online"));
+        let held_at = step.unwrap().trim().parse().unwrap();
+        let mut not_yet_held = now();
+        wait_until("the hold", || {
+            let time = now();
+            let is_held = state() >= held_at;
+            if !is_held {
+                not_yet_held = time;
+            }
+            is_held
+        });
+        sampling.0.signal(Signal::KILL);
+        arriving.join().unwrap();
+        now() - not_yet_held
+    };
+    assert!((0..5).any(|_| arrival() < hold));
+}
+
+/// A group starts through its leader, though only a member samples.
+#[test]
+fn a_member_samples_behind_an_idle_leader() {
+    let group = "-e {dummy,page-faults/period=1/}";
+    for flags in ["-a", "-a --no-bpf", "", "--no-bpf"] {
+        let ran = pmu(&format!("stream --json {flags} {group}"))
+            .workload("faults 200")
+            .succeeds();
+        assert_eq!(
+            count(&ran.records("sample"), "symbol", "touch_pages"),
+            200,
+            "{flags}"
+        );
+    }
 }
 
 /// Suspend is never held, and sampling goes on afterwards on every CPU.
@@ -239,7 +292,7 @@ fn a_storm_leaks_nothing() {
     let process = format!("/proc/{}", sampling.0.pid());
     let descriptors = || std::fs::read_dir(format!("{process}/fd")).unwrap().count();
     let memory_kib = || {
-        let status = pmu_tests::guest::read(format!("{process}/status"));
+        let status = read(format!("{process}/status"));
         status
             .split("RssAnon:")
             .nth(1)
@@ -255,7 +308,12 @@ fn a_storm_leaks_nothing() {
         (1..4).for_each(|cpu| set_online(cpu, true));
     };
     let _load = workload("spin 600000").start();
-    let at_start = descriptors();
+    // One of them is open only while the recorder waits, as it nearly always does.
+    let look = |_| {
+        std::thread::sleep(Duration::from_millis(20));
+        descriptors()
+    };
+    let at_start = (0..10).map(look).max().unwrap();
     storm(10);
     let memory = memory_kib();
     storm(50);
@@ -347,25 +405,4 @@ fn throttling_is_reported() {
             .iter()
             .any(|sample| number(sample, "time") > rearmed)
     );
-}
-
-/// A missing right is refused with the command that grants it.
-#[test]
-fn missing_rights_come_with_their_command() {
-    let _setting = Setting::sysctl("kernel.perf_event_paranoid", "2");
-    let user = Unprivileged::new();
-    for (flags, fix) in [
-        ("-a", "sudo sysctl kernel.perf_event_paranoid=0"),
-        (
-            "-e page-faults:k",
-            "sudo sysctl kernel.perf_event_paranoid=1",
-        ),
-        ("--hotplug-hold 5", "sudo setcap cap_bpf,cap_perfmon+ep"),
-    ] {
-        let ran = user.pmu(&format!("stream {flags} -- true")).exits(2);
-        assert!(
-            ran.stderr.split("fix: ").last().unwrap().contains(fix),
-            "{ran}"
-        );
-    }
 }

@@ -1,6 +1,7 @@
 //! Programs that the kernel takes all events from. A host may not honour their bit; a guest does.
 
-use pmu_tests::{Counted, Run, pmu, scratch, tool, workload_path};
+use pmu_tests::guest::Setting;
+use pmu_tests::{Counted, Run, Unprivileged, pmu, scratch, tool, workload_path};
 
 /// A folder whose `./raised` is the workload, setgid to another group.
 fn with_setgid_workload() -> tempfile::TempDir {
@@ -23,6 +24,22 @@ fn counts_that_a_setgid_program_sheds_are_partial() {
         assert_eq!(line.text("status"), "partial", "{ran}");
         assert!(line.text("reason").contains("setgid"), "{ran}");
     }
+}
+
+/// So does a program that its user may run but not read.
+#[test]
+fn counts_of_an_unreadable_program_are_partial() {
+    let _upstream = Setting::sysctl("kernel.perf_event_paranoid", "2");
+    let user = Unprivileged::new();
+    tool("chmod", "711")
+        .arg(user.home().join("workload"))
+        .succeeds();
+    let ran = user
+        .pmu("stat -j -e page-faults -- ./workload faults 5000")
+        .succeeds();
+    let [line] = Counted::lines(&ran);
+    assert!(line.value_if("partial") < 5000.0, "{ran}");
+    assert!(line.text("reason").contains("cannot be read"), "{ran}");
 }
 
 /// Sampling names a setgid child once, and no other program.

@@ -37,7 +37,10 @@ fn assert_partial(ran: &Ran, least: u64, most: u64) {
 
 /// Without a hold, nothing outside the tool tells when its events are back.
 fn wait_for_rearm() {
-    std::thread::sleep(std::time::Duration::from_secs(1));
+    // In steps, so that a host that stops the guest uses up only one.
+    for _ in 0..20 {
+        std::thread::sleep(std::time::Duration::from_millis(50));
+    }
 }
 
 /// With the hold, no call is missed on a CPU that arrives late and cycles 200 times.
@@ -200,7 +203,7 @@ fn the_machine_is_counted_by_thread() {
     assert_eq!(rows[0].value() as u64, CALLS);
 }
 
-/// `-G` counts the members of a cgroup and nobody else.
+/// `-G` counts the members of a cgroup and nobody else, in `serve` too.
 #[test]
 fn a_cgroup_is_counted_alone() {
     let folder = "/sys/fs/cgroup/counted";
@@ -208,11 +211,20 @@ fn a_cgroup_is_counted_alone() {
     write("/sys/fs/cgroup/cgroup.subtree_control", "+pids");
     std::fs::create_dir(folder).unwrap();
     let counting = Counting::start(&mut stat("-G counted"));
+    let serving = Serving::start(&format!("-G counted --per-socket -e {GETPPID}"));
     call_on(1, 1000);
     write(format!("{folder}/cgroup.procs"), "0");
     call_on(2, CALLS);
     write("/sys/fs/cgroup/cgroup.procs", "0");
     let [calls] = Counted::lines(&counting.stop());
+    let labels = format!("event=\"{GETPPID}\",cgroup=\"counted\",socket=\"1\"");
+    let page = pmu_tests::http_get(&serving.address, "/metrics").unwrap();
+    assert_eq!(
+        serving.values(&format!("pmu_events_total{{{labels}}}")),
+        [CALLS as f64],
+        "{page}"
+    );
+    drop(serving);
     std::fs::remove_dir(folder).unwrap();
     assert_eq!(
         (calls.value_if("exact") as u64, calls.text("cgroup")),

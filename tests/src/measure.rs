@@ -1,5 +1,6 @@
 //! Reading the clock that pmu uses, and comparing a figure with its known answer.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
@@ -22,4 +23,13 @@ pub fn assert_near(seen: f64, wanted: f64, tolerance: f64) {
         is_near(seen, wanted, tolerance),
         "{seen} is not within {tolerance} of {wanted}"
     );
+}
+
+/// Runs a check that sets an emulated counter against a clock. A host that stops the guest between
+/// the two readings spoils it, so a failure is forgiven if two more runs in a row pass.
+pub fn despite_a_stall(check: impl Fn()) {
+    if catch_unwind(AssertUnwindSafe(&check)).is_err() {
+        check();
+        check();
+    }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Duration;
 
-use pmu_tests::{Run, Signal, now, perf, pmu, require_root, scratch, wait_until};
+use pmu_tests::{Run, Signal, now, perf, pmu, require_root, wait_until};
 use proptest::prelude::RngExt as _;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use rustix::process::{Pid, kill_process};
@@ -89,7 +89,8 @@ fn release(process: &Path) {
 
 /// Returns how many BPF objects were seen to go.
 fn kill_at(moment: Moment, variant: &str) -> usize {
-    let scratch = scratch();
+    // A disk that stalls would hold back more than the recorder does.
+    let scratch = tempfile::tempdir_in("/dev/shm").unwrap();
     let dir = scratch.path().canonicalize().unwrap();
     let file = dir.join("perf.data");
     let recorder = pmu(&format!("record -e page-faults -c 1 {variant}"))

@@ -88,3 +88,19 @@ fn memory_views_are_shown() {
     let seen = browse(&path);
     assert_eq!(seen["memory"][0], "By level");
 }
+
+/// A recording in which a CPU cycled shows its absence, its gap and the uncore's rates.
+#[test]
+fn the_timeline_shows_hotplug_and_the_uncore() {
+    let seen = browse(Path::new("offline/recordings/version-1.data"));
+    println!("{seen}");
+    let spans = seen["spans"].to_string();
+    assert!(
+        spans.contains("CPU 3 offline for") && spans.contains("CPU 3 not watched for"),
+        "{seen}"
+    );
+    assert!(
+        seen["uncore"].as_array().unwrap().contains(&json!(true)),
+        "{seen}"
+    );
+}

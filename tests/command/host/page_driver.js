@@ -31,6 +31,9 @@
   };
 
   const seen = { second_frame: texts(".frame")[1], lanes: texts(".lanes > span"), memory: texts("#memory h3") };
+  const spans = (selector) => all(selector).map((span) => span.offsetWidth > 0 && span.lines[0]);
+  seen.spans = spans(".lane > .offline, .lane > .gap");
+  seen.uncore = all("#uncore path").map((path) => path.getBBox().width > 0);
   if (frame("two_calls_a_fault")) seen.flame = useFlameGraph("two_calls_a_fault", "nine_calls_a_fault");
   document.body.textContent = JSON.stringify(seen);
 }

@@ -104,7 +104,8 @@ fn a_killed_perf_is_read() {
     require_root!();
     let dir = scratch();
     let recorder = perf_record(dir.path(), "-e page-faults -c 1 --no-buffering")
-        .workload("pulse 100")
+        .workload("faults 1 --wait")
+        .stdin(Stdio::piped())
         .start();
     wait_until("some samples", || {
         let read = pmu("script --json").current_dir(&dir).run();

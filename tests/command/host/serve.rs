@@ -34,7 +34,7 @@ fn a_scrape_has_the_exact_count() {
     serving.running.interrupt().exited(0);
 }
 
-/// Prometheus scrapes a spinning process's clock, and its rate lies between nothing and one CPU.
+/// Prometheus scrapes a spinning process's clock, and its rate is a good part of one CPU.
 #[test]
 fn prometheus_answers_a_rate_query() {
     require_root!();
@@ -62,6 +62,7 @@ fn prometheus_answers_a_rate_query() {
         "--config.file prometheus.yml --storage.tsdb.path data --web.listen-address 127.0.0.1:0";
     let mut prometheus = tool("prometheus", flags).current_dir(&dir).start();
     prometheus.wait_for("ready to receive");
+    prometheus.wait_for("Listening on");
     let log = prometheus.stderr();
     let listening = log
         .lines()
@@ -69,19 +70,16 @@ fn prometheus_answers_a_rate_query() {
         .expect("its address");
     let address = listening.rsplit("address=").next().unwrap();
 
-    let mut rate = None;
-    wait_until("two scrapes", || {
+    // A late scrape bends the rate, which is then asked for again.
+    wait_until("a rate of up to 1,000 ms a second", || {
         let response =
             http_get(address, "/api/v1/query?query=irate(pmu_events_total[1m])").unwrap();
         let answer: Value = serde_json::from_str(response.rsplit("\r\n").next().unwrap()).unwrap();
         let series = &answer["data"]["result"][0];
-        rate = series["value"][1]
+        let rate = series["value"][1]
             .as_str()
-            .map(|rate| rate.parse::<f64>().unwrap());
-        rate.is_some() && series["metric"]["unit"] == "msec"
+            .map(|rate| rate.parse().unwrap());
+        series["metric"]["unit"] == "msec"
+            && rate.is_some_and(|rate: f64| (50.0..1050.0).contains(&rate))
     });
-    assert!(
-        rate.is_some_and(|rate| rate > 0.0 && rate < 1500.0),
-        "{rate:?} ms a second"
-    );
 }

@@ -1,6 +1,7 @@
 //! A bad night: storms of processes, crowds of threads, rivals and low limits.
 
 use std::collections::BTreeSet;
+use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
 use pmu_tests::samples::{Sampling, count};
@@ -117,7 +118,9 @@ fn low_limits_are_raised_or_named() {
     let user = Unprivileged::new();
     let events = format!("-c 1 -e {}", ["page-faults"; 40].join(","));
     let limited = |limit: &str, flags: &str| {
+        // All of a user's processes share one allowance of locked memory.
         user.tool("prlimit", &format!("{limit} ./pmu stream {flags} -- true"))
+            .uid(65533)
             .run()
     };
     limited("--nofile=32:4096", &events).exited(0);
@@ -153,7 +156,7 @@ fn sudo_runs_the_command_as_its_caller() {
     }
 }
 
-/// The library's example gets every fault of a command.
+/// The library's example gets every fault of a command, and names the function.
 #[test]
 fn the_library_streams_records() {
     require_root!();
@@ -166,7 +169,7 @@ fn the_library_streams_records() {
         ran.stdout
             .lines()
             .next()
-            .is_some_and(|hottest| hottest.trim().starts_with("3000 ")),
+            .is_some_and(|hottest| hottest.trim() == "3000 in touch_pages"),
         "{ran}"
     );
 }

@@ -1,4 +1,4 @@
-//! `top` in a pseudo-terminal, whose screen tmux keeps.
+//! `top` and the status line of `record` in a pseudo-terminal, whose screen tmux keeps.
 
 use std::fs;
 
@@ -13,14 +13,29 @@ const WRAPPER: &str = r#"stty -g > before
 sh -c 'echo $$ > pid; exec "$@"' sh "$@"; status=$?
 stty -g > after; echo "ended with $status"; read line"#;
 
-/// A tmux server of the test's own, with `pmu top` in its one pane.
+/// A tmux server of the test's own, with `pmu` in its one pane.
 struct Terminal {
     _server: Running,
     dir: TempDir,
 }
 
+/// Prints itself if the test fails.
+struct LastScreen(String);
+
+impl Drop for LastScreen {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            println!("{}", self.0);
+        }
+    }
+}
+
 impl Terminal {
     fn start(flags: &str, workload: &str) -> Self {
+        Self::running(&format!("top --refresh 0.1 {flags}"), workload)
+    }
+
+    fn running(words: &str, workload: &str) -> Self {
         let dir = scratch();
         let program = hostile_workload(&dir);
         let server = tool("tmux", "-u -D -S socket -f /dev/null")
@@ -28,11 +43,7 @@ impl Terminal {
             .start();
         wait_until("tmux", || dir.path().join("socket").exists());
         let mut session = tool("tmux", "-N -S socket new-session -d -x 140 -y 30 sh -c");
-        session
-            .args([WRAPPER, "sh"])
-            .arg(pmu_path())
-            .words("top --refresh 0.1")
-            .words(flags);
+        session.args([WRAPPER, "sh"]).arg(pmu_path()).words(words);
         session
             .args(["--", &program])
             .words(workload)
@@ -56,22 +67,30 @@ impl Terminal {
         self.tmux("capture-pane -p")
     }
 
+    /// Waits for a screen that is `wanted`. One look proves nothing: a frame may be half drawn.
+    #[track_caller]
+    fn shows_what(&self, what: &str, wanted: impl Fn(&str) -> bool) -> String {
+        let mut screen = LastScreen(String::new());
+        wait_until(what, || {
+            screen.0 = self.screen();
+            let found = wanted(&screen.0);
+            assert!(found || !screen.0.contains("ended with"), "no {what}");
+            found
+        });
+        screen.0.clone()
+    }
+
     #[track_caller]
     fn shows(&self, text: &str) -> String {
-        let mut screen = String::new();
-        wait_until(text, || {
-            screen = self.screen();
-            assert!(
-                screen.contains(text) || !screen.contains("ended with"),
-                "no {text}: {screen}"
-            );
-            screen.contains(text)
-        });
-        screen
+        self.shows_what(text, |screen| screen.contains(text))
     }
 
     fn file(&self, name: &str) -> String {
         fs::read_to_string(self.dir.path().join(name)).unwrap()
+    }
+
+    fn pid(&self) -> Pid {
+        Pid::from_raw(self.file("pid").trim().parse().unwrap()).unwrap()
     }
 
     #[track_caller]
@@ -93,50 +112,44 @@ fn the_keys_work() {
     require_root!();
     let terminal = Terminal::start(
         "-g -e cpu-clock --read page-faults --sort sym,comm",
-        "spin 60000",
+        "spin 600000",
     );
-    let screen = terminal.shows("spin_here");
     for text in [
+        "spin_here",
         HOSTILE_SHOWN,
         "▼Self",
         "page-faults/ms",
         " online",
-        "0 lost",
+        " 0 lost",
     ] {
-        assert!(screen.contains(text), "no {text}: {screen}");
+        terminal.shows(text);
     }
     terminal.tmux("send-keys s");
     terminal.shows("▼Total");
+    terminal.shows("spin_for");
     terminal.tmux("send-keys / SPIN_H Enter");
-    let filtered = terminal.shows("rows hold \"SPIN_H\"");
-    assert!(
-        filtered.contains("spin_here") && !filtered.contains("main"),
-        "{filtered}"
-    );
+    terminal.shows_what("only the rows that match", |screen| {
+        screen.contains("rows hold \"SPIN_H\"")
+            && screen.contains("spin_here")
+            && !screen.contains("spin_for")
+    });
 
     terminal.tmux("send-keys p");
-    let headline = |screen: String| {
-        screen
-            .lines()
-            .next()
-            .unwrap()
-            .replace("PAUSED", "")
-            .trim()
-            .to_owned()
+    let headline = |screen: &str| {
+        let first = screen.lines().next().unwrap_or_default();
+        first.replace("PAUSED", "").trim().to_owned()
     };
-    let paused = headline(terminal.shows("PAUSED"));
+    let paused = headline(&terminal.shows("PAUSED"));
     terminal.tmux("resize-window -x 12 -y 3");
     terminal.tmux("resize-window -x 90 -y 14");
-    let fits = |screen: String| {
-        screen
-            .lines()
-            .nth(12)
-            .is_some_and(|line| line.ends_with('╯'))
-    };
-    wait_until("the new size", || fits(terminal.screen()));
-    assert_eq!(headline(terminal.screen()), paused);
+    terminal.shows_what("the same samples at the new size", |screen| {
+        let last_row = screen.lines().nth(12).unwrap_or_default();
+        last_row.ends_with('╯') && headline(screen) == paused
+    });
     terminal.tmux("send-keys p");
-    wait_until("new samples", || headline(terminal.screen()) != paused);
+    terminal.shows_what("new samples", |screen| {
+        screen.contains("in all") && headline(screen) != paused
+    });
 
     terminal.tmux("send-keys q");
     assert!(terminal.ends_restored().contains("ended with 0"));
@@ -155,9 +168,8 @@ fn the_terminal_is_always_restored() {
     ] {
         let terminal = Terminal::start("-e cpu-clock", "spin 60000");
         terminal.shows("pmu top");
-        let pid = Pid::from_raw(terminal.file("pid").trim().parse().unwrap()).unwrap();
         match signal {
-            Some(signal) => kill_process(pid, signal).unwrap(),
+            Some(signal) => kill_process(terminal.pid(), signal).unwrap(),
             None => drop(terminal.tmux("send-keys C-c")),
         }
         terminal.ends_restored();
@@ -171,6 +183,24 @@ fn the_terminal_is_always_restored() {
         Terminal::start("-e no-such-event", "spin 100")
             .ends_restored()
             .contains("no-such-event")
+    );
+}
+
+/// `record` shows its progress on a terminal, and replaces that line with its totals.
+#[test]
+fn record_has_a_live_status_line() {
+    require_root!();
+    let terminal = Terminal::running("record -e cpu-clock", "spin 600000");
+    terminal.shows_what("some samples", |screen| {
+        screen.contains("recording for")
+            && screen.contains("samples, 0 lost")
+            && !screen.contains(": 0 samples")
+    });
+    kill_process(terminal.pid(), Signal::INT).unwrap();
+    let screen = terminal.ends_restored();
+    assert!(
+        screen.contains("written to perf.data") && !screen.contains("recording for"),
+        "{screen}"
     );
 }
 

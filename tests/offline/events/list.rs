@@ -19,7 +19,7 @@ fn patterns_select_events() {
     assert_eq!(names("GADGET widgets"), ["WIDGETS.STALLED"]);
     assert_eq!(names("ocr.*"), ["OCR.READ.NEAR", "OCR.WRITE.FAR"]);
     assert_eq!(names("cas_count_r*"), ["uncore_imc/cas_count_read/"]);
-    assert_eq!(names("sw").len(), 12);
+    assert_eq!(names("sw").len(), 15);
 }
 
 /// An entry tells how the event is encoded, and its description stays text in a terminal.

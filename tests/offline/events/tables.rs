@@ -1,5 +1,7 @@
 //! Vendor tables: made-up ones, and the vendors' own.
 
+use std::collections::BTreeSet;
+
 use pmu_tests::{Sysfs, test_data};
 use serde_json::Value;
 
@@ -75,6 +77,44 @@ fn uncore_filters_are_set_or_asked_for() {
         "UNC_CHA_LLC_LOOKUP.DATA_READ",
         "depends on CHAFilter0[26:17]",
     );
+}
+
+/// No event of Intel's files is dropped on the way to `list`.
+#[test]
+fn every_intel_event_is_listed() {
+    let Some(tables) = test_data("events") else {
+        return;
+    };
+    for (sysfs, folder) in [
+        (Sysfs::skylake_sp(4), "SKX"),
+        (Sysfs::sapphire_rapids(4), "SPR"),
+        (Sysfs::alder_lake(4), "ADL"),
+    ] {
+        let listed = Setup::new(sysfs, &tables).vendor_events();
+        let listed = BTreeSet::from_iter(
+            listed
+                .iter()
+                .map(|event| text(event, "name").to_uppercase()),
+        );
+        let mut names = BTreeSet::new();
+        for file in
+            std::fs::read_dir(tables.join("intel-perfmon").join(folder).join("events")).unwrap()
+        {
+            let file: Value =
+                serde_json::from_slice(&std::fs::read(file.unwrap().path()).unwrap()).unwrap();
+            let events = file["Events"].as_array().into_iter().flatten();
+            names.extend(
+                events
+                    .filter_map(|event| event["EventName"].as_str())
+                    .map(str::to_uppercase),
+            );
+        }
+        let unlike = Vec::from_iter(names.symmetric_difference(&listed));
+        assert!(
+            names.len() > 300 && unlike.is_empty(),
+            "{folder}: {unlike:?}"
+        );
+    }
 }
 
 /// Every event of every table encodes, or is refused with the reason that `list` states.

@@ -14,6 +14,8 @@ pub const GETPPID: &str = "syscalls:sys_enter_getppid";
 pub struct Burst {
     /// Before the first call.
     pub start: u64,
+    /// Before the last.
+    pub last: u64,
     /// After the last.
     pub end: u64,
 }
@@ -28,10 +30,18 @@ pub fn call_on_arrival(cpu: u32, calls: u64, arrive: impl FnOnce()) -> Burst {
         }
         let now = || crate::now().as_nanos() as u64;
         let start = now();
-        for _ in 0..calls {
+        let mut last = start;
+        for left in (0..calls).rev() {
+            if left == 0 {
+                last = now();
+            }
             std::hint::black_box(std::os::unix::process::parent_id());
         }
-        Burst { start, end: now() }
+        Burst {
+            start,
+            last,
+            end: now(),
+        }
     });
     arrive();
     caller.join().expect("the calling thread")

@@ -101,19 +101,20 @@ fn run_all(suites: &Suites) {
     let built = thread::scope(|scope| {
         scope.spawn(|| download_ahead().ok());
         run(suites, Stage::Unit, None);
-        Programs::build(Arch::HOST, &[ON_HOST, IN_GUEST].concat()).ok()
+        Programs::build(Arch::HOST, &[&ON_HOST[..], &IN_GUEST].concat()).ok()
     });
     thread::scope(|scope| {
-        scope.spawn(|| build_ahead().ok());
+        scope.spawn(|| in_background(|| Programs::build(Arch::Aarch64, &ON_ARM)).ok());
         for stage in [Stage::Host, Stage::Packages, Stage::Guest] {
             run(suites, stage, built.as_ref());
         }
     });
     let built = Programs::build(Arch::Aarch64, &ON_ARM).ok();
     let objects = thread::scope(|scope| {
-        scope.spawn(|| run(suites, Stage::Arm, built.as_ref()));
-        scope.spawn(|| run(suites, Stage::Lint, None));
-        ebpf::build_fresh()
+        scope.spawn(|| in_background(|| run(suites, Stage::Lint, None)));
+        let objects = scope.spawn(|| in_background(ebpf::build_fresh));
+        run(suites, Stage::Arm, built.as_ref());
+        objects.join().expect("no panic")
     });
     check_objects(suites, objects);
 }
@@ -135,8 +136,9 @@ fn download_ahead() -> Result<()> {
     Guest::new(Arch::Aarch64, suites::ARM_KERNEL).prepare()
 }
 
-fn build_ahead() -> Result<()> {
-    // On Linux this lowers only the calling thread, and the programs that it starts.
-    rustix::process::setpriority_process(None, 19)?;
-    Programs::build(Arch::Aarch64, &ON_ARM).map(drop)
+/// Lowers the calling thread for good, and the programs that it starts, so that tests come first.
+fn in_background<T>(work: impl FnOnce() -> T) -> T {
+    // Anyone may lower a priority.
+    let _ = rustix::process::setpriority_process(None, 19);
+    work()
 }

@@ -18,9 +18,9 @@ use crate::vm::{Guest, Series};
 pub const ARM_KERNEL: Series = Series::V6_12;
 
 /// The test programs that each place runs.
-pub const ON_HOST: [&str; 2] = ["offline", "command"];
+pub const ON_HOST: [&str; 3] = ["offline", "command", "hardware"];
 pub const IN_GUEST: [&str; 2] = ["command", "guest"];
-pub const ON_ARM: [&str; 1] = ["arm"];
+pub const ON_ARM: [&str; 2] = ["arm", "hardware"];
 
 /// Which tests to run, and their results.
 pub struct Suites {
@@ -31,6 +31,7 @@ pub struct Suites {
 
 impl Suites {
     pub fn unit(&self) -> Result<()> {
+        tools::provide(tools::EVERYWHERE)?;
         // Documentation tests link the library that the other stages build.
         for targets in ["--lib --bin xtask", "--doc --profile dev"] {
             let mut test = cargo(&format!("test --workspace --no-fail-fast {targets} --"));
@@ -43,10 +44,10 @@ impl Suites {
     pub fn host(&self, programs: &Programs) -> Result<()> {
         tools::provide(tools::EVERYWHERE)?;
         let variables = tools::provide(tools::HOST_ONLY)?;
-        for (suite, mut env) in ON_HOST
-            .into_iter()
-            .zip([command("env", ""), as_root("env", "")])
-        {
+        let has_pmu = has_core_pmu();
+        let mut users = vec![command("env", ""), as_root("env", "")];
+        users.extend(has_pmu.then(|| as_root("env", "")));
+        for (suite, mut env) in ON_HOST.into_iter().zip(users) {
             env.args(&variables)
                 .arg(programs.path(suite)?)
                 .arg(&self.filter)
@@ -54,8 +55,8 @@ impl Suites {
             self.tally
                 .tests("host", |output| run_into(&mut env, output))?;
         }
-        if has_core_pmu() {
-            println!("This machine has a core PMU: the per-command tests ran on it.");
+        if has_pmu {
+            println!("This machine has a core PMU: tests/command and tests/hardware ran on it.");
         } else {
             println!("This machine has no core PMU: no test ran on hardware counters.");
         }

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::lab::{FAULTS, Lab, samples_in};
 
-const RECORD: &str = "record -e cpu-clock -F 2000 --call-graph dwarf";
+const RECORD: &str = "record -e cpu-clock -F 2000 -m 32M --call-graph dwarf";
 
 fn built() -> Lab {
     let lab = Lab::new();
