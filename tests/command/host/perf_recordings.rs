@@ -55,6 +55,7 @@ fn every_format_is_read_in_order() {
 }
 
 /// The running totals of a `:S` group become deltas, which add up to the known count.
+/// They are totals of one CPU, so the workload stays on it.
 #[test]
 fn a_group_becomes_deltas() {
     require_root!();
@@ -63,7 +64,7 @@ fn a_group_becomes_deltas() {
         dir.path(),
         "-e {syscalls:sys_enter_getppid,raw_syscalls:sys_enter}:S -c 1",
     )
-    .workload("getppid 300 --rounds 1")
+    .workload("getppid 300 --rounds 1 --cpu 0")
     .succeeds();
     let samples = script(dir.path()).records("sample");
     let delta = |sample: &Value| sample["counters"]["raw_syscalls:sys_enter"]["delta"].as_u64();
