@@ -82,7 +82,7 @@ fn counting_works_without_cpu_0() {
 #[test]
 fn sampling_works_without_cpu_0() {
     let _away = offline(0);
-    let words = format!("stream --json -a -e cycles -c 50000000 --read {CYCLES}");
+    let words = format!("stream --json -a -e cycles:u -c 50000000 --read {CYCLES}");
     let ran = pmu(&words).workload("spin 500").succeeds();
     let samples = ran.records("sample");
     assert!(

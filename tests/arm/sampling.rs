@@ -46,7 +46,7 @@ fn too_many_counters_to_read_are_refused() {
 /// Samplers that take turns on the counters are named in the report, and one that fits is not.
 #[test]
 fn a_recording_keeps_its_multiplexing() {
-    let crowd = (0..14).map(|n| format!("armv8_pmuv3/cpu_cycles,name=c{n}/"));
+    let crowd = (0..14).map(|n| format!("armv8_pmuv3/cpu_cycles,name=c{n}/u"));
     let crowd = crowd.collect::<Vec<_>>().join(",");
     for source in ["", "--no-bpf"] {
         let dir = scratch();
@@ -58,7 +58,7 @@ fn a_recording_keeps_its_multiplexing() {
             let script = pmu("script --json").current_dir(&dir).succeeds();
             script.records("multiplexed")
         };
-        assert_eq!(record("cycles"), [] as [Value; 0]);
+        assert_eq!(record("cycles:u"), [] as [Value; 0]);
         let shares = record(&crowd);
         let share = |line: &Value| {
             line["running_ns"].as_f64().unwrap() / line["enabled_ns"].as_f64().unwrap()
@@ -75,7 +75,7 @@ fn a_recording_keeps_its_multiplexing() {
 #[test]
 fn a_recording_has_every_fault() {
     let dir = scratch();
-    pmu("record -e page-faults -c 1")
+    pmu("record -e page-faults:u -c 1")
         .current_dir(&dir)
         .workload("faults 250 --processes 2")
         .succeeds();

@@ -112,7 +112,7 @@ fn an_attached_process_is_charged() {
         .start();
     worker.wait_for("ready");
     let sampling = Sampling::start(&mut pmu(&format!(
-        "stream --json -e page-faults -c 1 --read {GETPPID} -p {}",
+        "stream --json -e page-faults:u -c 1 --read {GETPPID} -p {}",
         worker.pid()
     )));
     worker.send_line("");
@@ -125,7 +125,7 @@ fn an_attached_process_is_charged() {
 fn exec_from_a_thread_loses_nothing() {
     require_root!();
     let ran = pmu(&format!(
-        "stream --json -e page-faults -c 1 --read {GETPPID}"
+        "stream --json -e page-faults:u -c 1 --read {GETPPID}"
     ))
     .workload("handover 700")
     .succeeds();
@@ -141,7 +141,7 @@ fn the_kernels_ring_reads_what_a_group_can() {
     require_root!();
     let dir = scratch();
     let mut stream = pmu(&format!(
-        "stream --json --no-bpf -e page-faults -c 1 --read {GETPPID}"
+        "stream --json --no-bpf -e page-faults:u -c 1 --read {GETPPID}"
     ));
     let ran = stream
         .current_dir(&dir)
@@ -166,7 +166,7 @@ fn a_delay_is_not_charged() {
     require_root!();
     let script = "kill -0 $$; while :; do sleep 0.1; (true); done";
     let ran = pmu(&format!(
-        "stream --json -D 1500 --duration 1 -e page-faults -c 1 --read {KILL}"
+        "stream --json -D 1500 --duration 1 -e page-faults:u -c 1 --read {KILL}"
     ))
     .args(["--", "sh", "-c", script])
     .succeeds();

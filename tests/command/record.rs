@@ -9,6 +9,8 @@ use pmu_tests::{
 };
 
 const EVERY_FAULT: &str = "-e page-faults -c 1";
+/// Needs none of the kernel's symbols, which an emulated guest takes seconds to read.
+const USER_FAULTS: &str = "-e page-faults:u -c 1";
 
 /// A forking workload's 20,000 faults are 20,000 samples, for pmu and for perf, with their stacks.
 #[test]
@@ -91,10 +93,10 @@ fn running_processes_are_attached_to() {
         .start();
     worker.wait_for("ready");
     let attach = |flag| {
-        Sampling::start(pmu(&format!("stream --json {flag} {}", worker.pid())).words(EVERY_FAULT))
+        Sampling::start(pmu(&format!("stream --json {flag} {}", worker.pid())).words(USER_FAULTS))
     };
     let (process, thread) = (attach("-p"), attach("-t"));
-    let until_it_ends = pmu(&format!("stream -p {}", worker.pid())).start();
+    let until_it_ends = pmu(&format!("stream -e cpu-clock:u -p {}", worker.pid())).start();
     wait_until("the third to attach", || {
         std::fs::read_dir(format!("/proc/{}/task", until_it_ends.pid()))
             .unwrap()
@@ -148,17 +150,17 @@ fn ids_are_of_the_tools_namespace() {
 fn the_watch_can_be_cut_at_both_ends() {
     require_root!();
     let ran = pmu("stream --json --max-samples 77")
-        .words(EVERY_FAULT)
+        .words(USER_FAULTS)
         .workload("pulse 100000")
         .succeeds();
     assert_eq!(ran.summary()["samples"], 77);
     let late = pmu("stream --json -D 600000")
-        .words(EVERY_FAULT)
+        .words(USER_FAULTS)
         .workload("faults 100")
         .succeeds();
     assert_eq!(late.summary()["samples"], 0);
     let ran = pmu("stream --json -D 300 --duration 1")
-        .words(EVERY_FAULT)
+        .words(USER_FAULTS)
         .workload("pulse 100000")
         .succeeds();
     let times: Vec<u64> = ran
@@ -179,13 +181,13 @@ fn every_way_of_ending_is_clean() {
         .current_dir(&dir)
         .exits(7);
     for signal in [Signal::INT, Signal::TERM] {
-        let sampling = Sampling::start(pmu("record").words(EVERY_FAULT).current_dir(&dir));
+        let sampling = Sampling::start(pmu("record").words(USER_FAULTS).current_dir(&dir));
         sampling.0.signal(signal);
         let ran = sampling.stop();
         assert!(ran.stderr.contains("written to perf.data"), "{ran}");
         assert_eq!(pmu("script").current_dir(&dir).succeeds().stderr, "");
     }
-    let script = r#"set -o pipefail; "$0" stream -e page-faults -c 1 -- sleep 1000 | head -n 1"#;
+    let script = r#"set -o pipefail; "$0" stream -e page-faults:u -c 1 -- sleep 1000 | head -n 1"#;
     assert_eq!(
         tool("bash", "-c")
             .arg(script)

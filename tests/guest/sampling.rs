@@ -63,7 +63,7 @@ fn cpus_and_cgroups_are_kept_apart() {
     std::fs::create_dir("/sys/fs/cgroup/sampled").unwrap();
     let watch = |flags| {
         Sampling::start(&mut pmu(&format!(
-            "stream --json -e page-faults -c 1 --read minor-faults {flags}"
+            "stream --json -e page-faults:u -c 1 --read minor-faults {flags}"
         )))
     };
     let (by_cpu, by_cgroup) = (watch("-C 2"), watch("-G sampled"));
@@ -191,7 +191,7 @@ fn a_hold_dies_with_the_tool() {
 /// A group starts through its leader, though only a member samples.
 #[test]
 fn a_member_samples_behind_an_idle_leader() {
-    let group = "-e {dummy,page-faults/period=1/}";
+    let group = "-e {dummy,page-faults/period=1/}:u";
     for flags in ["-a", "-a --no-bpf", "", "--no-bpf"] {
         let ran = pmu(&format!("stream --json {flags} {group}"))
             .workload("faults 200")
@@ -235,7 +235,7 @@ fn a_command_is_followed_onto_a_late_cpu() {
     let _allowed = Setting::sysctl("kernel.perf_event_paranoid", "2");
     let user = Unprivileged::new();
     let _absent = offline(3);
-    let words = "stream --json -e page-faults -c 1 -- sh -c";
+    let words = "stream --json -e page-faults:u -c 1 -- sh -c";
     let script = format!(
         "echo ready >&2; read go; exec taskset -c 3 {}/workload faults 1000",
         user.home().display()
@@ -266,7 +266,7 @@ fn a_command_is_followed_onto_a_late_cpu() {
 #[test]
 fn counters_resume_after_a_cycle() {
     let sampling = Sampling::start(&mut pmu(&format!(
-        "stream --json -C 3 -e page-faults -c 1 --read {GETPPID}"
+        "stream --json -C 3 -e page-faults:u -c 1 --read {GETPPID}"
     )));
     for (cycle, calls) in [(1, 1111), (2, 2222), (3, 3333)] {
         set_online(3, false);
@@ -346,7 +346,7 @@ fn uncore_snapshots_follow_their_owner() {
     const TICKS: &str = "uncore_model/ticks/";
     let _model = Model::uncore();
     let sampling = Sampling::start(&mut pmu(&format!(
-        "stream --json -C 0,3 -F 49 --read {TICKS}"
+        "stream --json -C 0,3 -e cpu-clock:u -F 49 --read {TICKS}"
     )));
     let mut calm = Vec::new();
     for changes in [&[][..], &[(2, false)], &[(3, false), (3, true)]] {
