@@ -7,7 +7,6 @@ mod meter;
 pub mod open;
 mod places;
 pub mod probe;
-pub mod procfs;
 pub mod rights;
 pub mod sample;
 pub mod target;

@@ -27,4 +27,5 @@ pub use listing::{Listing, Source};
 pub use model::{
     Constraint, Encoding, Entry, Event, Group, Grouping, Modifiers, Rate, Timing, Unit,
 };
+#[cfg(feature = "cli")]
 pub use tables::{Fetch, Progress};

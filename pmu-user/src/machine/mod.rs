@@ -7,7 +7,9 @@ mod cpu_id;
 mod format;
 pub mod kernel_image;
 mod microarch;
+mod pid;
 mod pmu;
+pub mod procfs;
 mod sysfs;
 #[cfg(test)]
 mod tests;
@@ -22,6 +24,7 @@ pub use cpu::{Cpu, CpuSet};
 pub use cpu_id::{CpuId, Vendor};
 pub use format::{Field, Register};
 pub(crate) use microarch::{Family, Microarch, Rows, UncoreBox};
+pub use pid::{Pid, Tid};
 pub use pmu::{Pmu, PmuKind};
 pub use sysfs::{kernel_setting, names as folder_names};
 pub use topology::{Place, Topology};

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 use serde::Serialize;
 
+use crate::machine::{Pid, Tid};
+
 /// Nanoseconds of `CLOCK_MONOTONIC`; in another tool's file, of that file's clock.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Time(pub u64);
@@ -26,19 +28,6 @@ fn namespace_shift() -> Option<i64> {
     let mut number = || words.next()?.parse::<i64>().ok();
     Some(number()? * SECOND + number()?)
 }
-
-/// A process id in the recorder's namespace. It is 0 for the idle task and for outsiders.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-pub struct Pid(pub u32);
-
-impl Pid {
-    /// Owns the mappings of the kernel and its modules.
-    pub const KERNEL: Self = Self(u32::MAX);
-}
-
-/// A thread id in the recorder's namespace.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-pub struct Tid(pub u32);
 
 /// A thread and its process.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

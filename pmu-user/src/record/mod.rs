@@ -9,9 +9,10 @@ mod process;
 mod sample;
 pub mod wire;
 
+pub use crate::machine::{Pid, Tid};
 pub use header::{EventInfo, Fields, Header, Host, PmuInfo};
 pub use ibs::{Decoded, Ibs, IbsFetch, IbsOp};
-pub use ids::{Address, EventIndex, Pid, Task, Tid, Time};
+pub use ids::{Address, EventIndex, Task, Time};
 pub use mem::{Mem, MemLevel, MemOp};
 pub use notice::{
     CpuChange, CpuState, Gap, GapReason, Loss, LossReason, Multiplexed, Summary, Throttle,

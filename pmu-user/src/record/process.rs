@@ -1,5 +1,6 @@
 //! Side-band records: what is needed to put names to samples.
 
+use std::ops::Range;
 use std::path::PathBuf;
 
 use super::{Address, Task, Time};
@@ -64,4 +65,10 @@ pub struct Mmap {
     pub path: PathBuf,
     /// The file's build id, if it was known.
     pub build_id: Option<BuildId>,
+}
+
+impl Mmap {
+    pub(crate) fn addresses(&self) -> Range<u64> {
+        self.start.0..self.start.0.saturating_add(self.len)
+    }
 }

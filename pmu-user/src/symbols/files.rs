@@ -9,9 +9,9 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use super::elf::DebugLink;
-use crate::capture::procfs;
 use crate::machine::build_id::{self, open_regular};
 use crate::machine::cache_folder;
+use crate::machine::procfs;
 use crate::record::{BuildId, Mmap, Pid, Tid};
 use crate::sys::Invoker;
 
@@ -194,7 +194,7 @@ pub fn out_of_reach(mmap: &Mmap) -> Option<File> {
     let pid = mmap.task.pid;
     let ours = FileId::at(&mmap.path);
     let theirs = procfs::as_seen_by(Tid(pid.0), &mmap.path);
-    let mapped = procfs::mapped_file(Tid(pid.0), mmap);
+    let mapped = procfs::mapped_file(Tid(pid.0), mmap.addresses());
     let program = PathBuf::from(format!("/proc/{}/exe", pid.0));
     // After an exec or an munmap, these two links lead to other files.
     let still_ours = |link: &PathBuf| {

@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 use super::files::FileId;
 use super::ranges::Ranges;
 use super::table::Symbol;
-use crate::capture::procfs;
 use crate::machine::build_id::open_regular;
+use crate::machine::procfs;
 use crate::record::{Pid, Tid};
 
 /// A longer line ends the file.

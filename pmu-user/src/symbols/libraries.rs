@@ -10,8 +10,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::elf::{Image, Parts};
 use super::files::{self, FileId, Folders};
 use super::origin::{Origin, Warnings};
-use crate::capture::procfs;
 use crate::machine::build_id::{self, open_regular};
+use crate::machine::procfs;
 use crate::record::{BuildId, Mmap, Pid, Tid};
 
 /// Files of containers that are held open until a sample needs them. Events need the rest.

@@ -4,9 +4,9 @@ use super::Group;
 use super::snapshot::Thread;
 use crate::capture::meter::{Meters, Start};
 use crate::capture::open::{Failure, OpenError, Scope};
-use crate::capture::procfs;
 use crate::error::Result;
 use crate::event::Event;
+use crate::machine::procfs;
 use crate::record::Tid;
 
 /// Each group's meters on one thread.

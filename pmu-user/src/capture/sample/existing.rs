@@ -8,8 +8,8 @@ use std::time::SystemTime;
 use super::request::Counter;
 use super::sampler::described;
 use super::setup::Setup;
-use crate::capture::procfs;
 use crate::error::Result;
+use crate::machine::procfs;
 use crate::machine::{Machine, build_id, kernel_image};
 use crate::record::{
     Address, BuildId, Comm, Header, Host, Mmap, Pid, PmuInfo, Record, Task, Tid, Time,
@@ -124,7 +124,7 @@ pub fn processes(pids: &[Pid], with_data: bool) -> Vec<Record> {
             .filter_map(|line| mapping(pid, line))
         {
             if mmap.executable && mmap.path.is_absolute() {
-                let range = procfs::mapped_file(*tid, &mmap);
+                let range = procfs::mapped_file(*tid, mmap.addresses());
                 let by_name = procfs::as_seen_by(*tid, &mmap.path);
                 let read = || {
                     build_id::of_path(&range)

@@ -11,9 +11,9 @@ use tokio::time::Instant;
 use super::cgroup::Cgroup;
 use super::command::{Command, Outcome};
 use super::{Subject, Target};
-use crate::capture::procfs;
 use crate::error::{During, Refusal, Result};
 use crate::machine::Machine;
+use crate::machine::procfs;
 use crate::record::{Pid, Tid};
 use crate::sys;
 

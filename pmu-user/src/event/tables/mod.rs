@@ -2,6 +2,7 @@
 
 mod arm;
 mod definition;
+#[cfg(feature = "cli")]
 mod fetch;
 mod locate;
 mod mapfile;
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use definition::{Code, Definition, OFFCORE_TERM, read_json};
+#[cfg(feature = "cli")]
 pub use fetch::{Fetch, Progress};
 pub use matrix::Matrix;
 use rustc_hash::FxHashMap;

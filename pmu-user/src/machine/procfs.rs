@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use crate::record::{Mmap, Pid, Tid};
+use super::pid::{Pid, Tid};
 
 fn numbered(folder: &str) -> impl Iterator<Item = u32> + use<> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
@@ -59,8 +60,7 @@ pub fn as_seen_by(tid: Tid, path: &Path) -> PathBuf {
     Path::new(&format!("/proc/{}/root", tid.0)).join(path.strip_prefix("/").unwrap_or(path))
 }
 
-/// The link to whatever a running thread now has mapped at the addresses of `mmap`.
-pub fn mapped_file(tid: Tid, mmap: &Mmap) -> PathBuf {
-    let (start, end) = (mmap.start.0, mmap.start.0.saturating_add(mmap.len));
+/// The link to whatever a running thread now has mapped at these addresses.
+pub fn mapped_file(tid: Tid, Range { start, end }: Range<u64>) -> PathBuf {
     format!("/proc/{}/map_files/{start:x}-{end:x}", tid.0).into()
 }
