@@ -1,7 +1,7 @@
 //! What pmu and its BPF programs share.
 #![cfg_attr(not(test), no_std)]
+pub mod accounting;
 pub mod maps;
 pub mod memory;
-pub mod placement;
 pub mod ring;
 pub mod schedule;

@@ -2,8 +2,8 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use crate::accounting::{CpuAccounting, HotplugState, MAX_UNCORE, Word};
 use crate::memory::MemFilter;
-use crate::schedule::{Ledger, Life, MAX_UNCORE, Word};
 
 /// The most sampling events that go through BPF. Each needs a program of its own, because
 /// inherited copies of an event lose its cookie.
@@ -14,18 +14,18 @@ pub const MAX_SAMPLERS: usize = 32;
 #[repr(C, align(64))]
 pub struct CpuSlot {
     /// Its hotplug state.
-    pub life: Life,
+    pub hotplug: HotplugState,
     /// Bytes written to its ring since the reader was last woken.
-    pub unannounced: Word,
+    pub since_wakeup: Word,
     /// Samples that did not fit its ring.
     pub lost: Word,
     /// Samples that the memory filter turned away.
     pub filtered: Word,
-    /// Its `--read` book-keeping.
-    pub ledger: Ledger,
+    /// The state of its `--read` counters.
+    pub accounting: CpuAccounting,
     /// For each uncore counter, its domain: the id in the upper half, and in the lower one more
-    /// than the index of its station. 0 is none.
-    pub stations: [Word; MAX_UNCORE],
+    /// than the index of its [`DomainCounter`](crate::accounting::DomainCounter). 0 is none.
+    pub domains: [Word; MAX_UNCORE],
     /// How often each sampler's program ran here. The kernel skips some runs without a trace.
     pub runs: [Word; MAX_SAMPLERS],
     /// How often each sampler was throttled here.
@@ -39,7 +39,7 @@ pub struct Control {
     /// Set during a step of suspend or resume, when userspace is frozen and cannot end a hold.
     pub suspending: Word,
     /// The thread that ends holds, by its id in the tool's namespace. BPF clears it when that exits.
-    pub releaser: Word,
+    pub hold_owner: Word,
     /// The device and the inode of that namespace.
     pub namespace: [Word; 2],
 }
@@ -48,14 +48,14 @@ impl Control {
     /// Whether anyone is there to end a hold.
     #[inline(always)]
     pub fn may_hold(&self) -> bool {
-        self.suspending.get() == 0 && self.releaser.get() != 0
+        self.suspending.get() == 0 && self.hold_owner.get() != 0
     }
 }
 
 bitflags::bitflags! {
     /// What one sampler's program collects and filters.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct Duties: u64 {
+    pub struct SampleFlags: u64 {
         /// Frames of the kernel.
         const KERNEL_STACK = 1;
         /// Frames of the process, by frame pointers.
@@ -74,7 +74,7 @@ bitflags::bitflags! {
         const DROP_USER = 1 << 7;
         /// For a PMU that refuses `exclude_kernel`.
         const DROP_KERNEL = 1 << 8;
-        /// For a PMU that refuses events on threads: drop those that have no account.
+        /// For a PMU that refuses events on threads: drop those that are not watched.
         const DROP_UNWATCHED = 1 << 9;
         /// For a PMU that refuses events on cgroups.
         const DROP_OTHER_CGROUPS = 1 << 10;
@@ -111,17 +111,17 @@ pub struct Offsets {
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Config {
-    /// The bits of each sampler's [`Duties`].
-    pub duties: [u64; MAX_SAMPLERS],
+    /// The bits of each sampler's [`SampleFlags`].
+    pub flags: [u64; MAX_SAMPLERS],
     /// How many counters are read for the sampled thread.
     pub counters: u64,
     /// How many uncore snapshots each sample carries.
     pub uncore: u64,
-    /// Not 0 if every thread gets an account.
+    /// Not 0 if every thread is watched.
     pub watch_everyone: u64,
-    /// Not 0 if the children of a thread with an account get one.
+    /// Not 0 if the children of a watched thread are watched too.
     pub watch_children: u64,
-    /// The bytes of stack that [`Duties::USER_STATE`] copies.
+    /// The bytes of stack that [`SampleFlags::USER_STATE`] copies.
     pub user_stack_bytes: u64,
     /// The reader is woken each time a ring has gained this much.
     pub wake_bytes: u64,

@@ -28,7 +28,7 @@ pub struct SampleHead {
     pub tid: u32,
     /// Its process.
     pub pid: u32,
-    /// The bits of a [`Missing`](crate::schedule::Missing).
+    /// The bits of a [`Missing`](crate::accounting::Missing).
     pub missing: u32,
     /// Which sampler overflowed.
     pub sampler: u16,
@@ -42,8 +42,8 @@ pub struct SampleHead {
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct UncoreValue {
-    /// As in [`CpuSlot::stations`](crate::maps::CpuSlot::stations); 0 if there is no snapshot.
-    pub station: u64,
+    /// As in [`CpuSlot::domains`](crate::maps::CpuSlot::domains); 0 if there is no snapshot.
+    pub domain: u64,
     /// The count.
     pub total: u64,
     /// When it was read.

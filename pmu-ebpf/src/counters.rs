@@ -4,7 +4,7 @@ use core::ffi::c_void;
 use core::ptr::NonNull;
 
 use aya_ebpf::helpers::generated::bpf_perf_event_read;
-use pmu_common::schedule::{Counters, Generation};
+use pmu_common::accounting::{Counters, Generation};
 
 use crate::maps::{EVENTS, ThisCpu, find};
 
@@ -55,7 +55,7 @@ impl Counters for CpuCounters {
 
     #[inline(always)]
     fn generation(&self) -> Option<Generation> {
-        self.cpu.slot.life.armed()
+        self.cpu.slot.hotplug.armed()
     }
 
     #[inline(always)]

@@ -7,13 +7,13 @@ use aya_ebpf::helpers::generated::bpf_loop;
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
 use aya_log_ebpf::warn;
+use pmu_common::accounting::Generation;
 use pmu_common::maps::Control;
 use pmu_common::ring::HotplugMessage;
-use pmu_common::schedule::Generation;
 
 use crate::kernel::{Task, current_id_in, now};
 use crate::maps::{HOTPLUG, ThisCpu, control};
-use crate::threads::pass_cpu;
+use crate::threads::switch_to;
 
 /// The most rounds that one `bpf_loop` may run.
 const MAX_ROUNDS: u32 = 1 << 23;
@@ -36,7 +36,7 @@ pub fn cpuhp_enter(context: RawTracePointContext) -> u32 {
     if let Some((cpu, false)) = at_perf_step(&context) {
         // The last moment at which this CPU's counters are alive.
         if config!(counters) != 0 {
-            pass_cpu(cpu, Task::current());
+            switch_to(cpu, Task::current());
         }
         announce(&context, cpu, false, 0);
     }
@@ -69,8 +69,9 @@ pub fn suspend_resume(context: RawTracePointContext) -> u32 {
 pub fn sched_process_exit(_: RawTracePointContext) -> u32 {
     if let Some(control) = control() {
         let [device, inode] = &control.namespace;
-        if current_id_in(device.get(), inode.get()).map(u64::from) == Some(control.releaser.get()) {
-            control.releaser.set(0);
+        if current_id_in(device.get(), inode.get()).map(u64::from) == Some(control.hold_owner.get())
+        {
+            control.hold_owner.set(0);
         }
     }
     0
@@ -91,7 +92,7 @@ fn announce(
     let time = now();
     let mut message = HotplugMessage {
         time,
-        generation: cpu.slot.life.step().0,
+        generation: cpu.slot.hotplug.step().0,
         held_until: time + hold,
         cpu: cpu.number,
         arrived: arrived.into(),
@@ -134,11 +135,11 @@ extern "C" fn wait_long(round: u32, message: &mut HotplugMessage) -> u64 {
 extern "C" fn wait(_: u32, message: &mut HotplugMessage) -> u64 {
     let held = |cpu: ThisCpu| {
         cpu.slot
-            .life
+            .hotplug
             .holds(Generation(message.generation), now(), message.held_until)
     };
     if ThisCpu::get().is_some_and(held)
-        && control().is_some_and(|control| control.releaser.get() != 0)
+        && control().is_some_and(|control| control.hold_owner.get() != 0)
     {
         0
     } else {

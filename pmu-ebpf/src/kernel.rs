@@ -62,7 +62,7 @@ impl Task {
         Self(read(self.0, config!(offsets.task_group_leader)))
     }
 
-    /// Its id in the tool's namespace, or 0 if it lives outside.
+    /// Its id in the tool's namespace, or 0 if it cpus outside.
     #[inline(always)]
     pub fn id(self) -> u32 {
         if config!(pid_namespace) == 0 {

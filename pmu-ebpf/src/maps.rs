@@ -7,9 +7,9 @@ use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_F_NO_PREALLOC};
 use aya_ebpf::btf_maps::{Array, ArrayOfMaps, CgroupArray, HashMap, PerfEventArray, RingBuf};
 use aya_ebpf::helpers::generated::{bpf_get_smp_processor_id, bpf_map_lookup_elem};
 use aya_ebpf::macros::btf_map;
+use pmu_common::accounting::{DomainCounter, ThreadCounts};
 use pmu_common::maps::{Config, Control, CpuSlot};
 use pmu_common::ring::MAX_USER_STACK;
-use pmu_common::schedule::{Account, Station};
 
 #[unsafe(no_mangle)]
 // SAFETY: a `Config` is made of integers.
@@ -46,12 +46,12 @@ static CPUS: Array<words!(CpuSlot), 1, MMAPABLE> = Array::new();
 #[btf_map]
 static CONTROL: Array<words!(Control), 1, MMAPABLE> = Array::new();
 #[btf_map]
-static STATIONS: Array<words!(Station), 1, MMAPABLE> = Array::new();
+static UNCORE: Array<words!(DomainCounter), 1, MMAPABLE> = Array::new();
 /// Where each CPU builds its sample. The kernel never nests two perf event programs.
 #[btf_map]
 pub static SCRATCH: Array<[u64; SCRATCH_BYTES / 8], 1> = Array::new();
 #[btf_map]
-pub static ACCOUNTS: HashMap<u64, words!(Account), 1, { BPF_F_NO_PREALLOC as usize }> =
+pub static THREADS: HashMap<u64, words!(ThreadCounts), 1, { BPF_F_NO_PREALLOC as usize }> =
     HashMap::new();
 /// A ring for each CPU: in an NMI, a shared one drops samples whenever it is contended.
 #[btf_map]
@@ -91,13 +91,13 @@ pub fn control() -> Option<&'static Control> {
 
 /// The lower half of `number` is one more than the index, so 0 finds nothing.
 #[inline(always)]
-pub fn station(number: u64) -> Option<&'static Station> {
-    shared(&STATIONS, (number as u32).wrapping_sub(1))
+pub fn domain(number: u64) -> Option<&'static DomainCounter> {
+    shared(&UNCORE, (number as u32).wrapping_sub(1))
 }
 
 #[inline(always)]
-pub fn account(key: u64) -> Option<&'static Account> {
-    shared(&ACCOUNTS, key)
+pub fn thread_counts(key: u64) -> Option<&'static ThreadCounts> {
+    shared(&THREADS, key)
 }
 
 /// The CPU that the program runs on.

@@ -1,49 +1,49 @@
-//! Keeps an account for each watched thread, and charges it at context switches.
+//! Keeps counts for each watched thread, and adds to them at context switches.
 //!
-//! An account's key is the address of its task, which `exec` does not change. Userspace knows only
+//! Their key is the address of the task, which `exec` does not change. Userspace knows only
 //! ids, so it leaves a request under the thread's id, which the thread then claims.
 
 use aya_ebpf::helpers::generated::{bpf_map_delete_elem, bpf_map_update_elem};
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
 use aya_log_ebpf::warn;
-use pmu_common::schedule::{Account, Thread, ThreadKey};
+use pmu_common::accounting::{Thread, ThreadCounts, ThreadKey};
 
 use crate::counters::CpuCounters;
 use crate::kernel::Task;
-use crate::maps::{ACCOUNTS, ThisCpu, account, handle};
+use crate::maps::{THREADS, ThisCpu, handle, thread_counts};
 
 /// The state in which a thread leaves a CPU for the last time.
 const TASK_DEAD: u32 = 0x80;
 
-static EMPTY: [u64; size_of::<Account>() / 8] = [0; _];
+static EMPTY: [u64; size_of::<ThreadCounts>() / 8] = [0; _];
 
 #[inline(always)]
-pub fn open(task: Task) -> Option<&'static Account> {
+pub fn open(task: Task) -> Option<&'static ThreadCounts> {
     // SAFETY: the verifier checks that both pointers cover the map's key and value.
     unsafe {
         bpf_map_update_elem(
-            handle(&ACCOUNTS),
+            handle(&THREADS),
             (&raw const task.0).cast(),
             EMPTY.as_ptr().cast(),
             0,
         )
     };
-    account(task.0)
+    thread_counts(task.0)
 }
 
 /// Says whether there was such an entry. Looking first spares most callers the bucket's lock.
 #[inline(always)]
 fn close(key: u64) -> bool {
     // SAFETY: the pointer is to a key.
-    account(key).is_some()
-        && unsafe { bpf_map_delete_elem(handle(&ACCOUNTS), (&raw const key).cast()) == 0 }
+    thread_counts(key).is_some()
+        && unsafe { bpf_map_delete_elem(handle(&THREADS), (&raw const key).cast()) == 0 }
 }
 
-/// The account of a thread, if it is watched.
+/// The counts of a thread, if it is watched.
 #[inline(always)]
-pub fn watched(task: Task) -> Option<&'static Account> {
-    account(task.0).or_else(|| {
+pub fn watched(task: Task) -> Option<&'static ThreadCounts> {
+    thread_counts(task.0).or_else(|| {
         let wanted = config!(watch_everyone) != 0 || close(task.id().into());
         if wanted { open(task) } else { None }
     })
@@ -51,14 +51,14 @@ pub fn watched(task: Task) -> Option<&'static Account> {
 
 /// Charges the running thread, and passes the CPU to `to`.
 #[inline(always)]
-pub fn pass_cpu(cpu: ThisCpu, to: Task) -> Option<()> {
+pub fn switch_to(cpu: ThisCpu, to: Task) -> Option<()> {
     let counters = CpuCounters::of(cpu)?;
     let thread = |task: Task| Thread {
         key: ThreadKey(task.0),
-        account: watched(task),
+        counts: watched(task),
     };
     cpu.slot
-        .ledger
+        .accounting
         .switch(&counters, thread(Task::current()), thread(to));
     Some(())
 }
@@ -67,7 +67,7 @@ pub fn pass_cpu(cpu: ThisCpu, to: Task) -> Option<()> {
 #[raw_tracepoint]
 pub fn sched_switch(context: RawTracePointContext) -> u32 {
     let Some(cpu) = ThisCpu::get() else { return 0 };
-    pass_cpu(cpu, Task(context.arg(2)));
+    switch_to(cpu, Task(context.arg(2)));
     if context.arg::<u32>(3) & TASK_DEAD != 0 {
         close(context.arg(1));
     }
@@ -86,7 +86,7 @@ pub fn sched_process_fork(context: RawTracePointContext) -> u32 {
     } else if open(child).is_none() {
         warn!(
             &context,
-            "no room for another thread's account: its first counters are absent, and IBS may miss it"
+            "no room for another thread's counts: its first counters are absent, and IBS may miss it"
         );
     }
     0

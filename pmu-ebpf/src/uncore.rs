@@ -6,19 +6,19 @@ use aya_ebpf::programs::PerfEventContext;
 
 use crate::counters::Slots;
 use crate::kernel::now;
-use crate::maps::{ThisCpu, station};
+use crate::maps::{ThisCpu, domain};
 
 #[perf_event]
 pub fn publish_uncore(_: PerfEventContext) -> u32 {
     let (Some(cpu), Some(slots)) = (ThisCpu::get(), Slots::get()) else {
         return 0;
     };
-    for (counter, number) in (0..).zip(&cpu.slot.stations) {
+    for (counter, number) in (0..).zip(&cpu.slot.domains) {
         if counter >= config!(uncore) {
             break;
         }
-        if let Some(station) = station(number.get()) {
-            station.tick(cpu.number, now(), |slot| slots.read(slot));
+        if let Some(domain) = domain(number.get()) {
+            domain.tick(cpu.number, now(), |slot| slots.read(slot));
         }
     }
     0

@@ -61,7 +61,7 @@ fn source_hash() -> Result<String> {
         let is_test = inside
             .iter()
             .any(|part| part.to_string_lossy().ends_with("tests"));
-        is_source && !is_test && !inside.starts_with("pmu-common/src/placement")
+        is_source && !is_test && !inside.starts_with("pmu-common/src/schedule")
     });
     hash_files(&files)
 }

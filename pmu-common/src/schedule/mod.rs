@@ -1,16 +1,17 @@
-//! The read schedule: what a CPU reads, for whom, and from which generation of its events.
+//! Which events get a counter, answered as the kernel answers it.
 //!
-//! Userspace publishes this state and the BPF programs step it. All of it lives in shared maps,
-//! so it is made of [`Word`]s, and every transition is safe to interrupt between any two of them.
+//! Each event makes a [`Demand`]. A [`Schedule`] holds the demands that are on one PMU of one CPU,
+//! and [`rotate`] tells how groups that do not all fit take turns on it. The kernel's search is
+//! greedy, so this one is too: a better one would promise fits that the kernel refuses.
 
-mod ledger;
-mod life;
-mod scale;
-mod uncore;
-mod word;
+mod assign;
+mod counter;
+mod demand;
+#[cfg(test)]
+mod properties;
+mod rotation;
 
-pub use ledger::{Account, Counters, Ledger, MAX_COUNTERS, Missing, Place, Thread, ThreadKey};
-pub use life::{Generation, Life};
-pub use scale::Reading;
-pub use uncore::{MAX_BOXES, MAX_UNCORE, Snapshot, Station};
-pub use word::Word;
+pub use assign::{Conflict, Schedule};
+pub use counter::{Counter, Counters};
+pub use demand::{Claim, Demand};
+pub use rotation::{FlexibleGroup, rotate};

@@ -1,22 +1,22 @@
 //! Turns an overflow into a record in this CPU's ring.
 
+mod buffer;
 mod context;
-mod draft;
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::helpers::generated::bpf_current_task_under_cgroup;
 use aya_ebpf::macros::perf_event;
 use aya_ebpf::programs::PerfEventContext;
-use pmu_common::maps::{Duties, MAX_SAMPLERS};
+use pmu_common::accounting::{MAX_COUNTERS, Missing, SampledIn, ThreadKey};
+use pmu_common::maps::{MAX_SAMPLERS, SampleFlags};
 use pmu_common::ring::{Access, IbsPayload, SampleHead, UncoreValue};
-use pmu_common::schedule::{MAX_COUNTERS, Missing, Place, ThreadKey};
 
 use crate::counters::CpuCounters;
 use crate::kernel::{Task, current_ids, now};
-use crate::maps::{CGROUP, ThisCpu, handle, station};
+use crate::maps::{CGROUP, ThisCpu, domain, handle};
 use crate::threads;
+use buffer::SampleBuffer;
 use context::{Overflow, Stack};
-use draft::Draft;
 
 /// The position of `IbsOpData3` among the op registers.
 const IBS_OP_DATA3: usize = 4;
@@ -43,28 +43,28 @@ samplers! {
 #[inline(never)]
 fn sample(overflow: Overflow, sampler: usize) -> Option<()> {
     let sampler = sampler % MAX_SAMPLERS;
-    let duties = Duties::from_bits_retain(config!(duties[sampler]));
+    let flags = SampleFlags::from_bits_retain(config!(flags[sampler]));
     let cpu = ThisCpu::get()?;
     cpu.slot.runs[sampler].add(1);
-    if duties.contains(Duties::COUNT_THROTTLES) && overflow.throttles() {
+    if flags.contains(SampleFlags::COUNT_THROTTLES) && overflow.throttles() {
         cpu.slot.throttles[sampler].add(1);
     }
 
     let ip = overflow.ip();
     // The address decides, because a precise sample's other registers come from a later moment.
     let in_kernel = ip.cast_signed() < 0;
-    is_wanted(duties, in_kernel).then_some(())?;
+    is_wanted(flags, in_kernel).then_some(())?;
 
-    let mut draft = Draft::begin(cpu)?;
-    let head: &mut SampleHead = draft.push(size_of::<SampleHead>())?;
-    let deltas = draft.push(config!(counters) as usize * size_of::<u64>())?;
-    for (counter, number) in (0..).zip(&cpu.slot.stations) {
+    let mut buffer = SampleBuffer::begin(cpu)?;
+    let head: &mut SampleHead = buffer.push(size_of::<SampleHead>())?;
+    let deltas = buffer.push(config!(counters) as usize * size_of::<u64>())?;
+    for (counter, number) in (0..).zip(&cpu.slot.domains) {
         if counter >= config!(uncore) {
             break;
         }
-        *draft.push(size_of::<UncoreValue>())? = uncore_value(number.get());
+        *buffer.push(size_of::<UncoreValue>())? = uncore_value(number.get());
     }
-    if !add_memory(&mut draft, overflow, duties)? {
+    if !add_memory(&mut buffer, overflow, flags)? {
         cpu.slot.filtered.add(1);
         return None;
     }
@@ -80,14 +80,14 @@ fn sample(overflow: Overflow, sampler: usize) -> Option<()> {
         ..SampleHead::default()
     };
     if config!(counters) != 0 {
-        let place = if duties.contains(Duties::IN_SWITCH) {
-            Place::Switch
+        let sampled_in = if flags.contains(SampleFlags::IN_SWITCH) {
+            SampledIn::Switch
         } else if in_kernel {
-            Place::Kernel
+            SampledIn::Kernel
         } else {
-            Place::User
+            SampledIn::User
         };
-        head.missing = read_counters(cpu, place, deltas)
+        head.missing = read_counters(cpu, sampled_in, deltas)
             .unwrap_or(Missing::UNWATCHED)
             .0;
     }
@@ -95,36 +95,37 @@ fn sample(overflow: Overflow, sampler: usize) -> Option<()> {
         head.tid = Task::current().id();
         head.pid = Task::current().leader().id();
     }
-    if in_kernel && duties.contains(Duties::KERNEL_STACK) {
-        head.kernel_frames = draft.push_frames(overflow, Stack::Kernel)?;
+    if in_kernel && flags.contains(SampleFlags::KERNEL_STACK) {
+        head.kernel_frames = buffer.push_frames(overflow, Stack::Kernel)?;
     }
-    if duties.contains(Duties::USER_STACK) {
-        head.user_frames = draft.push_frames(overflow, Stack::User)?;
+    if flags.contains(SampleFlags::USER_STACK) {
+        head.user_frames = buffer.push_frames(overflow, Stack::User)?;
     }
-    if duties.contains(Duties::USER_STATE) {
-        draft.push_user_state()?;
+    if flags.contains(SampleFlags::USER_STATE) {
+        buffer.push_user_state()?;
     }
-    draft.send(cpu)
+    buffer.send(cpu)
 }
 
 /// Does what the kernel would have done, had the PMU allowed it.
 #[inline(always)]
-fn is_wanted(duties: Duties, in_kernel: bool) -> bool {
+fn is_wanted(flags: SampleFlags, in_kernel: bool) -> bool {
     // SAFETY: the map is a cgroup array.
     let in_cgroup = || unsafe { bpf_current_task_under_cgroup(handle(&CGROUP), 0) } == 1;
-    !duties.contains(if in_kernel {
-        Duties::DROP_KERNEL
+    !flags.contains(if in_kernel {
+        SampleFlags::DROP_KERNEL
     } else {
-        Duties::DROP_USER
-    }) && (!duties.contains(Duties::DROP_UNWATCHED) || threads::watched(Task::current()).is_some())
-        && (!duties.contains(Duties::DROP_OTHER_CGROUPS) || in_cgroup())
+        SampleFlags::DROP_USER
+    }) && (!flags.contains(SampleFlags::DROP_UNWATCHED)
+        || threads::watched(Task::current()).is_some())
+        && (!flags.contains(SampleFlags::DROP_OTHER_CGROUPS) || in_cgroup())
 }
 
 #[inline(always)]
 fn uncore_value(number: u64) -> UncoreValue {
-    match station(number).and_then(|station| station.latest()) {
+    match domain(number).and_then(|domain| domain.latest()) {
         Some(snapshot) => UncoreValue {
-            station: number,
+            domain: number,
             total: snapshot.total,
             time: snapshot.time,
         },
@@ -134,19 +135,19 @@ fn uncore_value(number: u64) -> UncoreValue {
 
 /// Adds what is known about the access, and says whether the memory filter keeps it.
 #[inline(always)]
-fn add_memory(draft: &mut Draft, overflow: Overflow, duties: Duties) -> Option<bool> {
+fn add_memory(buffer: &mut SampleBuffer, overflow: Overflow, flags: SampleFlags) -> Option<bool> {
     let mut keep = true;
-    if duties.contains(Duties::ACCESS) {
-        let access: &mut Access = draft.push(size_of::<Access>())?;
+    if flags.contains(SampleFlags::ACCESS) {
+        let access: &mut Access = buffer.push(size_of::<Access>())?;
         overflow.access(access);
-        if duties.contains(Duties::FILTER_ACCESS) {
+        if flags.contains(SampleFlags::FILTER_ACCESS) {
             keep = config!(filter).keeps(access.data_src, (access.weight as u32).into());
         }
     }
-    if duties.contains(Duties::IBS) {
-        let payload: &mut IbsPayload = draft.push(size_of::<IbsPayload>())?;
+    if flags.contains(SampleFlags::IBS) {
+        let payload: &mut IbsPayload = buffer.push(size_of::<IbsPayload>())?;
         overflow.ibs(payload);
-        if duties.contains(Duties::FILTER_IBS_OP) {
+        if flags.contains(SampleFlags::FILTER_IBS_OP) {
             keep = config!(filter).keeps_ibs_op(payload.registers[IBS_OP_DATA3]);
         }
     }
@@ -154,9 +155,13 @@ fn add_memory(draft: &mut Draft, overflow: Overflow, duties: Duties) -> Option<b
 }
 
 #[inline(always)]
-fn read_counters(cpu: ThisCpu, place: Place, deltas: &mut [u64; MAX_COUNTERS]) -> Option<Missing> {
+fn read_counters(
+    cpu: ThisCpu,
+    sampled_in: SampledIn,
+    deltas: &mut [u64; MAX_COUNTERS],
+) -> Option<Missing> {
     let task = Task::current();
-    let account = threads::watched(task).or_else(|| threads::open(task))?;
-    let (counters, ledger) = (CpuCounters::of(cpu)?, &cpu.slot.ledger);
-    Some(ledger.sample(&counters, ThreadKey(task.0), account, place, deltas))
+    let counts = threads::watched(task).or_else(|| threads::open(task))?;
+    let (counters, accounting) = (CpuCounters::of(cpu)?, &cpu.slot.accounting);
+    Some(accounting.sample(&counters, ThreadKey(task.0), counts, sampled_in, deltas))
 }

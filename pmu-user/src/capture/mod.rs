@@ -3,8 +3,8 @@
 pub mod bpf;
 pub mod count;
 pub mod hotplug;
-mod meter;
 pub mod open;
+mod open_group;
 mod places;
 pub mod probe;
 pub mod rights;

@@ -12,7 +12,7 @@ use super::counting::{CountArgs, Counting, after_delay};
 use super::target::{StopSignals, block_on};
 use super::{Global, notice};
 use crate::capture::count::{Counters, Snapshot, Totals};
-use crate::capture::target::Outcome;
+use crate::capture::target::CommandExit;
 use crate::view::prometheus::Exposition;
 
 /// How many answers may be on their way at once. A client that does not read keeps one.
@@ -57,7 +57,7 @@ impl Args {
                 ended = attached.ended() => ended?,
                 failed = serve => failed?,
             }
-            Ok(Outcome::exit_code(attached.finish()?))
+            Ok(CommandExit::exit_code(attached.finish()?))
         })
     }
 }

@@ -15,7 +15,7 @@ use super::output::Output;
 use super::target::{StopSignals, block_on};
 use super::{Global, notice};
 use crate::capture::count::{Counters, Snapshot, Totals};
-use crate::capture::target::{Attached, Outcome, Subject, Target};
+use crate::capture::target::{Attached, CommandExit, Subject, Target};
 use crate::error::Refusal;
 use crate::view::stat::{Format, Printer, Times};
 
@@ -69,7 +69,7 @@ type Report = Printer<BufWriter<Box<dyn Write>>>;
 /// What one run came to.
 struct Run {
     totals: Totals,
-    outcome: Option<Outcome>,
+    outcome: Option<CommandExit>,
     interrupted: bool,
 }
 
@@ -141,7 +141,7 @@ impl Args {
                     )
                     .context(CANNOT_WRITE)?;
             }
-            Ok(Outcome::exit_code(last))
+            Ok(CommandExit::exit_code(last))
         })
     }
 
@@ -174,10 +174,10 @@ impl Args {
         }
         let outcome = attached.finish()?;
         // Nothing else shows that one of the command's children ran a setuid program.
-        let misses = |whole: Outcome| snapshot.misses_much_of(whole.user + whole.system);
+        let misses = |whole: CommandExit| snapshot.misses_much_of(whole.user + whole.system);
         let ran_out = !interrupted && self.interval_count.is_none();
         if counting.follows_whole_command() && ran_out && outcome.is_some_and(misses) {
-            snapshot.mark_shed();
+            snapshot.mark_setuid();
         }
         snapshot.put_timings(outcome);
         let totals = Totals::new(&snapshot, counting.aggregation);

@@ -1,6 +1,6 @@
 //! Makes the user's groups acceptable to the kernel, or refuses them.
 
-use pmu_common::placement::Counters;
+use pmu_common::schedule::Counters;
 
 use super::draft::Draft;
 use super::helpers::Helpers;

@@ -1,7 +1,7 @@
 //! What an encoded event asks of its PMU, by the kernel's rules.
 
 use perf_event_open_sys::bindings as abi;
-use pmu_common::placement::{Claim, Counters, Demand};
+use pmu_common::schedule::{Claim, Counters, Demand};
 
 use super::unit::{Rules, Unit};
 use crate::event::{Encoding, Event};

@@ -1,6 +1,6 @@
 //! A group on its way into a plan.
 
-use pmu_common::placement::{Board, Conflict, Demand};
+use pmu_common::schedule::{Conflict, Demand, Schedule};
 
 use super::demand::demand;
 use super::unit::{Unit, Units};
@@ -80,7 +80,7 @@ impl<'u> Draft<'u> {
     }
 
     /// Whether the group can be opened, and can then run beside what is on `board`.
-    pub(super) fn runs_on(&self, board: &Board) -> bool {
+    pub(super) fn runs_on(&self, board: &Schedule) -> bool {
         self.validate().is_ok() && board.with(&self.demands()).is_ok()
     }
 }

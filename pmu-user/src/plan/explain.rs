@@ -1,6 +1,6 @@
 //! The planner's words: for each refusal and shortfall, the event, the rule and the fix.
 
-use pmu_common::placement::{Conflict, Counters};
+use pmu_common::schedule::{Conflict, Counters};
 
 use super::demand::register_name;
 use super::draft::Draft;

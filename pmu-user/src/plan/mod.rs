@@ -15,7 +15,7 @@ mod unit;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use pmu_common::placement::{Counter, Counters};
+use pmu_common::schedule::{Counter, Counters};
 
 use crate::error::Result;
 use crate::event::{Event, Group};

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use pmu_common::placement::{Board, Demand};
+use pmu_common::schedule::{Demand, Schedule};
 
 use super::demand::{SLOTS, code};
 use super::draft::Draft;
@@ -44,7 +44,7 @@ fn is_packable(unit: &Unit, draft: &Draft) -> bool {
 }
 
 /// The events with the fewest choices go first, each into the first group that has room.
-fn first_fit<'u>(pinned: &Board, mut loose: Vec<Draft<'u>>) -> Vec<Draft<'u>> {
+fn first_fit<'u>(pinned: &Schedule, mut loose: Vec<Draft<'u>>) -> Vec<Draft<'u>> {
     loose.sort_by_cached_key(|draft| {
         let choices = |demand: &Demand| {
             let registers = demand.claim.map(|claim| claim.alternatives.count_ones());
@@ -56,7 +56,7 @@ fn first_fit<'u>(pinned: &Board, mut loose: Vec<Draft<'u>>) -> Vec<Draft<'u>> {
             draft.demands().first().map(choices),
         )
     });
-    let mut bins: Vec<(Draft, Board)> = Vec::new();
+    let mut bins: Vec<(Draft, Schedule)> = Vec::new();
     // Groups only fill up, so a demand need not ask again where its like was turned away.
     let mut turned_away: HashMap<Vec<Demand>, usize> = HashMap::new();
     for draft in loose {
@@ -90,7 +90,7 @@ fn first_fit<'u>(pinned: &Board, mut loose: Vec<Draft<'u>>) -> Vec<Draft<'u>> {
 }
 
 /// The group with its events as the user ordered them, if that order fits too.
-fn in_typed_order<'u>(packed: Draft<'u>, pinned: &Board) -> Draft<'u> {
+fn in_typed_order<'u>(packed: Draft<'u>, pinned: &Schedule) -> Draft<'u> {
     let mut typed = Draft {
         members: packed.members.clone(),
         ..packed

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pmu_common::placement::{Board, Contender, Counter, Counters, Demand, rotate};
+use pmu_common::schedule::{Counter, Counters, Demand, FlexibleGroup, Schedule, rotate};
 
 use super::draft::Draft;
 use super::unit::{Rules, Unit, Units};
@@ -59,7 +59,7 @@ pub(super) fn predict(units: &Units, reads: &[Draft], drafts: &[Draft]) -> Resul
 }
 
 /// The PMU with everything that is pinned and finds room, oldest first.
-pub(super) fn pinned_board(unit: &Unit, reads: &[Draft], drafts: &[Draft]) -> Board {
+pub(super) fn pinned_board(unit: &Unit, reads: &[Draft], drafts: &[Draft]) -> Schedule {
     let pinned = reads
         .iter()
         .chain(drafts.iter().filter(|draft| draft.is_pinned()));
@@ -160,8 +160,8 @@ fn schedule(unit: &Unit, entrants: &mut [Entrant]) {
     }
 }
 
-fn turns(pinned: &Board, flexible: &[&mut Entrant]) -> Vec<usize> {
-    let contenders = flexible.iter().map(|entrant| Contender {
+fn turns(pinned: &Schedule, flexible: &[&mut Entrant]) -> Vec<usize> {
+    let contenders = flexible.iter().map(|entrant| FlexibleGroup {
         demands: &entrant.demands,
         exclusive: entrant.draft.is_exclusive(),
         turns: 0,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use pmu_common::placement::{Board, Counter, Counters, Demand};
+use pmu_common::schedule::{Counter, Counters, Demand, Schedule};
 
 use super::{Measured, Measurements, Request, demand};
 use crate::event::Event;
@@ -38,7 +38,7 @@ pub(super) struct Unit {
     pub(super) known: bool,
     /// Its number of counters is known or was measured.
     pub(super) sized: bool,
-    pub(super) empty: Board,
+    pub(super) empty: Schedule,
     pub(super) holders: Vec<(Holder, Demand)>,
 }
 
@@ -49,7 +49,7 @@ impl Unit {
             rules,
             known,
             sized: known || measured.is_some(),
-            empty: Board::new(counters),
+            empty: Schedule::new(counters),
             holders: Vec::new(),
         };
         let uncore = |general| Counters::first_general(general) | Counters::fixed(1);
@@ -81,7 +81,7 @@ impl Unit {
     }
 
     /// The PMU with those of its holders that `keep` chooses.
-    pub(super) fn held_by(&self, keep: impl Fn(Holder) -> bool) -> Board {
+    pub(super) fn held_by(&self, keep: impl Fn(Holder) -> bool) -> Schedule {
         let kept = self.holders.iter().filter(|(holder, _)| keep(*holder));
         kept.fold(self.empty.clone(), |board, (_, demand)| {
             board.with(&[*demand]).unwrap_or(board)
@@ -98,7 +98,7 @@ impl Unit {
     }
 
     /// The PMU as the plan finds it.
-    pub(super) fn held(&self) -> Board {
+    pub(super) fn held(&self) -> Schedule {
         self.held_by(|_| true)
     }
 }

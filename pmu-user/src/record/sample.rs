@@ -27,6 +27,8 @@ pub struct Sample {
     pub user_stack: Vec<Address>,
     /// One for each of [`Header::counters`](super::Header::counters), or none at all.
     pub counters: Vec<Delta>,
+    /// What the sampled event itself counted in the time that `counters` cover, if not its period.
+    pub(crate) event_delta: Option<Delta>,
     /// The latest snapshots of this CPU's uncore domains.
     pub uncore: Vec<UncoreReading>,
     /// The data address.
@@ -42,6 +44,14 @@ pub struct Sample {
 }
 
 impl Sample {
+    /// How often the sampled event occurred in the time that [`counters`](Self::counters) cover.
+    ///
+    /// Set a counter against this, not against the period: a period leaves out the time in which
+    /// its event was throttled or multiplexed, and the samples that were skipped.
+    pub fn event_count(&self) -> Option<u64> {
+        self.event_delta.map_or(self.period, Result::ok)
+    }
+
     /// Whether it has frames, or a copy of the stack to find them in.
     pub(crate) fn has_stack(&self) -> bool {
         !(self.kernel_stack.is_empty()
@@ -58,6 +68,7 @@ impl Sample {
         self.kernel_stack.clear();
         self.user_stack.clear();
         self.counters.clear();
+        self.event_delta = None;
         self.uncore.clear();
         self.raw.clear();
         self.user_state.registers.clear();

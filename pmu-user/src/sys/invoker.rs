@@ -10,12 +10,12 @@ pub struct Invoker {
     pub uid: u32,
     pub gid: u32,
     /// `None` if the user database does not know the id.
-    pub account: Option<Account>,
+    pub account: Option<PasswdEntry>,
 }
 
 /// What the user database says.
 #[derive(Clone, Debug)]
-pub struct Account {
+pub struct PasswdEntry {
     pub name: OsString,
     pub home: PathBuf,
     pub groups: Vec<u32>,
@@ -29,12 +29,12 @@ impl Invoker {
         (rustix::process::geteuid().is_root() && uid != 0).then(|| Self {
             uid,
             gid,
-            account: Account::look_up(uid, gid),
+            account: PasswdEntry::look_up(uid, gid),
         })
     }
 }
 
-impl Account {
+impl PasswdEntry {
     fn look_up(uid: u32, gid: u32) -> Option<Self> {
         let mut entry = std::mem::MaybeUninit::<libc::passwd>::uninit();
         let mut text = vec![0; 1 << 16];

@@ -17,7 +17,7 @@ mod shared;
 
 pub use attr::{attr_bytes, attr_from_bytes};
 pub use counted_loop::counted_loop;
-pub use invoker::{Account, Invoker};
+pub use invoker::{Invoker, PasswdEntry};
 pub use memory::{CACHE_LINE, trim_heap};
 pub use perf::{PerfEvent, Subject};
 pub use process::{HeldChild, ignores_hangup, raise_limit, reap, run_first};

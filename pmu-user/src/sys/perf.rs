@@ -9,7 +9,7 @@ use perf_event_open_sys::bindings::{
     PERF_FORMAT_TOTAL_TIME_RUNNING, perf_event_attr,
 };
 use perf_event_open_sys::ioctls;
-use pmu_common::schedule::Reading;
+use pmu_common::accounting::Reading;
 use zerocopy::IntoBytes;
 
 use super::checked;

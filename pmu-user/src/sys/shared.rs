@@ -6,8 +6,8 @@ use std::os::fd::BorrowedFd;
 use std::sync::atomic::AtomicU64;
 
 use memmap2::{MmapOptions, MmapRaw};
+use pmu_common::accounting::DomainCounter;
 use pmu_common::maps::{Control, CpuSlot};
-use pmu_common::schedule::Station;
 
 pub(super) fn map(
     fd: BorrowedFd<'_>,
@@ -42,7 +42,7 @@ unsafe impl Words for CpuSlot {}
 // SAFETY: likewise.
 unsafe impl Words for Control {}
 // SAFETY: likewise.
-unsafe impl Words for Station {}
+unsafe impl Words for DomainCounter {}
 
 /// A BPF array, seen without system calls: those would make the kernel skip samples.
 #[derive(Debug)]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::capture::count::{Count, Part, Row, Status, Total, Totals};
+use crate::capture::count::{Count, Part, PartTotals, Status, Total, Totals};
 use crate::capture::target::{Subject, Target};
 use crate::event::Entry;
 use crate::event::metric::{Fact, Formula, Metric};
@@ -22,7 +22,7 @@ pub struct Metrics {
 #[derive(Clone, Debug)]
 pub struct Reading<'t> {
     pub metric: &'t Metric,
-    pub row: &'t Row,
+    pub row: &'t PartTotals,
     pub value: Option<f64>,
     /// The worst of its inputs'.
     pub status: Status,
@@ -59,7 +59,12 @@ impl Metrics {
         totals.rows.iter().flat_map(of_row).collect()
     }
 
-    fn reading<'t>(&self, metric: &'t Metric, row: &'t Row, seconds: f64) -> Option<Reading<'t>> {
+    fn reading<'t>(
+        &self,
+        metric: &'t Metric,
+        row: &'t PartTotals,
+        seconds: f64,
+    ) -> Option<Reading<'t>> {
         let mut reading = Reading {
             metric,
             row,
@@ -118,7 +123,7 @@ impl Metrics {
 }
 
 /// The totals of `row` that a formula uses.
-fn inputs<'r>(formula: &Formula, row: &'r Row) -> impl Iterator<Item = &'r Total> {
+fn inputs<'r>(formula: &Formula, row: &'r PartTotals) -> impl Iterator<Item = &'r Total> {
     let used = |total: &&Total| {
         formula
             .inputs

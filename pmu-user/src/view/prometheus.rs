@@ -7,7 +7,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use crate::capture::count::{Part, Row, Total, Totals};
+use crate::capture::count::{Part, PartTotals, Total, Totals};
 use crate::view::metric::Reading;
 
 type Labels = Vec<(&'static str, String)>;
@@ -162,7 +162,7 @@ impl Exposition {
     }
 }
 
-fn labels(row: &Row, (kind, name): (&'static str, &str), unit: &str) -> Labels {
+fn labels(row: &PartTotals, (kind, name): (&'static str, &str), unit: &str) -> Labels {
     let mut labels = vec![(kind, name.to_owned())];
     labels.extend((!unit.is_empty()).then(|| ("unit", unit.to_owned())));
     labels.extend((row.cgroup.as_deref()).map(|cgroup| ("cgroup", cgroup.to_owned())));

@@ -115,8 +115,8 @@ impl Programs {
             .map_max_entries("CPUS", entries(cpus))
             .map_max_entries("SCRATCH", entries(sizes.sampled_cpus))
             .map_max_entries("RINGS", entries(sizes.sampled_cpus))
-            .map_max_entries("ACCOUNTS", entries(sizes.accounts))
-            .map_max_entries("STATIONS", entries(sizes.stations))
+            .map_max_entries("THREADS", entries(sizes.accounts))
+            .map_max_entries("UNCORE", entries(sizes.stations))
             .map_max_entries("HOTPLUG", HOTPLUG_RING_BYTES)
             .load(OBJECT)
             .map_err(io::Error::other)
@@ -146,10 +146,10 @@ impl Programs {
     }
 
     /// Has each of these threads open an account when it next runs.
-    pub fn request_accounts(&mut self, threads: &[Tid]) -> Result<()> {
-        type Words = [u64; size_of::<pmu_common::schedule::Account>() / 8];
+    pub fn watch_threads(&mut self, threads: &[Tid]) -> Result<()> {
+        type Words = [u64; size_of::<pmu_common::accounting::ThreadCounts>() / 8];
         let mut open = || -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
-            let map = self.object.map_mut("ACCOUNTS").ok_or("no such map")?;
+            let map = self.object.map_mut("THREADS").ok_or("no such map")?;
             let mut accounts = aya::maps::HashMap::<_, u64, Words>::try_from(map)?;
             Ok(threads
                 .iter()
@@ -228,7 +228,7 @@ impl log::Log for Diagnostics {
     }
 
     fn log(&self, record: &log::Record<'_>) {
-        // The receiver lives as long as the logger.
+        // The receiver cpus as long as the logger.
         let _ = self.0.send(record.args().to_string());
     }
 

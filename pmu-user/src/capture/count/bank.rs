@@ -7,9 +7,9 @@ use std::sync::Arc;
 use super::Group;
 use super::on_thread::OnThread;
 use super::snapshot::{Site, Snapshot};
-use crate::capture::hotplug::{Follower, Stage};
-use crate::capture::meter::{Meters, Start};
+use crate::capture::hotplug::{HotplugHandler, Stage};
 use crate::capture::open::{OpenError, Scope};
+use crate::capture::open_group::{OpenGroup, Start};
 use crate::capture::places::Places;
 use crate::capture::uncore::Domains;
 use crate::error::{Error, Result};
@@ -19,7 +19,7 @@ use crate::sys::PerfEvent;
 
 /// One group's meters on one CPU.
 struct OnCpu {
-    meters: Meters,
+    meters: OpenGroup,
     gap_ns: u64,
 }
 
@@ -48,7 +48,7 @@ pub struct Bank {
 }
 
 impl Bank {
-    /// Opens the uncore groups. Those on CPUs are opened through [`Follower::arm`].
+    /// Opens the uncore groups. Those on CPUs are opened through [`HotplugHandler::arm`].
     pub fn new(
         machine: &Machine,
         groups: Vec<Group>,
@@ -196,14 +196,14 @@ fn entry<'b>(
     group: &Group,
 ) -> &'b mut OnCpu {
     cpus.entry((cpu, index)).or_insert_with(|| OnCpu {
-        meters: Meters::closed(group.events.len()),
+        meters: OpenGroup::closed(group.events.len()),
         gap_ns: 0,
     })
 }
 
 const BOTH: [Stage; 2] = [Stage::Held, Stage::Released];
 
-impl Follower for Bank {
+impl HotplugHandler for Bank {
     fn wants(&self, cpu: Cpu, stage: Stage) -> bool {
         !self.groups_on(cpu, &[stage]).is_empty()
     }

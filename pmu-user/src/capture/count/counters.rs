@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use super::bank::{Bank, Reach};
 use super::on_thread::OnThread;
 use super::{Group, Snapshot};
-use crate::capture::hotplug::{Watcher, keep_warm};
-use crate::capture::meter::Start;
+use crate::capture::hotplug::{Watcher, hold_tracepoints};
+use crate::capture::open_group::Start;
 use crate::capture::target::{Attached, Subject, Watch};
 use crate::error::{During, Result};
 use crate::machine::Machine;
@@ -35,7 +35,7 @@ pub struct Counters {
     _warm: Vec<PerfEvent>,
     by_exec: bool,
     /// The command is known to lose its events.
-    is_shed: bool,
+    is_setuid: bool,
     /// When counting began, and what had been counted before.
     began: Option<(Instant, Snapshot)>,
 }
@@ -53,7 +53,7 @@ impl Counters {
         let (mut notices, mut warm) = (Vec::new(), Vec::new());
         let reach = match attached.watch() {
             Watch::Cpus { cgroup } if !threading.per_thread => {
-                warm = keep_warm(groups.iter().flat_map(|group| &group.events));
+                warm = hold_tracepoints(groups.iter().flat_map(|group| &group.events));
                 let cgroup = cgroup.map(|folder| folder.try_clone_to_owned()).transpose();
                 Reach::Cpus {
                     cgroup: cgroup.during("keep the cgroup open")?,
@@ -83,7 +83,7 @@ impl Counters {
             keeper,
             _warm: warm,
             by_exec,
-            is_shed: attached.sheds_events(),
+            is_setuid: attached.is_setuid(),
             began: None,
         })
     }
@@ -103,7 +103,7 @@ impl Counters {
             keeper,
             _warm: Vec::new(),
             by_exec: false,
-            is_shed: false,
+            is_setuid: false,
             began: None,
         })
     }
@@ -123,8 +123,8 @@ impl Counters {
         let elapsed = self.began.as_ref().map(|(time, _)| time.elapsed());
         let mut now = self.keeper.lock().read()?;
         now.elapsed = elapsed.unwrap_or_default();
-        if self.is_shed {
-            now.mark_shed();
+        if self.is_setuid {
+            now.mark_setuid();
         }
         let mut counted = now.since(self.began.as_ref().map_or(&now, |(_, before)| before));
         counted.put_timings(None);

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::snapshot::{Cell, CellId, Fault, Site, Snapshot, Source};
+use super::snapshot::{Cell, CellId, CountedEvent, Fault, Site, Snapshot};
 use crate::capture::hotplug::Stage;
-use crate::capture::meter::{Meter, Meters, Start};
 use crate::capture::open::Scope;
+use crate::capture::open_group::{OpenEvent, OpenGroup, Start};
 use crate::event::Event;
 use crate::machine::{Cpu, Machine, PmuKind};
 use crate::plan::{Plan, PlannedGroup, WATCHDOG_FIX, group_name};
@@ -18,7 +18,7 @@ pub struct Group {
     index: usize,
     pub(super) events: Vec<Event>,
     pub(super) stage: Stage,
-    sources: Vec<Arc<Source>>,
+    sources: Vec<Arc<CountedEvent>>,
 }
 
 impl Group {
@@ -41,7 +41,7 @@ impl Group {
                     group_name(&events)
                 ));
             }
-            let source = |event: &Event| Source {
+            let source = |event: &Event| CountedEvent {
                 event: event.clone(),
                 shortfall: shortfall.clone(),
                 pinned: events.iter().any(|event| event.modifiers.pinned),
@@ -81,7 +81,7 @@ impl Group {
         snapshot: &mut Snapshot,
         number: usize,
         site: &Site,
-        meters: &Meters,
+        meters: &OpenGroup,
         gap_ns: u64,
     ) {
         for (member, (source, meter)) in self.sources.iter().zip(meters.iter()).enumerate() {
@@ -106,7 +106,7 @@ impl Group {
     }
 }
 
-fn fault(meter: &Meter) -> Option<Fault> {
+fn fault(meter: &OpenEvent) -> Option<Fault> {
     match (&meter.refused, meter.failed_reads) {
         (Some(error), _) => Some(Fault::Unsupported(
             format!("{}; {}", error.refusal.rule, error.refusal.fix).into(),
@@ -127,7 +127,7 @@ fn is_crowded_out(events: &[Event]) -> bool {
     pinned
         .iter_mut()
         .for_each(|event| event.modifiers.pinned = true);
-    let mut trial = Meters::closed(events.len());
+    let mut trial = OpenGroup::closed(events.len());
     // Opening the real group will tell what else is wrong.
     let _ = trial.open(&pinned, Scope::Thread(Tid(0), None), false, Start::AtOnce);
     trial.read();

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use perf_event_open_sys::bindings::{PERF_TYPE_HARDWARE, PERF_TYPE_SOFTWARE};
-use pmu_common::schedule::Reading;
+use pmu_common::accounting::Reading;
 
-use super::snapshot::{Cell, CellId, Site, Snapshot, Source};
+use super::snapshot::{Cell, CellId, CountedEvent, Site, Snapshot};
 use super::{Aggregation, Split, Totals};
 use crate::event::{Encoding, Entry, Event};
 use crate::machine::{Cpu, Place, Pmu, PmuKind};
@@ -48,7 +48,7 @@ pub fn cell(event: Event, cpu: u32, [value, enabled, running]: [u64; 3]) -> Cell
         ..Place::default()
     };
     Cell {
-        source: Arc::new(Source {
+        source: Arc::new(CountedEvent {
             hybrid: event.pmu.name.starts_with("cpu_"),
             pinned: event.modifiers.pinned,
             shortfall: None,

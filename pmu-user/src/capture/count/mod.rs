@@ -21,5 +21,5 @@ pub use counters::{Counters, Threading};
 pub use group::Group;
 pub use region::Region;
 pub use snapshot::Snapshot;
-pub use totals::{Aggregation, Part, Row, Split, Spread, Total, Totals};
+pub use totals::{Aggregation, Mean, Part, PartTotals, Split, Total, Totals};
 pub use value::{Count, Status};

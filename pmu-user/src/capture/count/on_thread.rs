@@ -2,8 +2,8 @@
 
 use super::Group;
 use super::snapshot::Thread;
-use crate::capture::meter::{Meters, Start};
 use crate::capture::open::{Failure, OpenError, Scope};
+use crate::capture::open_group::{OpenGroup, Start};
 use crate::error::Result;
 use crate::event::Event;
 use crate::machine::procfs;
@@ -12,10 +12,10 @@ use crate::record::Tid;
 /// Each group's meters on one thread.
 pub struct OnThread {
     pub thread: Thread,
-    pub groups: Vec<Meters>,
+    pub groups: Vec<OpenGroup>,
     /// Open if some group is pinned, whose own times stop when it loses its counter. It starts
     /// after the groups, and stops and is read before them, so that it is not ahead by chance.
-    clock: Meters,
+    clock: OpenGroup,
 }
 
 impl OnThread {
@@ -30,7 +30,7 @@ impl OnThread {
         let open = |&tid: &Tid| -> Result<Self, OpenError> {
             let name = procfs::name(tid).unwrap_or_default().into();
             let open_group = |events: &[Event]| {
-                let mut meters = Meters::closed(events.len());
+                let mut meters = OpenGroup::closed(events.len());
                 meters
                     .open(events, Scope::Thread(tid, None), inherit, start)
                     .map(|()| meters)

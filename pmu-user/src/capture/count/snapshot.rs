@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pmu_common::schedule::Reading;
+use pmu_common::accounting::Reading;
 
 use super::{Count, Status};
-use crate::capture::target::SHED;
+use crate::capture::target::SETUID_EXEC;
 use crate::event::{Entry, Event};
 use crate::machine::{Cpu, Place, PmuKind};
 use crate::record::Tid;
 
 /// An event of the plan, as it was opened.
 #[derive(Clone, Debug)]
-pub struct Source {
+pub struct CountedEvent {
     pub event: Event,
     /// Why the planner expects it to be off its counter for some or all of the time.
     pub shortfall: Option<Arc<str>>,
@@ -47,7 +47,7 @@ pub enum Fault {
     /// It was in the error state at this many reads.
     Unreadable(u64),
     /// The target, or a part of it, ran a program that the kernel took the event from.
-    Shed,
+    Setuid,
     /// It is a command's CPU time, and no command has ended.
     NoCpuTimes,
 }
@@ -55,7 +55,7 @@ pub enum Fault {
 /// One event at one site.
 #[derive(Clone, Debug)]
 pub struct Cell {
-    pub source: Arc<Source>,
+    pub source: Arc<CountedEvent>,
     pub site: Site,
     /// The sum over every time that the event was opened there.
     pub reading: Reading,
@@ -112,10 +112,10 @@ impl Snapshot {
     }
 
     /// Notes that the target's threads have lost their events.
-    pub fn mark_shed(&mut self) {
+    pub fn mark_setuid(&mut self) {
         for cell in self.cells.values_mut() {
             if cell.site.thread.is_some() {
-                cell.fault.get_or_insert(Fault::Shed);
+                cell.fault.get_or_insert(Fault::Setuid);
             }
         }
     }
@@ -172,7 +172,7 @@ impl Cell {
             Fault::Unsupported(reason) => (Status::NotSupported, reason.clone()),
             Fault::Unreadable(_) if self.source.pinned => (Status::NotCounted, EVICTED.into()),
             Fault::Unreadable(_) => (Status::NotCounted, CUT_OFF.into()),
-            Fault::Shed => (Status::NotCounted, SHED.into()),
+            Fault::Setuid => (Status::NotCounted, SETUID_EXEC.into()),
             Fault::NoCpuTimes => (Status::NotCounted, NO_CPU_TIMES.into()),
         };
         count.status = count.value.map_or(status, |_| Status::Partial);

@@ -159,20 +159,20 @@ fn repeated_runs_give_a_mean() {
     let runs = [10, 20, 30].map(|value| totals(vec![cycles(0, [value, 1, 1])], Split::Whole));
     let mean = Totals::mean(&runs);
     assert_eq!(outcomes(&mean), [(Some(20), Status::Exact)]);
-    let spread = mean.rows[0].totals[0].spread.unwrap();
-    assert!((spread.error - 10.0 / 3f64.sqrt()).abs() < 1e-9);
+    let mean = mean.rows[0].totals[0].mean.unwrap();
+    assert!((mean.error - 10.0 / 3f64.sqrt()).abs() < 1e-9);
 }
 
 /// A count that was cut short is not scaled for the time spent on another kind of core.
 #[test]
-fn a_shed_count_is_not_inflated_on_hybrid_cores() {
-    let shed = |pmu, reading| Cell {
-        fault: Some(Fault::Shed),
+fn a_cut_count_is_not_inflated_on_hybrid_cores() {
+    let setuid = |pmu, reading| Cell {
+        fault: Some(Fault::Setuid),
         ..roaming(pmu, reading)
     };
     let cells = vec![
-        shed("cpu_core", [600, 1000, 600]),
-        shed("cpu_atom", [100, 1000, 400]),
+        setuid("cpu_core", [600, 1000, 600]),
+        setuid("cpu_atom", [100, 1000, 400]),
     ];
     assert_eq!(
         outcomes(&totals(cells, Split::Whole)),

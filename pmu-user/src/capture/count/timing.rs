@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use pmu_common::schedule::Reading;
+use pmu_common::accounting::Reading;
 
 use super::Snapshot;
 use super::snapshot::{CellId, Fault};
-use crate::capture::target::Outcome;
+use crate::capture::target::CommandExit;
 use crate::event::Timing;
 
 impl Snapshot {
     /// Gives each time one cell, at its first site. Only a `command` that has ended has CPU times.
-    pub fn put_timings(&mut self, command: Option<Outcome>) {
+    pub fn put_timings(&mut self, command: Option<CommandExit>) {
         let mut firsts = BTreeMap::new();
         let timings = (self.cells).extract_if(.., |_, cell| cell.source.event.timing.is_some());
         for (id, cell) in timings {

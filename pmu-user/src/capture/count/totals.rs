@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::snapshot::{Cell, Site, Snapshot, Source, Thread};
+use super::snapshot::{Cell, CountedEvent, Site, Snapshot, Thread};
 use super::{Count, Status};
 use crate::event::{Entry, Event};
 use crate::machine::{Cpu, Place};
@@ -94,24 +94,24 @@ impl Part {
 
 /// A mean over repeated runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Spread {
-    pub mean: f64,
+pub struct Mean {
+    pub value: f64,
     /// The standard error of the mean.
     pub error: f64,
 }
 
-impl Spread {
+impl Mean {
     pub fn of(values: &[f64]) -> Self {
         let n = values.len().max(1) as f64;
         let mean = values.iter().sum::<f64>() / n;
         let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
         let error = (squares / (n - 1.0).max(1.0) / n).sqrt();
-        Self { mean, error }
+        Self { value: mean, error }
     }
 
     pub fn percent(self) -> f64 {
-        if self.mean > 0.0 {
-            100.0 * self.error / self.mean
+        if self.value > 0.0 {
+            100.0 * self.error / self.value
         } else {
             0.0
         }
@@ -123,7 +123,7 @@ impl Spread {
 pub struct Total {
     pub name: String,
     /// The first of the events that were added up.
-    source: Arc<Source>,
+    source: Arc<CountedEvent>,
     pub count: Count,
     /// How many CPUs it was counted on.
     pub cpus: usize,
@@ -131,7 +131,7 @@ pub struct Total {
     /// are started and read one by one, so this is a better base for a rate than the run's time.
     pub span: Option<Duration>,
     /// Of `count.value`, after repeated runs.
-    pub spread: Option<Spread>,
+    pub mean: Option<Mean>,
 }
 
 impl Total {
@@ -142,7 +142,7 @@ impl Total {
     /// The value in the event's unit. This is the only place that applies the unit's scale.
     pub fn quantity(&self) -> Option<f64> {
         let value = self.count.value? as f64;
-        Some(self.spread.map_or(value, |spread| spread.mean) * self.event().unit.scale)
+        Some(self.mean.map_or(value, |mean| mean.value) * self.event().unit.scale)
     }
 
     /// Tells this total from the others of its row, and sorts as the events were typed.
@@ -153,7 +153,7 @@ impl Total {
 
 /// The totals of one part of the target, in the order that the events were typed.
 #[derive(Clone, Debug)]
-pub struct Row {
+pub struct PartTotals {
     pub part: Part,
     pub cgroup: Option<Arc<str>>,
     pub totals: Vec<Total>,
@@ -163,7 +163,7 @@ pub struct Row {
 #[derive(Clone, Debug, Default)]
 pub struct Totals {
     pub elapsed: Duration,
-    pub rows: Vec<Row>,
+    pub rows: Vec<PartTotals>,
 }
 
 impl Totals {
@@ -192,7 +192,7 @@ impl Totals {
                 source: cell.source.clone(),
                 count,
                 cpus: new_cpu.into(),
-                spread: None,
+                mean: None,
             };
             sums.add(part, cell.site.cgroup.clone(), total);
         }
@@ -220,20 +220,20 @@ impl Totals {
             let n = runs.len() as u64;
             let value = |run: &Total| run.count.value.or(run.count.is_idle().then_some(0));
             let values: Vec<f64> = runs.iter().filter_map(value).map(|v| v as f64).collect();
-            let spread = Spread::of(&values);
+            let mean = Mean::of(&values);
             let spans: Option<Duration> = runs.iter().map(|run| run.span).sum();
-            let mut mean = runs.remove(0);
-            mean.span = spans.map(|sum| sum.div_f64(n as f64));
-            let sum = (runs.into_iter()).fold(mean.count, |sum, run| sum.plus(run.count));
-            mean.count = Count {
-                value: sum.value.map(|_| spread.mean.round() as u64),
+            let mut total = runs.remove(0);
+            total.span = spans.map(|sum| sum.div_f64(n as f64));
+            let sum = (runs.into_iter()).fold(total.count, |sum, run| sum.plus(run.count));
+            total.count = Count {
+                value: sum.value.map(|_| mean.value.round() as u64),
                 enabled_ns: sum.enabled_ns.div_ceil(n),
                 running_ns: sum.running_ns.div_ceil(n),
                 gap_ns: sum.gap_ns.div_ceil(n),
                 ..sum
             };
-            mean.spread = Some(spread);
-            mean
+            total.mean = Some(mean);
+            total
         })
     }
 }
@@ -253,11 +253,14 @@ impl Sums {
 
     /// `fold` never gets an empty list.
     fn finish(self, elapsed: Duration, fold: impl Fn(Vec<Total>) -> Total) -> Totals {
-        let rows = self.0.into_iter().map(|((cgroup, part), totals)| Row {
-            part,
-            cgroup,
-            totals: totals.into_values().map(&fold).collect(),
-        });
+        let rows = self
+            .0
+            .into_iter()
+            .map(|((cgroup, part), totals)| PartTotals {
+                part,
+                cgroup,
+                totals: totals.into_values().map(&fold).collect(),
+            });
         Totals {
             elapsed,
             rows: rows.collect(),

@@ -1,11 +1,11 @@
 //! Keeps per-CPU events open while CPUs come and go, and accounts for the time in between.
 //!
 //! An offline kills a CPU's events for good, without any sign on their descriptors. A thread of
-//! its own learns of each change from a [`source`], and has a [`Follower`] replace the events.
+//! its own learns of each change from [`transitions`], and has a [`HotplugHandler`] replace the events.
 
+mod hold;
 mod rearm;
-mod releaser;
-mod source;
+mod transitions;
 
 use std::io::{self, PipeWriter};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
@@ -20,7 +20,7 @@ use crate::machine::{Cpu, Machine, PmuKind};
 use crate::record::{CpuChange, Gap, Tid};
 use crate::sys::{self, PerfEvent};
 use rearm::Rearmer;
-use source::Source;
+use transitions::Transitions;
 
 /// When, in a CPU's arrival, an event can be opened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,7 +46,7 @@ impl Stage {
 
 /// Opens idle twins of the tracepoints among `events`. The first event of a tracepoint and the
 /// last take the hotplug lock, so while these live, no other does.
-pub fn keep_warm<'a>(events: impl IntoIterator<Item = &'a Event>) -> Vec<PerfEvent> {
+pub fn hold_tracepoints<'a>(events: impl IntoIterator<Item = &'a Event>) -> Vec<PerfEvent> {
     let twin = |event| {
         let mut attr = counting_attr(event);
         attr.set_disabled(1);
@@ -60,7 +60,7 @@ pub fn keep_warm<'a>(events: impl IntoIterator<Item = &'a Event>) -> Vec<PerfEve
 }
 
 /// The owner of per-CPU events.
-pub trait Follower: Send + 'static {
+pub trait HotplugHandler: Send + 'static {
     /// Whether it has events of this stage for `cpu`. If so, time without them is a gap.
     fn wants(&self, cpu: Cpu, stage: Stage) -> bool;
     /// Opens them, and enables them if the watch has begun.
@@ -79,34 +79,34 @@ pub trait Follower: Send + 'static {
 
 /// The thread that follows hotplug. Dropping it stops it.
 pub struct Watcher<F> {
-    follower: Arc<Mutex<F>>,
+    handler: Arc<Mutex<F>>,
     /// Closing the pipe tells the thread to finish.
     thread: Option<(PipeWriter, JoinHandle<()>)>,
     /// Programs that were loaded for this watcher alone.
     programs: Option<Programs>,
 }
 
-impl<F: Follower> Watcher<F> {
+impl<F: HotplugHandler> Watcher<F> {
     /// Arms the online CPUs, and follows hotplug through BPF if it may.
-    pub fn start(machine: &Machine, hold: Duration, mut follower: F) -> Result<Self> {
+    pub fn start(machine: &Machine, hold: Duration, mut handler: F) -> Result<Self> {
         let through_bpf = || -> Result<_> {
             let mut programs = Programs::for_hotplug(machine, hold)?;
-            Ok((Source::open(machine, Some(&mut programs))?, programs))
+            Ok((Transitions::open(machine, Some(&mut programs))?, programs))
         };
         match bpf::probe().ok().map(|()| through_bpf()) {
-            Some(Ok((source, programs))) => {
-                let mut watcher = Self::follow(machine, source, follower)?;
+            Some(Ok((transitions, programs))) => {
+                let mut watcher = Self::follow(machine, transitions, handler)?;
                 watcher.programs = Some(programs);
                 return Ok(watcher);
             }
             Some(Err(error)) if !hold.is_zero() => return Err(error),
-            Some(Err(error)) => follower.notice(format!(
+            Some(Err(error)) => handler.notice(format!(
                 "hotplug is followed without BPF, which takes longer: {:#}",
                 anyhow::Error::from(error)
             )),
             None => {}
         }
-        Self::start_with(machine, None, hold, follower)
+        Self::start_with(machine, None, hold, handler)
     }
 
     /// The same with programs that are already loaded, for this `hold`, or with none.
@@ -114,31 +114,31 @@ impl<F: Follower> Watcher<F> {
         machine: &Machine,
         programs: Option<&mut Programs>,
         hold: Duration,
-        follower: F,
+        handler: F,
     ) -> Result<Self> {
         if programs.is_none() && !hold.is_zero() {
             let rule = "holding a CPU takes a BPF program, which cannot be loaded";
             return Err(Refusal::new("--hotplug-hold", rule, super::rights::grant_bpf()).into());
         }
-        Self::follow(machine, Source::open(machine, programs)?, follower)
+        Self::follow(machine, Transitions::open(machine, programs)?, handler)
     }
 
-    /// The source listens before the CPUs are listed, so that no change falls in between.
-    fn follow(machine: &Machine, mut source: Source, follower: F) -> Result<Self> {
-        let follower = Arc::new(Mutex::new(follower));
-        let mut rearmer = Rearmer::new(Arc::clone(&follower), source.lives());
-        rearmer.arm_all(&machine.topology.present, &source.online()?)?;
+    /// It listens before the CPUs are listed, so that no change falls in between.
+    fn follow(machine: &Machine, mut transitions: Transitions, handler: F) -> Result<Self> {
+        let handler = Arc::new(Mutex::new(handler));
+        let mut rearmer = Rearmer::new(Arc::clone(&handler), transitions.cpus());
+        rearmer.arm_all(&machine.topology.present, &transitions.online()?)?;
 
         let (stop_reader, stop) = io::pipe().during("make a pipe")?;
         let (ready, readiness) = mpsc::channel::<()>();
         let follow = move || {
             // Without the right to run first, rearming only takes longer, and the gaps say so.
             let _ = sys::run_first();
-            source.allow_holds();
+            transitions.allow_holds();
             drop(ready);
             loop {
-                let stopping = source.wait(&stop_reader);
-                while let Some(transition) = source.next() {
+                let stopping = transitions.wait(&stop_reader);
+                while let Some(transition) = transitions.next() {
                     rearmer.apply(transition);
                 }
                 rearmer.settle();
@@ -154,7 +154,7 @@ impl<F: Follower> Watcher<F> {
         // It sends nothing: the channel closes once CPUs are held.
         let _ = readiness.recv();
         Ok(Self {
-            follower,
+            handler,
             thread,
             programs: None,
         })
@@ -164,7 +164,7 @@ impl<F: Follower> Watcher<F> {
 impl<F> Watcher<F> {
     /// Keeps the thread out, so hold it briefly.
     pub fn lock(&self) -> MutexGuard<'_, F> {
-        lock(&self.follower)
+        lock(&self.handler)
     }
 
     /// What its own programs have logged since the last call.
@@ -188,6 +188,6 @@ impl<F> Drop for Watcher<F> {
     }
 }
 
-fn lock<F>(follower: &Mutex<F>) -> MutexGuard<'_, F> {
-    follower.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock<F>(handler: &Mutex<F>) -> MutexGuard<'_, F> {
+    handler.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
+use pmu_common::accounting::{Generation, HotplugState};
 use pmu_common::maps::CpuSlot;
-use pmu_common::schedule::{Generation, Life};
 
-use super::source::Transition;
-use super::{Follower, Stage, lock};
+use super::transitions::Transition;
+use super::{HotplugHandler, Stage, lock};
 use crate::capture::open::{Failure, OpenError};
 use crate::error::Result;
 use crate::machine::{Cpu, CpuSet};
@@ -15,33 +15,33 @@ use crate::record::{CpuChange, CpuState, Gap, GapReason, Time};
 use crate::sys::SharedArray;
 
 pub struct Rearmer<F> {
-    follower: Arc<Mutex<F>>,
+    handler: Arc<Mutex<F>>,
     /// The state that the BPF programs step, if there are any.
-    lives: Option<Arc<SharedArray<CpuSlot>>>,
+    cpus: Option<Arc<SharedArray<CpuSlot>>>,
     /// CPUs that run unwatched, since when, and why.
     open_gaps: BTreeMap<Cpu, (Time, GapReason)>,
     /// Where each CPU's last gap ended, so that the next does not overlap it.
     gap_ends: BTreeMap<Cpu, Time>,
 }
 
-impl<F: Follower> Rearmer<F> {
-    pub fn new(follower: Arc<Mutex<F>>, lives: Option<Arc<SharedArray<CpuSlot>>>) -> Self {
+impl<F: HotplugHandler> Rearmer<F> {
+    pub fn new(handler: Arc<Mutex<F>>, cpus: Option<Arc<SharedArray<CpuSlot>>>) -> Self {
         Self {
-            follower,
-            lives,
+            handler,
+            cpus,
             open_gaps: BTreeMap::new(),
             gap_ends: BTreeMap::new(),
         }
     }
 
-    fn life(&self, cpu: Cpu) -> Option<&Life> {
-        Some(&self.lives.as_ref()?.get(cpu.index())?.life)
+    fn hotplug(&self, cpu: Cpu) -> Option<&HotplugState> {
+        Some(&self.cpus.as_ref()?.get(cpu.index())?.hotplug)
     }
 
     fn arm(&self, cpu: Cpu, stage: Stage) -> Result<(), OpenError> {
-        let mut follower = lock(&self.follower);
-        if follower.wants(cpu, stage) {
-            follower.arm(cpu, stage)
+        let mut handler = lock(&self.handler);
+        if handler.wants(cpu, stage) {
+            handler.arm(cpu, stage)
         } else {
             Ok(())
         }
@@ -50,23 +50,23 @@ impl<F: Follower> Rearmer<F> {
     /// The first arming. A CPU that changes meanwhile is put right by its transition.
     pub fn arm_all(&mut self, present: &CpuSet, online: &CpuSet) -> Result<()> {
         for cpu in present.iter().filter(|&cpu| !online.contains(cpu)) {
-            lock(&self.follower).changed(CpuChange {
+            lock(&self.handler).changed(CpuChange {
                 time: Time::now(),
                 cpu,
                 state: CpuState::Offline,
             });
         }
         for cpu in online.iter() {
-            let generation = self.life(cpu).map(Life::generation);
+            let generation = self.hotplug(cpu).map(HotplugState::generation);
             match self
                 .arm(cpu, Stage::Held)
                 .and_then(|()| self.arm(cpu, Stage::Released))
             {
                 Ok(()) => self
-                    .life(cpu)
+                    .hotplug(cpu)
                     .zip(generation)
                     .into_iter()
-                    .for_each(|(life, generation)| life.arm(generation)),
+                    .for_each(|(hotplug, generation)| hotplug.arm(generation)),
                 // Its departure or arrival ends this gap. If neither comes, it was never watched.
                 Err(error) if error.failure == Failure::Offline => {
                     self.open_gaps
@@ -87,20 +87,20 @@ impl<F: Follower> Rearmer<F> {
         } = transition;
         let CpuChange { cpu, state, .. } = change;
         self.close_gap(cpu, latest);
-        let mut follower = lock(&self.follower);
-        follower.changed(change);
-        follower.retire(cpu);
-        let late = follower.wants(cpu, Stage::Released);
-        let wanted = late || follower.wants(cpu, Stage::Held);
-        drop(follower);
+        let mut handler = lock(&self.handler);
+        handler.changed(change);
+        handler.retire(cpu);
+        let late = handler.wants(cpu, Stage::Released);
+        let wanted = late || handler.wants(cpu, Stage::Held);
+        drop(handler);
         if state == CpuState::Online && wanted {
             self.open_gaps.insert(cpu, (held_until, GapReason::Rearm));
             if let Err(error) = self.rearm(cpu, generation, held_until, late) {
                 self.give_up(cpu, &error);
             }
         }
-        if let Some(life) = self.life(cpu) {
-            life.release(generation);
+        if let Some(hotplug) = self.hotplug(cpu) {
+            hotplug.release(generation);
         }
     }
 
@@ -113,8 +113,8 @@ impl<F: Follower> Rearmer<F> {
         late: bool,
     ) -> Result<(), OpenError> {
         let is_current = |this: &Self| {
-            this.life(cpu)
-                .is_none_or(|life| life.generation() == generation)
+            this.hotplug(cpu)
+                .is_none_or(|hotplug| hotplug.generation() == generation)
         };
         if !is_current(self) {
             return Ok(());
@@ -125,10 +125,11 @@ impl<F: Follower> Rearmer<F> {
             if now < held_until {
                 self.open_gaps.insert(cpu, (now, GapReason::SoftwareRearm));
             }
-            self.life(cpu).inspect(|life| life.release(generation));
+            self.hotplug(cpu)
+                .inspect(|hotplug| hotplug.release(generation));
             self.arm(cpu, Stage::Released)?;
         }
-        self.life(cpu).inspect(|life| life.arm(generation));
+        self.hotplug(cpu).inspect(|hotplug| hotplug.arm(generation));
         let armed = Time::now();
         if is_current(self) {
             self.close_gap(cpu, armed);
@@ -143,7 +144,7 @@ impl<F: Follower> Rearmer<F> {
             *start = Time::now().min(*start);
             if error.failure != Failure::Offline {
                 *reason = GapReason::RearmFailed;
-                lock(&self.follower)
+                lock(&self.handler)
                     .notice(format!("CPU {cpu} came online but is not watched: {error}"));
             }
         }
@@ -157,7 +158,7 @@ impl<F: Follower> Rearmer<F> {
         let start = start.max(*last_end);
         if start < end {
             *last_end = end;
-            lock(&self.follower).gap(Gap {
+            lock(&self.handler).gap(Gap {
                 cpu,
                 start,
                 end,
@@ -167,7 +168,7 @@ impl<F: Follower> Rearmer<F> {
     }
 
     pub fn settle(&self) {
-        lock(&self.follower).settle();
+        lock(&self.handler).settle();
     }
 
     pub fn close_gaps(&mut self) {
@@ -184,9 +185,9 @@ mod tests {
 
     /// A CPU that has always left again before its events can be opened.
     #[derive(Default)]
-    struct Fleeting(Vec<Gap>);
+    struct AlwaysOffline(Vec<Gap>);
 
-    impl Follower for Fleeting {
+    impl HotplugHandler for AlwaysOffline {
         fn wants(&self, _: Cpu, _: Stage) -> bool {
             true
         }
@@ -211,8 +212,8 @@ mod tests {
     #[test]
     fn a_gap_covers_an_uncertain_departure() {
         use CpuState::{Offline, Online};
-        let follower = Arc::new(Mutex::new(Fleeting::default()));
-        let mut rearmer = Rearmer::new(Arc::clone(&follower), None);
+        let handler = Arc::new(Mutex::new(AlwaysOffline::default()));
+        let mut rearmer = Rearmer::new(Arc::clone(&handler), None);
         for (state, earliest, latest) in [
             (Online, 10, 20),
             (Offline, 20, 30),
@@ -227,7 +228,7 @@ mod tests {
                 held_until: time,
             });
         }
-        let gaps = Vec::from_iter(lock(&follower).0.iter().map(|gap| (gap.start.0, gap.end.0)));
+        let gaps = Vec::from_iter(lock(&handler).0.iter().map(|gap| (gap.start.0, gap.end.0)));
         assert_eq!(gaps, [(10, 30), (30, 40)]);
     }
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use pmu_common::accounting::Word;
 use pmu_common::maps::CpuSlot;
-use pmu_common::schedule::Word;
 
 use super::opened::Tally;
 use super::sampler::{Path, Sampler, frequency_limit};

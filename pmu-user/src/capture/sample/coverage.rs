@@ -1,6 +1,6 @@
 //! Finds the samplers that are off their counters for some of the time, or all of it.
 
-use pmu_common::schedule::Reading;
+use pmu_common::accounting::Reading;
 
 use super::opened::Tally;
 use super::setup::{Role, SamplerGroup, Spread};

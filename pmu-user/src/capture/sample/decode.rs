@@ -1,8 +1,8 @@
 //! Turns the bytes of either kind of ring into records.
 
-use pmu_common::maps::Duties;
+use pmu_common::accounting::Missing;
+use pmu_common::maps::SampleFlags;
 use pmu_common::ring::{Access, IbsPayload, SampleHead, UncoreValue};
-use pmu_common::schedule::Missing;
 use rustc_hash::FxHashMap;
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -23,7 +23,7 @@ const FIRST_MARKER: u64 = -4095_i64 as u64;
 /// Reads what the BPF programs write.
 pub struct BpfDecoder {
     /// By program.
-    samplers: Vec<(EventIndex, Duties, PmuKind)>,
+    samplers: Vec<(EventIndex, SampleFlags, PmuKind)>,
     counters: usize,
     uncore: usize,
     cpu_id: CpuId,
@@ -44,7 +44,7 @@ impl BpfDecoder {
                 .iter()
                 .enumerate()
                 .filter_map(|(index, sampler)| match sampler.path {
-                    Path::Bpf { duties, .. } => Some((EventIndex(index), duties, sampler.kind)),
+                    Path::Bpf { flags, .. } => Some((EventIndex(index), flags, sampler.kind)),
                     Path::KernelRing => None,
                 });
         Self {
@@ -65,7 +65,7 @@ impl BpfDecoder {
     pub fn decode(&self, cpu: Cpu, mut bytes: &[u8], sample: &mut Sample) -> Option<()> {
         let bytes = &mut bytes;
         let head: SampleHead = take(bytes)?;
-        let &(event, duties, kind) = self.samplers.get(usize::from(head.sampler))?;
+        let &(event, flags, kind) = self.samplers.get(usize::from(head.sampler))?;
         sample.clear();
         sample.event = event;
         sample.time = Some(Time(head.time));
@@ -89,22 +89,26 @@ impl BpfDecoder {
         }
         for counter in 0..self.uncore {
             let UncoreValue {
-                station,
+                domain,
                 total,
                 time,
             } = take(bytes)?;
             let reading = UncoreReading {
                 counter,
-                domain: (station >> 32) as u32,
+                domain: (domain >> 32) as u32,
                 total,
                 time: Time(time),
             };
-            sample.uncore.extend((station != 0).then_some(reading));
+            sample.uncore.extend((domain != 0).then_some(reading));
         }
-        if duties.contains(Duties::ACCESS) {
-            set_access(sample, take(bytes)?, duties.contains(Duties::FILTER_ACCESS));
+        if flags.contains(SampleFlags::ACCESS) {
+            set_access(
+                sample,
+                take(bytes)?,
+                flags.contains(SampleFlags::FILTER_ACCESS),
+            );
         }
-        if duties.contains(Duties::IBS) {
+        if flags.contains(SampleFlags::IBS) {
             let payload: IbsPayload = take(bytes)?;
             sample.raw.extend_from_slice(
                 payload
@@ -128,7 +132,7 @@ impl BpfDecoder {
                     .filter(|address| address.0 < FIRST_MARKER),
             );
         }
-        if duties.contains(Duties::USER_STATE) {
+        if flags.contains(SampleFlags::USER_STATE) {
             let saved = take(bytes)?;
             // A kernel thread has no user stack, and its saved registers mean nothing.
             if !bytes.is_empty() {

@@ -8,7 +8,7 @@ use super::opened::{Birth, Opened, Outlets, Tally};
 use super::setup::{Role, SamplerGroup, Spread};
 use super::slots::{Slots, serves};
 use super::stations::Stations;
-use crate::capture::hotplug::{Follower, Stage};
+use crate::capture::hotplug::{HotplugHandler, Stage};
 use crate::capture::open::{Failure, OpenError, Scope};
 use crate::capture::target::Target;
 use crate::error::{Refusal, Result};
@@ -238,7 +238,7 @@ fn fits(group: &SamplerGroup, cpu: Cpu) -> bool {
         .all(|member| serves(&member.event.pmu, cpu))
 }
 
-impl Follower for Events {
+impl HotplugHandler for Events {
     fn wants(&self, cpu: Cpu, stage: Stage) -> bool {
         self.cpu_groups(cpu, stage).next().is_some()
             || self.slots.as_ref().is_some_and(|slots| slots.has(stage))

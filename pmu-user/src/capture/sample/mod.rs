@@ -35,7 +35,7 @@ pub use sampler::frequency_limit;
 
 use super::bpf::Programs;
 use super::hotplug::Watcher;
-use super::target::{Attached, Outcome};
+use super::target::{Attached, CommandExit};
 use crate::error::Result;
 use crate::record::{Header, Loss, LossReason, Record, Time};
 use crate::sys::PerfEvent;
@@ -131,7 +131,7 @@ impl Capture {
     /// Ends the target's command if it still runs, and gives its exit status: 0 without one.
     pub fn finish(mut self) -> Result<ExitCode> {
         self.stop();
-        self.attached.finish().map(Outcome::exit_code)
+        self.attached.finish().map(CommandExit::exit_code)
     }
 
     /// The next record of this round.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::os::fd::{AsFd, OwnedFd};
 
-use pmu_common::schedule::Reading;
+use pmu_common::accounting::Reading;
 
 use super::sampler::{Path, Sampler, frequency_limit};
 use super::setup::{Member, Role, SamplerGroup};

@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
-use pmu_common::maps::{Config, Duties, Offsets};
+use pmu_common::maps::{Config, Offsets, SampleFlags};
 use zerocopy::FromZeros;
 
 use super::options::{CallGraph, Sampling};
@@ -21,7 +21,7 @@ use crate::record::Tid;
 use crate::sys::{self, BpfRing, SharedArray};
 
 /// The most threads that have an account at one time.
-const MOST_ACCOUNTS: usize = 1 << 17;
+const MOST_THREADS: usize = 1 << 17;
 /// The inode that the kernel gives its first pid namespace.
 const FIRST_PID_NAMESPACE: u64 = 0xefff_fffc;
 
@@ -33,7 +33,7 @@ pub struct Loaded {
     pub rings: Vec<(Cpu, BpfRing)>,
     pub slots: Option<Slots>,
     pub stations: Option<Stations>,
-    keeps_accounts: bool,
+    watches_threads: bool,
 }
 
 impl Loaded {
@@ -46,12 +46,12 @@ impl Loaded {
         ring_bytes: usize,
     ) -> Result<Self> {
         let config = config(options, setup, watch, offsets, ring_bytes)?;
-        let duties: Duties = setup.duties().collect();
-        let keeps_accounts = config.counters > 0 || duties.contains(Duties::DROP_UNWATCHED);
-        let (cpus, samplers) = (machine.topology.possible.span(), setup.duties().count());
+        let flags: SampleFlags = setup.flags().collect();
+        let watches_threads = config.counters > 0 || flags.contains(SampleFlags::DROP_UNWATCHED);
+        let (cpus, samplers) = (machine.topology.possible.span(), setup.flags().count());
         let sizes = Sizes {
             sampled_cpus: if samplers > 0 { cpus } else { 0 },
-            accounts: if keeps_accounts { MOST_ACCOUNTS } else { 0 },
+            accounts: if watches_threads { MOST_THREADS } else { 0 },
             stations: setup.uncore.len() * cpus,
         };
         let mut programs = Programs::load(machine, config, sizes, options.target.hold)?;
@@ -81,7 +81,7 @@ impl Loaded {
         placed
             .transpose()
             .during("give BPF the array of counters")?;
-        if keeps_accounts {
+        if watches_threads {
             for tracepoint in ["sched_process_fork", "sched_switch"] {
                 programs.hook(tracepoint)?;
             }
@@ -89,7 +89,7 @@ impl Loaded {
         if let Watch::Cpus {
             cgroup: Some(cgroup),
         } = watch
-            && duties.contains(Duties::DROP_OTHER_CGROUPS)
+            && flags.contains(SampleFlags::DROP_OTHER_CGROUPS)
         {
             sys::bpf::set_slot(programs.map("CGROUP")?.as_fd(), 0, Some(cgroup))
                 .during("give BPF the cgroup, which must be of version 2")?;
@@ -99,7 +99,7 @@ impl Loaded {
         } else {
             let board = Board {
                 cpus: Arc::clone(&programs.cpus),
-                stations: SharedArray::map(programs.map("STATIONS")?.as_fd(), sizes.stations)
+                stations: SharedArray::map(programs.map("UNCORE")?.as_fd(), sizes.stations)
                     .during("map the uncore snapshots")?,
                 slots: Arc::clone(&array),
                 first_slot: thread_slots,
@@ -124,14 +124,14 @@ impl Loaded {
                 )
             }),
             stations,
-            keeps_accounts,
+            watches_threads,
         })
     }
 
     /// Has these threads charged from now on.
     pub fn watch(&mut self, threads: &[Tid]) -> Result<()> {
-        if self.keeps_accounts {
-            self.programs.request_accounts(threads)?;
+        if self.watches_threads {
+            self.programs.watch_threads(threads)?;
         }
         Ok(())
     }
@@ -177,8 +177,8 @@ fn config(
         offsets,
         ..Config::new_zeroed()
     };
-    for (bits, duties) in config.duties.iter_mut().zip(setup.duties()) {
-        *bits = duties.bits();
+    for (bits, flags) in config.flags.iter_mut().zip(setup.flags()) {
+        *bits = flags.bits();
     }
     Ok(config)
 }

@@ -1,6 +1,6 @@
 //! From the options' text to a plan, and to the counters that samples carry.
 
-use pmu_common::schedule::{MAX_BOXES, MAX_COUNTERS, MAX_UNCORE};
+use pmu_common::accounting::{MAX_BOXES, MAX_COUNTERS, MAX_UNCORE};
 
 use super::options::Sampling;
 use crate::capture::{probe, rights};

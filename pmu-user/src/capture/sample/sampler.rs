@@ -1,7 +1,7 @@
 //! One sampling event: its rate, what its samples carry, and who writes them.
 
 use perf_event_open_sys::bindings::perf_event_attr;
-use pmu_common::maps::Duties;
+use pmu_common::maps::SampleFlags;
 
 use super::options::{CallGraph, Sampling};
 use super::registers;
@@ -28,7 +28,7 @@ pub const TALLY_FORMAT: ReadFormat = ReadFormat::ENABLED
 /// Who writes an event's samples.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Path {
-    Bpf { program: usize, duties: Duties },
+    Bpf { program: usize, flags: SampleFlags },
     KernelRing,
 }
 
@@ -44,12 +44,12 @@ pub struct Sampler {
 
 impl Sampler {
     /// `None` for a member of a group that only counts. `program` is the BPF program to use, with
-    /// the duties that the target gives it.
+    /// the flags that the target gives it.
     pub fn new(
         machine: &Machine,
         options: &Sampling,
         event: &Event,
-        program: Option<(usize, Duties)>,
+        program: Option<(usize, SampleFlags)>,
         notices: &mut Vec<String>,
     ) -> Result<Option<Self>> {
         let kind = event.pmu.kind;
@@ -71,14 +71,11 @@ impl Sampler {
         // The software events other than the clocks overflow in line, and are never throttled.
         let in_line = Stage::of([event]) == Stage::Released;
         let (attr, path) = match program {
-            Some((program, mut duties)) => {
-                duties |= duties_for(&info, kind, options);
-                duties.set(Duties::COUNT_THROTTLES, !in_line);
-                duties.set(Duties::IN_SWITCH, event.encoding.is_switch());
-                (
-                    bpf_attr(&info, event, duties),
-                    Path::Bpf { program, duties },
-                )
+            Some((program, mut flags)) => {
+                flags |= duties_for(&info, kind, options);
+                flags.set(SampleFlags::COUNT_THROTTLES, !in_line);
+                flags.set(SampleFlags::IN_SWITCH, event.encoding.is_switch());
+                (bpf_attr(&info, event, flags), Path::Bpf { program, flags })
             }
             None => (kernel_attr(&info), Path::KernelRing),
         };
@@ -196,7 +193,7 @@ fn fields(event: &Event, options: &Sampling) -> Fields {
     }
 }
 
-fn duties_for(info: &EventInfo, kind: PmuKind, options: &Sampling) -> Duties {
+fn duties_for(info: &EventInfo, kind: PmuKind, options: &Sampling) -> SampleFlags {
     let Fields {
         stacks,
         addr,
@@ -205,18 +202,21 @@ fn duties_for(info: &EventInfo, kind: PmuKind, options: &Sampling) -> Duties {
     } = info.fields;
     let ibs = kind.is_ibs();
     [
-        (Duties::KERNEL_STACK, stacks),
+        (SampleFlags::KERNEL_STACK, stacks),
         (
-            Duties::USER_STACK,
+            SampleFlags::USER_STACK,
             options.call_graph == CallGraph::FramePointers,
         ),
-        (Duties::USER_STATE, info.fields.user_stack_bytes > 0),
-        (Duties::ACCESS, addr && !ibs),
-        (Duties::FILTER_ACCESS, memory && !ibs),
-        (Duties::IBS, ibs),
-        (Duties::FILTER_IBS_OP, kind == PmuKind::IbsOp),
-        (Duties::DROP_USER, ibs && info.modifiers.exclude_user),
-        (Duties::DROP_KERNEL, ibs && info.modifiers.exclude_kernel),
+        (SampleFlags::USER_STATE, info.fields.user_stack_bytes > 0),
+        (SampleFlags::ACCESS, addr && !ibs),
+        (SampleFlags::FILTER_ACCESS, memory && !ibs),
+        (SampleFlags::IBS, ibs),
+        (SampleFlags::FILTER_IBS_OP, kind == PmuKind::IbsOp),
+        (SampleFlags::DROP_USER, ibs && info.modifiers.exclude_user),
+        (
+            SampleFlags::DROP_KERNEL,
+            ibs && info.modifiers.exclude_kernel,
+        ),
     ]
     .into_iter()
     .filter_map(|(duty, wanted)| wanted.then_some(duty))
@@ -225,8 +225,8 @@ fn duties_for(info: &EventInfo, kind: PmuKind, options: &Sampling) -> Duties {
 
 /// Asks only for what drivers must fill in: newer kernels prepare every field that is asked for,
 /// even though the program keeps the sample from being written.
-fn bpf_attr(info: &EventInfo, event: &Event, duties: Duties) -> perf_event_attr {
-    let ibs = duties.contains(Duties::IBS);
+fn bpf_attr(info: &EventInfo, event: &Event, flags: SampleFlags) -> perf_event_attr {
+    let ibs = flags.contains(SampleFlags::IBS);
     let mut info = info.clone();
     if ibs {
         info.modifiers = Modifiers {
@@ -240,7 +240,7 @@ fn bpf_attr(info: &EventInfo, event: &Event, duties: Duties) -> perf_event_attr 
     asked.set(SampleType::RAW, ibs);
     asked.set(
         SampleType::ADDR | SampleType::PHYS_ADDR | SampleType::WEIGHT_STRUCT | SampleType::DATA_SRC,
-        duties.contains(Duties::ACCESS),
+        flags.contains(SampleFlags::ACCESS),
     );
     // A precise sample's registers are not those of the interrupt, so only the driver can unwind.
     asked.set(SampleType::CALLCHAIN, ibs || event.modifiers.is_precise());

@@ -1,7 +1,7 @@
 //! From options to groups of samplers: at which rate, with which fields, through which ring.
 
 use perf_event_open_sys::bindings::perf_event_attr;
-use pmu_common::maps::{Duties, MAX_SAMPLERS};
+use pmu_common::maps::{MAX_SAMPLERS, SampleFlags};
 use pmu_common::memory::MemFilter;
 
 use super::options::Sampling;
@@ -117,12 +117,12 @@ impl Setup {
             .all(|sampler| sampler.path != Path::KernelRing)
     }
 
-    /// Each BPF program's duties, in the order of the programs.
-    pub fn duties(&self) -> impl Iterator<Item = Duties> {
+    /// Each BPF program's flags, in the order of the programs.
+    pub fn flags(&self) -> impl Iterator<Item = SampleFlags> {
         self.samplers
             .iter()
             .filter_map(|sampler| match sampler.path {
-                Path::Bpf { duties, .. } => Some(duties),
+                Path::Bpf { flags, .. } => Some(flags),
                 Path::KernelRing => None,
             })
     }
@@ -142,23 +142,25 @@ impl Setup {
             |event: &Event| event.pmu.kind != PmuKind::Tracepoint && !event.modifiers.exclude_host;
         let through_bpf = has_bpf
             && group.events.iter().all(suits_bpf)
-            && self.duties().count() + group.events.len() <= MAX_SAMPLERS;
+            && self.flags().count() + group.events.len() <= MAX_SAMPLERS;
         let (spread, filter) = match watch {
-            Watch::Cpus { cgroup: None } => (Spread::Cpus, Duties::empty()),
+            Watch::Cpus { cgroup: None } => (Spread::Cpus, SampleFlags::empty()),
             _ if through_bpf && group.events.iter().any(cannot_follow) => match watch {
-                Watch::Threads { .. } => (Spread::CpusFiltered, Duties::DROP_UNWATCHED),
-                Watch::Cpus { .. } => (Spread::CpusFiltered, Duties::DROP_OTHER_CGROUPS),
+                Watch::Threads { .. } => (Spread::CpusFiltered, SampleFlags::DROP_UNWATCHED),
+                Watch::Cpus { .. } => (Spread::CpusFiltered, SampleFlags::DROP_OTHER_CGROUPS),
             },
-            Watch::Cpus { .. } => (Spread::Cpus, Duties::empty()),
-            _ if through_bpf && options.target.cpus.is_none() => (Spread::Threads, Duties::empty()),
-            Watch::Threads { .. } => (Spread::ThreadsByCpu, Duties::empty()),
+            Watch::Cpus { .. } => (Spread::Cpus, SampleFlags::empty()),
+            _ if through_bpf && options.target.cpus.is_none() => {
+                (Spread::Threads, SampleFlags::empty())
+            }
+            Watch::Threads { .. } => (Spread::ThreadsByCpu, SampleFlags::empty()),
         };
         let mut members = Vec::new();
         for mut event in group.events {
             if through_bpf {
                 leave_out_guests(&mut event);
             }
-            let program = through_bpf.then(|| (self.duties().count(), filter));
+            let program = through_bpf.then(|| (self.flags().count(), filter));
             let (attr, role) = match Sampler::new(machine, options, &event, program, notices)? {
                 Some(sampler) => {
                     let member = (sampler.attr, Role::Sampler(EventIndex(self.samplers.len())));
@@ -188,9 +190,10 @@ impl Setup {
     }
 
     fn check_filter(&self, bpf: Result<(), &Unavailable>) -> Result<(), Refusal> {
-        let filters =
-            |duties: Duties| duties.intersects(Duties::FILTER_ACCESS | Duties::FILTER_IBS_OP);
-        if self.filter == MemFilter::ALL || self.duties().any(filters) {
+        let filters = |flags: SampleFlags| {
+            flags.intersects(SampleFlags::FILTER_ACCESS | SampleFlags::FILTER_IBS_OP)
+        };
+        if self.filter == MemFilter::ALL || self.flags().any(filters) {
             return Ok(());
         }
         let subject = "--mem-op and --min-latency";

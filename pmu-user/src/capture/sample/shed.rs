@@ -4,7 +4,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::capture::target::SHED;
+use crate::capture::target::SETUID_EXEC;
 use crate::record::{LossReason, Record, Tid};
 
 #[derive(Default)]
@@ -25,7 +25,7 @@ impl Shed {
             Record::Lost(loss) if loss.reason == LossReason::SideBand => self.starting.clear(),
             Record::Exit(exit) => {
                 let program = self.starting.remove(&exit.task.tid)?;
-                let notice = format!("{program} and its children are not sampled: {SHED}");
+                let notice = format!("{program} and its children are not sampled: {SETUID_EXEC}");
                 return self.told.insert(program).then_some(notice);
             }
             _ => {}

@@ -20,7 +20,7 @@ use super::setup::Setup;
 use super::shed::Shed;
 use super::{Capture, Phase, existing};
 use crate::capture::bpf::{self, Unavailable};
-use crate::capture::hotplug::{Watcher, keep_warm};
+use crate::capture::hotplug::{Watcher, hold_tracepoints};
 use crate::capture::target::{Attached, Subject, Watch};
 use crate::error::{During, Refusal, Result};
 use crate::machine::Machine;
@@ -151,7 +151,7 @@ impl Capture {
         let warm = if options.target.hold.is_zero() {
             Vec::new()
         } else {
-            keep_warm(members.chain(setup.counters.iter().flatten()))
+            hold_tracepoints(members.chain(setup.counters.iter().flatten()))
         };
         let mut programs = loaded.map(|loaded| loaded.programs);
         let watcher =

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
+use pmu_common::accounting::DomainCounter;
 use pmu_common::maps::CpuSlot;
-use pmu_common::schedule::Station;
 
 use super::request::Counter;
 use crate::capture::open::{Failure, Scope, counting_attr, open};
@@ -24,7 +24,7 @@ const PERIOD_NS_FOR_EACH_BOX: u64 = 100_000;
 pub struct Board {
     pub cpus: Arc<SharedArray<CpuSlot>>,
     /// For each counter in turn, as many as there are CPUs: no machine has more domains.
-    pub stations: SharedArray<Station>,
+    pub stations: SharedArray<DomainCounter>,
     pub slots: Arc<OwnedFd>,
     pub first_slot: usize,
     pub program: OwnedFd,
@@ -108,7 +108,7 @@ impl Stations {
                     .iter()
                     .filter_map(|cpu| self.board.cpus.get(cpu.index()))
                 {
-                    cpu.stations[position].set(u64::from(domain.id) << 32 | (station as u64 + 1));
+                    cpu.domains[position].set(u64::from(domain.id) << 32 | (station as u64 + 1));
                 }
             }
             first_slot += room * counter.len();
@@ -155,7 +155,7 @@ impl Board {
         is_level: bool,
     ) -> Result<()> {
         let station = &self.stations[station];
-        station.vacate();
+        station.unassign();
         let meters = || {
             domain
                 .boxes

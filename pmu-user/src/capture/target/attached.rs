@@ -9,7 +9,7 @@ use rustix::process::{PidfdFlags, pidfd_open};
 use tokio::time::Instant;
 
 use super::cgroup::Cgroup;
-use super::command::{Command, Outcome};
+use super::command::{Command, CommandExit};
 use super::{Subject, Target};
 use crate::error::{During, Refusal, Result};
 use crate::machine::Machine;
@@ -109,9 +109,9 @@ impl Attached {
     }
 
     /// Whether the target is a command that the kernel will take all events from.
-    pub fn sheds_events(&self) -> bool {
-        let sheds = |command: &Command| command.gains_rights;
-        self.target.subject == Subject::Command && self.command.as_ref().is_some_and(sheds)
+    pub fn is_setuid(&self) -> bool {
+        let gains_rights = |command: &Command| command.gains_rights;
+        self.target.subject == Subject::Command && self.command.as_ref().is_some_and(gains_rights)
     }
 
     /// The processes that the target has now.
@@ -215,7 +215,7 @@ impl Attached {
     }
 
     /// Ends the command if it still runs, and tells how it ended.
-    pub fn finish(mut self) -> Result<Option<Outcome>> {
+    pub fn finish(mut self) -> Result<Option<CommandExit>> {
         self.command.as_mut().map(Command::finish).transpose()
     }
 }

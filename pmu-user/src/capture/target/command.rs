@@ -25,14 +25,14 @@ const GRACE: Timespec = Timespec {
 
 /// How the command ended.
 #[derive(Clone, Copy, Debug)]
-pub struct Outcome {
+pub struct CommandExit {
     /// As a shell would give it; 0 if it died only because the watch was over.
     pub code: u8,
     pub user: Duration,
     pub system: Duration,
 }
 
-impl Outcome {
+impl CommandExit {
     /// The tool's own exit status.
     pub fn exit_code(outcome: Option<Self>) -> ExitCode {
         ExitCode::from(outcome.map_or(0, |outcome| outcome.code))
@@ -100,7 +100,7 @@ impl Command {
     }
 
     /// Ends the command if it still runs, and waits for it.
-    pub fn finish(&mut self) -> Result<Outcome> {
+    pub fn finish(&mut self) -> Result<CommandExit> {
         self.held = None;
         self.reaped = true;
         let ends_within =
@@ -116,7 +116,7 @@ impl Command {
             Some(signal) => 128 + signal,
             None => reaped.status.code().unwrap_or(1),
         };
-        Ok(Outcome {
+        Ok(CommandExit {
             code: code as u8,
             user: reaped.user,
             system: reaped.system,

@@ -10,8 +10,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use attached::{Attached, Watch};
-pub use command::Outcome;
-pub use setuid::SHED;
+pub use command::CommandExit;
+pub use setuid::SETUID_EXEC;
 
 use crate::machine::CpuSet;
 use crate::record::{Pid, Tid};

@@ -7,10 +7,10 @@ use std::path::Path;
 use rustix::fs::{Access, Mode, StatVfsMountFlags, access, getxattr, statvfs};
 use rustix::process::{getegid, geteuid};
 
-use crate::sys::{Account, Invoker};
+use crate::sys::{Invoker, PasswdEntry};
 
 /// What happens, and the way out.
-pub const SHED: &str = "the kernel takes all events from a program that is setuid or setgid, has \
+pub const SETUID_EXEC: &str = "the kernel takes all events from a program that is setuid or setgid, has \
     file capabilities or cannot be read by its user; watch it with -a or -G";
 
 /// Whether `program` is such a one, for `user` or else for ours. `None` if it cannot be found.
@@ -45,7 +45,7 @@ pub(super) fn raises_rights(program: &Path, user: Option<&Invoker>) -> Option<bo
 
 /// By the file's mode alone.
 fn may_read(user: &Invoker, file: &Metadata) -> bool {
-    let is_member = |account: &Account| account.groups.contains(&file.gid());
+    let is_member = |account: &PasswdEntry| account.groups.contains(&file.gid());
     let right = if file.uid() == user.uid {
         Mode::RUSR
     } else if file.gid() == user.gid || user.account.as_ref().is_some_and(is_member) {

@@ -71,7 +71,7 @@ pub struct Domains {
 
 impl Domains {
     /// Opens and starts `boxes`, each a group on one PMU; `modifiers.pinned` pins one.
-    /// An event that its PMU does not take is left with its refusal in its `Meter`.
+    /// An event that its PMU does not take is left with its refusal in its `OpenEvent`.
     pub fn open(machine: &Machine, boxes: Vec<Vec<Event>>) -> Result<Self> {
         let mut this = Self {
             boxes,

@@ -1,7 +1,7 @@
 //! One group of events on one box of one domain, and the time that it loses.
 
-use crate::capture::meter::{Meter, Meters, Start};
 use crate::capture::open::{OpenError, Scope};
+use crate::capture::open_group::{OpenEvent, OpenGroup, Start};
 use crate::event::Event;
 use crate::machine::Cpu;
 use crate::record::Time;
@@ -37,7 +37,7 @@ impl Mark {
 /// A box's share of a domain.
 #[derive(Debug)]
 pub struct Unit {
-    pub meters: Meters,
+    pub meters: OpenGroup,
     /// The CPU that the events are on, while they are open.
     pub owner: Option<Cpu>,
     /// All the time in which it stood still.
@@ -49,7 +49,7 @@ impl Unit {
     /// A unit that should have been counting from `since` on.
     pub(super) fn closed(events: usize, since: Time) -> Self {
         Self {
-            meters: Meters::closed(events),
+            meters: OpenGroup::closed(events),
             owner: None,
             gap_ns: 0,
             mark: Mark {
@@ -109,7 +109,7 @@ impl Unit {
         let (least, most) = self.mark.standstill_since(earlier);
         let disturbed = std::mem::replace(&mut self.owner, owner) != owner || reopened || least > 0;
         // An event that was refused or never got its pinned counter has a cause of its own.
-        let faulty = |meter: &Meter| {
+        let faulty = |meter: &OpenEvent| {
             (meter.refused.is_some() || meter.failed_reads > 0) && meter.total().enabled == 0
         };
         let lost = if disturbed && !self.meters.iter().all(faulty) {

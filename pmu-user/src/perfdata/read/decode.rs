@@ -13,7 +13,7 @@ use crate::record::{Absence, EventIndex, Loss, LossReason, Record, Sample, Tid, 
 /// The most threads and ids whose last values are kept.
 const MAX_TOTALS: usize = 1 << 22;
 
-struct Source {
+struct FileAttr {
     layout: Layout,
     role: Role,
     /// Whether each thread's values under one id are totals of their own.
@@ -21,20 +21,20 @@ struct Source {
 }
 
 /// Finds the attr that wrote a record.
-struct Sources {
+struct FileAttrs {
     /// Never empty.
-    all: Vec<Source>,
+    all: Vec<FileAttr>,
     ids: FxHashMap<u64, u32>,
 }
 
-impl Sources {
+impl FileAttrs {
     #[inline]
-    fn by_id(&self, id: u64) -> Option<&Source> {
+    fn by_id(&self, id: u64) -> Option<&FileAttr> {
         self.all.get(*self.ids.get(&id)? as usize)
     }
 
     #[inline]
-    fn of(&self, frame: Frame) -> Option<&Source> {
+    fn of(&self, frame: Frame) -> Option<&FileAttr> {
         let (first, others) = self.all.split_first()?;
         if others.is_empty() {
             return Some(first);
@@ -46,7 +46,7 @@ impl Sources {
 }
 
 pub struct Decoder {
-    sources: Sources,
+    attrs: FileAttrs,
     ours: bool,
     counters: usize,
     uncore: usize,
@@ -63,14 +63,14 @@ pub struct Decoder {
 
 impl Decoder {
     pub fn new(attrs: &[perf_event_attr], ids: FxHashMap<u64, u32>, contents: &Contents) -> Self {
-        let source = |(attr, &role): (&perf_event_attr, _)| Source {
+        let attr = |(attr, &role): (&perf_event_attr, _)| FileAttr {
             layout: Layout::new(attr),
             role,
             per_thread: attr.inherit() != 0,
         };
-        let all = attrs.iter().zip(&contents.roles).map(source).collect();
+        let all = attrs.iter().zip(&contents.roles).map(attr).collect();
         Self {
-            sources: Sources { all, ids },
+            attrs: FileAttrs { all, ids },
             ours: contents.ours,
             counters: contents.header.counters.len(),
             uncore: contents.header.uncore.len(),
@@ -86,7 +86,7 @@ impl Decoder {
     /// The time to sort a record by, if it has one. perf's closing totals of losses have none.
     #[inline]
     pub fn time(&self, frame: Frame) -> Option<Time> {
-        let time = self.sources.of(frame)?.layout.time(frame)?;
+        let time = self.attrs.of(frame)?.layout.time(frame)?;
         (time.0 != 0 || frame.kind != abi::PERF_RECORD_LOST_SAMPLES).then_some(time)
     }
 
@@ -113,22 +113,17 @@ impl Decoder {
 
     #[inline]
     fn decode_sample(&mut self, frame: Frame) -> Result<(), Malformed> {
-        let source = self.sources.of(frame).ok_or(Malformed)?;
-        let (Role::Event(event), Record::Sample(sample)) = (source.role, &mut self.sample) else {
+        let attr = self.attrs.of(frame).ok_or(Malformed)?;
+        let (Role::Event(event), Record::Sample(sample)) = (attr.role, &mut self.sample) else {
             return Err(Malformed);
         };
-        let rest = source
-            .layout
-            .decode_sample(frame, sample, &mut self.values)?;
+        let rest = attr.layout.decode_sample(frame, sample, &mut self.values)?;
         sample.event = event;
         self.latest = sample.time.unwrap_or(self.latest);
-        let thread = sample
-            .task
-            .filter(|_| source.per_thread)
-            .map(|task| task.tid);
-        let has_ids = source.layout.read_format.contains(ReadFormat::ID);
+        let thread = sample.task.filter(|_| attr.per_thread).map(|task| task.tid);
+        let has_ids = attr.layout.read_format.contains(ReadFormat::ID);
         for value in self.values.iter().filter(|_| has_ids) {
-            let role = self.sources.by_id(value.id).ok_or(Malformed)?.role;
+            let role = self.attrs.by_id(value.id).ok_or(Malformed)?.role;
             let before = self
                 .totals
                 .insert((value.id, thread), value.value)
@@ -158,7 +153,7 @@ impl Decoder {
     }
 
     fn decode_side_band(&mut self, frame: Frame) -> Result<Option<Record>, Malformed> {
-        let Source { layout, role, .. } = *self.sources.of(frame).ok_or(Malformed)?;
+        let FileAttr { layout, role, .. } = *self.attrs.of(frame).ok_or(Malformed)?;
         let event = match role {
             Role::Event(event) => event,
             // The kernel throttles a whole group, but its leader's record says all there is.

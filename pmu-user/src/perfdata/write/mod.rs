@@ -2,10 +2,10 @@
 
 mod attr;
 mod compress;
-mod conveyor;
 mod encode;
 mod file;
 mod pipe;
+mod pipeline;
 mod sink;
 
 use std::fs::File;
@@ -13,10 +13,10 @@ use std::io::{self, Seek};
 
 pub(super) use attr::Attr;
 use compress::Compressor;
-use conveyor::Conveyor;
 use encode::Encoder;
 use file::GrowingFile;
 use pipe::Pipe;
+use pipeline::Pipeline;
 use sink::Sink;
 
 use super::description::Description;
@@ -42,7 +42,7 @@ pub struct Writer {
     encoder: Encoder,
     /// Records that have not been passed on: together no larger than one may be.
     batch: Vec<u8>,
-    conveyor: Conveyor,
+    pipeline: Pipeline,
 }
 
 /// Records are in time order, so a round may end anywhere.
@@ -78,7 +78,7 @@ impl Writer {
         Ok(Self {
             encoder: Encoder::new(&attrs, header.events.len()),
             batch: Vec::new(),
-            conveyor: Conveyor::new(sink, compressors)?,
+            pipeline: Pipeline::new(sink, compressors)?,
         })
     }
 
@@ -108,20 +108,20 @@ impl Writer {
     /// Marks the recording as whole, and gives its size in bytes.
     pub fn finish(mut self) -> Result<u64> {
         self.end_round()?;
-        let size = self.conveyor.stop().and_then(Sink::finish);
+        let size = self.pipeline.stop().and_then(Sink::finish);
         self.explain(size)
     }
 
     /// The size of what the system has so far.
     pub fn bytes(&self) -> u64 {
-        self.conveyor.bytes()
+        self.pipeline.bytes()
     }
 
     /// Sends the batch up to `end`. The rest starts the next one.
     fn pass_on(&mut self, end: usize) -> Result<()> {
-        let mut next = self.conveyor.batch();
+        let mut next = self.pipeline.batch();
         next.extend(self.batch.drain(end..));
-        let sent = self.conveyor.send(std::mem::replace(&mut self.batch, next));
+        let sent = self.pipeline.send(std::mem::replace(&mut self.batch, next));
         self.explain(sent)
     }
 

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::registers::{Caps, Errata, OpData2, OpData3};
-use super::source::{self, Source};
+use super::source::{self, DataSource};
 use super::{GIB, KIB, MIB};
 use crate::record::Address;
 
@@ -30,7 +30,7 @@ pub struct Access {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub miss_latency: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub source: Option<Source>,
+    pub source: Option<DataSource>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remote_node: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -84,7 +84,7 @@ impl Access {
         }
         // Erratum 1293 spoils DATA2, the L2 miss and the open requests.
         let spoilt = errata.early_zen3 && (data3.no_miss_buffer() || data3.prefetch());
-        let source = Source::new(data2, caps).filter(|_| !spoilt);
+        let source = DataSource::new(data2, caps).filter(|_| !spoilt);
         let l2_miss = (!spoilt).then_some(data3.l2_miss());
         let hit_state = match data2.owned() {
             _ if errata.no_hit_state => None,
@@ -96,7 +96,7 @@ impl Access {
 
         // The cache fields mean nothing for an uncached access, and DATA2 speaks only of loads
         // that left the core.
-        let cached = !data3.uncached() || source == Some(Source::Io);
+        let cached = !data3.uncached() || source == Some(DataSource::Io);
         let left_core = cached && data3.load() && data3.dcache_miss() && l2_miss == Some(true);
         let source = source.filter(|_| left_core);
         let mut access = Self {
@@ -115,7 +115,7 @@ impl Access {
             miss_latency: latency.filter(|_| cached),
             source,
             remote_node: source.map(|_| data2.remote_node()),
-            hit_state: hit_state.filter(|_| source.is_some_and(Source::is_cache)),
+            hit_state: hit_state.filter(|_| source.is_some_and(DataSource::is_cache)),
             translation,
             perf: PerfFields {
                 addr: data3.addr_valid().then_some(addr),

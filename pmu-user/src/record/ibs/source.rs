@@ -9,7 +9,7 @@ use crate::record::mem::data_src::*;
 /// What served a load that left the core.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Source {
+pub enum DataSource {
     /// L3 or another core's cache in this core complex. From Zen 4.
     LocalCache,
     /// Another core complex of this node. From Zen 4.
@@ -25,7 +25,7 @@ pub enum Source {
     PeerAgent,
 }
 
-impl Source {
+impl DataSource {
     /// `None` for "no status" and for reserved codes.
     pub(super) fn new(data2: OpData2, caps: Caps) -> Option<Self> {
         Some(match (data2.source(caps), caps.zen4()) {
@@ -43,7 +43,7 @@ impl Source {
     }
 
     pub(super) fn is_cache(self) -> bool {
-        use Source::*;
+        use DataSource::*;
         matches!(self, LocalCache | NearCache | NodeCache | FarCache)
     }
 
@@ -82,7 +82,7 @@ pub(super) fn data_src(access: &Access, caps: Caps) -> u64 {
     };
     // Before Zen 4 the hit state is defined only for a cache of this node.
     let modified = access.hit_state == Some(HitState::Modified)
-        && (caps.zen4() || access.source == Some(Source::NodeCache));
+        && (caps.zen4() || access.source == Some(DataSource::NodeCache));
     let snoop = if modified { SNOOP_HITM } else { SNOOP_NA };
     let lock = if access.locked { LOCKED } else { LOCK_NA };
     let tlb = match access.translation {

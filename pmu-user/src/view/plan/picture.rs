@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use pmu_common::placement::Counter;
+use pmu_common::schedule::Counter;
 
 use super::PlanView;
 use crate::event::{Encoding, Event};

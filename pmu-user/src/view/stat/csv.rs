@@ -26,7 +26,7 @@ impl Columns<'_> {
         if self.cgroups {
             fields.push(inert(line.row.cgroup.as_deref().unwrap_or_default()));
         }
-        fields.extend((total.spread).map(|spread| format!("{:.2}%", spread.percent())));
+        fields.extend((total.mean).map(|mean| format!("{:.2}%", mean.percent())));
         fields.push(count.running_ns.to_string());
         fields.push(format!("{:.2}", line.percent_running()));
         fields.extend(match &line.ratio {

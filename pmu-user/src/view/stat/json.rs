@@ -17,7 +17,7 @@ pub fn write(out: &mut impl Write, line: &Line) -> io::Result<()> {
     keys.push(("unit", json!(total.event().unit.name)));
     keys.push(("event", json!(total.name)));
     keys.extend((line.row.cgroup.as_deref()).map(|cgroup| ("cgroup", json!(cgroup))));
-    keys.extend((total.spread).map(|spread| ("variance", json!(spread.percent()))));
+    keys.extend((total.mean).map(|mean| ("variance", json!(mean.percent()))));
     keys.push(("event-runtime", json!(count.running_ns)));
     keys.push(("pcnt-running", json!(line.percent_running())));
     if let Some(ratio) = &line.ratio {

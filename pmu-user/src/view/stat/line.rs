@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use super::ratio::Ratio;
-use crate::capture::count::{Part, Row, Split, Status, Total, Totals};
+use crate::capture::count::{Part, PartTotals, Split, Status, Total, Totals};
 
 /// One event in one row.
 pub struct Line<'t> {
     /// When the interval ended, if there are intervals.
     pub time: Option<Duration>,
-    pub row: &'t Row,
+    pub row: &'t PartTotals,
     pub total: &'t Total,
     pub ratio: Option<Ratio>,
 }
@@ -39,10 +39,10 @@ impl<'t> Line<'t> {
 
     /// The value with `decimals` places, or perf's words for its absence.
     pub fn value(&self, decimals: usize) -> String {
-        let Total { count, spread, .. } = self.total;
+        let Total { count, mean, .. } = self.total;
         match (count.value, self.total.quantity()) {
             // A float would lose the last digits of a large count.
-            (Some(value), _) if self.is_whole_number() && spread.is_none() => match decimals {
+            (Some(value), _) if self.is_whole_number() && mean.is_none() => match decimals {
                 0 => value.to_string(),
                 _ => format!("{value}.{:0<decimals$}", ""),
             },

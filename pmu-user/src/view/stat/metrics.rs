@@ -91,7 +91,7 @@ pub fn csv(
     fields.extend(
         row.totals
             .iter()
-            .find_map(|total| total.spread)
+            .find_map(|total| total.mean)
             .map(|_| String::new()),
     );
     fields.push(String::new());

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use perf_event_open_sys::bindings as abi;
 
-use crate::capture::count::{Row, Status, Total};
+use crate::capture::count::{PartTotals, Status, Total};
 use crate::event::Modifiers;
 use crate::machine::PmuKind;
 
@@ -79,7 +79,7 @@ fn generic(total: &Total) -> Generic {
 /// A partial count would give a wrong ratio with nothing to show it.
 fn whole(total: &Total) -> Option<f64> {
     let value = total.count.value? as f64;
-    let value = total.spread.map_or(value, |spread| spread.mean);
+    let value = total.mean.map_or(value, |mean| mean.value);
     (total.count.status < Status::Partial).then_some(value)
 }
 
@@ -93,7 +93,7 @@ fn levels(modifiers: Modifiers) -> [bool; 3] {
 
 impl Ratio {
     /// The ratio of `total`, if `row` has what it needs.
-    pub fn of(total: &Total, row: &Row, elapsed: Duration) -> Option<Self> {
+    pub fn of(total: &Total, row: &PartTotals, elapsed: Duration) -> Option<Self> {
         let (value, event, kind) = (whole(total)?, total.event(), generic(total));
         let ratio = |value: f64, unit: &str, style| {
             let unit = unit.to_owned();

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use super::Times;
 use super::line::{Line, label, timestamp};
 use super::ratio::{Ratio, Style};
-use crate::capture::count::{Spread, Status};
+use crate::capture::count::{Mean, Status};
 use crate::view::metric::Reading;
 use crate::view::{Grouped, printable};
 
@@ -60,8 +60,8 @@ fn cells(line: &Line) -> [String; 6] {
         name = format!("{name:32} {cgroup}");
     }
     let mut marks = String::new();
-    if let Some(spread) = total.spread.filter(|_| total.count.value.is_some()) {
-        marks += &format!(" ( +-{:6.2}% )", spread.percent());
+    if let Some(mean) = total.mean.filter(|_| total.count.value.is_some()) {
+        marks += &format!(" ( +-{:6.2}% )", mean.percent());
     }
     match total.count.status {
         Status::Scaled => marks += &format!(" ({:.2}%)", line.percent_running()),
@@ -98,24 +98,24 @@ fn comment(Ratio { value, unit, style }: &Ratio) -> String {
 pub fn times(out: &mut impl Write, runs: &[Times]) -> io::Result<()> {
     let mean = |seconds: fn(&Times) -> Option<f64>| {
         let values: Option<Vec<f64>> = runs.iter().map(seconds).collect();
-        values.map(|values| Spread::of(&values))
+        values.map(|values| Mean::of(&values))
     };
     let elapsed = mean(|run| Some(run.elapsed.as_secs_f64())).unwrap_or_default();
     if runs.len() > 1 {
-        let (Spread { mean, error }, percent) = (elapsed, elapsed.percent());
+        let (Mean { value: mean, error }, percent) = (elapsed, elapsed.percent());
         let unit = "seconds time elapsed";
         writeln!(
             out,
             "\n{mean:18.6} +- {error:.6} {unit}  ( +-{percent:6.2}% )"
         )?;
     } else {
-        writeln!(out, "\n{:18.9} seconds time elapsed", elapsed.mean)?;
+        writeln!(out, "\n{:18.9} seconds time elapsed", elapsed.value)?;
     }
     let user = mean(|run| Some(run.user?.as_secs_f64()));
     let system = mean(|run| Some(run.system?.as_secs_f64()));
     if let (Some(user), Some(system)) = (user, system) {
-        writeln!(out, "\n{:18.9} seconds user", user.mean)?;
-        writeln!(out, "{:18.9} seconds sys", system.mean)?;
+        writeln!(out, "\n{:18.9} seconds user", user.value)?;
+        writeln!(out, "{:18.9} seconds sys", system.value)?;
     }
     writeln!(out)
 }

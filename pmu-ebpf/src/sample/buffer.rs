@@ -14,12 +14,12 @@ use crate::maps::{RINGS, SCRATCH, SCRATCH_BYTES, ThisCpu, find};
 /// The smallest page. A copy from a process fails as a whole, so it goes a page at a time.
 const PAGE: usize = 4096;
 
-pub struct Draft {
+pub struct SampleBuffer {
     start: *mut u8,
     len: usize,
 }
 
-impl Draft {
+impl SampleBuffer {
     #[inline(always)]
     pub fn begin(cpu: ThisCpu) -> Option<Self> {
         Some(Self {
@@ -88,9 +88,11 @@ impl Draft {
     /// Copies the sample to this CPU's ring, or counts it as lost.
     #[inline(always)]
     pub fn send(self, cpu: ThisCpu) -> Option<()> {
-        let unannounced = cpu.slot.unannounced.get() + self.len as u64;
-        let wake = unannounced >= config!(wake_bytes);
-        cpu.slot.unannounced.set(if wake { 0 } else { unannounced });
+        let since_wakeup = cpu.slot.since_wakeup.get() + self.len as u64;
+        let wake = since_wakeup >= config!(wake_bytes);
+        cpu.slot
+            .since_wakeup
+            .set(if wake { 0 } else { since_wakeup });
         let flags = if wake {
             BPF_RB_FORCE_WAKEUP
         } else {

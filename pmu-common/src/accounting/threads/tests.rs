@@ -5,18 +5,18 @@ use std::rc::Rc;
 
 use proptest::prelude::*;
 
-use super::super::Life;
+use super::super::HotplugState;
 use super::super::word::interrupts;
 use super::*;
 
 const THREADS: usize = 4;
-/// This thread has no account.
+/// This thread is not watched.
 const UNWATCHED: usize = 3;
 
 #[derive(Default)]
 struct Core {
-    life: Life,
-    ledger: Ledger,
+    hotplug: HotplugState,
+    accounting: CpuAccounting,
     count: Cell<u64>,
     /// The generation that the event in the slot was opened in; in others it stands still.
     opened: Cell<Generation>,
@@ -30,7 +30,7 @@ impl Counters for Core {
     }
 
     fn generation(&self) -> Option<Generation> {
-        self.life.armed()
+        self.hotplug.armed()
     }
 
     fn read(&self, _: usize) -> Option<u64> {
@@ -41,7 +41,7 @@ impl Counters for Core {
 #[derive(Default)]
 struct Model {
     cores: [Core; 2],
-    accounts: [Account; THREADS],
+    counts: [ThreadCounts; THREADS],
     truth: [Cell<u64>; THREADS],
     unknown: Cell<usize>,
     /// The kernel does not announce switches away from this thread.
@@ -51,7 +51,7 @@ struct Model {
 #[derive(Clone, Debug)]
 enum Step {
     Work(u64),
-    Sample(Place),
+    Sample(SampledIn),
     /// A switch, with an NMI's sample before one of its accesses, and maybe one of its own.
     Switch {
         to: usize,
@@ -70,9 +70,9 @@ impl Model {
             ..Self::default()
         });
         for (cpu, core) in model.cores.iter().enumerate() {
-            core.life.arm(core.life.generation());
+            core.hotplug.arm(core.hotplug.generation());
             core.running.set(cpu);
-            core.ledger
+            core.accounting
                 .switch(core, model.thread(UNWATCHED), model.thread(cpu));
         }
         model
@@ -81,22 +81,25 @@ impl Model {
     fn thread(&self, thread: usize) -> Thread<'_> {
         Thread {
             key: ThreadKey(thread as u64 + 1),
-            account: (thread != UNWATCHED).then(|| &self.accounts[thread]),
+            counts: (thread != UNWATCHED).then(|| &self.counts[thread]),
         }
     }
 
-    fn sample(&self, cpu: usize, place: Place) {
+    fn sample(&self, cpu: usize, sampled_in: SampledIn) {
         let core = &self.cores[cpu];
         let thread = core.running.get();
         let Thread {
             key,
-            account: Some(account),
+            counts: Some(counts),
         } = self.thread(thread)
         else {
             return;
         };
         let mut deltas = [0; MAX_COUNTERS];
-        match core.ledger.sample(core, key, account, place, &mut deltas) {
+        match core
+            .accounting
+            .sample(core, key, counts, sampled_in, &mut deltas)
+        {
             Missing::SWITCHING => {}
             Missing(0) => assert_eq!(deltas[0], self.truth[thread].take()),
             _ => {
@@ -111,39 +114,39 @@ impl Model {
         match step {
             Step::Work(amount) => {
                 self.truth[core.running.get()].update(|truth| truth + amount);
-                if core.opened.get() == core.life.generation() && !core.off_pmu.get() {
+                if core.opened.get() == core.hotplug.generation() && !core.off_pmu.get() {
                     core.count.update(|count| count + amount);
                 }
             }
-            Step::Sample(place) => self.sample(cpu, place),
+            Step::Sample(sampled_in) => self.sample(cpu, sampled_in),
             Step::Switch { to, .. } if self.cores.iter().any(|core| core.running.get() == to) => {}
             Step::Switch { to, .. } if self.silent == Some(core.running.get()) => {
                 core.running.set(to);
             }
             Step::Switch { to, nmi, sampled } => {
                 let from = self.thread(core.running.get());
-                let switch = || core.ledger.switch(core, from, self.thread(to));
+                let switch = || core.accounting.switch(core, from, self.thread(to));
                 let model = Rc::clone(self);
-                let interrupt = move || model.sample(cpu, Place::Kernel);
+                let interrupt = move || model.sample(cpu, SampledIn::Kernel);
                 match nmi {
                     Some(at) => interrupts::during(at, interrupt, switch),
                     None => switch(),
                 }
                 if sampled {
-                    self.sample(cpu, Place::Switch);
+                    self.sample(cpu, SampledIn::Switch);
                 }
                 core.running.set(to);
             }
             Step::Cycle => {
-                core.life.step();
-                core.life.step();
+                core.hotplug.step();
+                core.hotplug.step();
             }
-            Step::Rearm if core.life.armed().is_some() => {}
+            Step::Rearm if core.hotplug.armed().is_some() => {}
             Step::Rearm => {
-                core.opened.set(core.life.generation());
+                core.opened.set(core.hotplug.generation());
                 core.count.set(0);
                 core.off_pmu.set(false);
-                core.life.arm(core.opened.get());
+                core.hotplug.arm(core.opened.get());
             }
             Step::LoseCounter => core.off_pmu.set(true),
         }
@@ -153,7 +156,7 @@ impl Model {
 fn calm_step() -> impl Strategy<Value = Step> {
     prop_oneof![
         (1..1000u64).prop_map(Step::Work),
-        prop_oneof![Just(Place::User), Just(Place::Kernel)].prop_map(Step::Sample),
+        prop_oneof![Just(SampledIn::User), Just(SampledIn::Kernel)].prop_map(Step::Sample),
         (0..THREADS, prop::option::of(0..24usize), any::<bool>())
             .prop_map(|(to, nmi, sampled)| Step::Switch { to, nmi, sampled }),
     ]
@@ -184,11 +187,11 @@ proptest! {
         for (cpu, step) in steps {
             model.step(cpu, step);
         }
-        for step in [Step::Cycle, Step::Rearm, Step::Sample(Place::User), Step::Work(7)] {
+        for step in [Step::Cycle, Step::Rearm, Step::Sample(SampledIn::User), Step::Work(7)] {
             model.step(0, step);
         }
         let unknown = model.unknown.get();
-        model.sample(0, Place::User);
+        model.sample(0, SampledIn::User);
         prop_assert_eq!(model.unknown.get(), unknown);
     }
 }

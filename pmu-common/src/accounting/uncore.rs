@@ -19,7 +19,7 @@ pub struct Snapshot {
 impl Snapshot {
     /// Ties the two words together. It is never 0, which marks a copy that was never written.
     #[inline(always)]
-    fn seal(self) -> u64 {
+    fn checksum(self) -> u64 {
         let mixed = self.total.wrapping_mul(0x9e37_79b9_7f4a_7c15);
         (mixed.rotate_left(31) ^ self.time)
             .wrapping_mul(0xbf58_476d_1ce4_e5b9)
@@ -28,31 +28,31 @@ impl Snapshot {
     }
 }
 
-/// A snapshot with its seal. Without barriers another CPU may see the stores in any order, which
-/// defeats a sequence count; a seal shows a mixture whatever the order.
+/// A snapshot with its checksum. Without barriers another CPU may see the stores in any order, which
+/// defeats a sequence count; a checksum shows a mixture whatever the order.
 #[derive(Debug, Default)]
 #[repr(C)]
-struct Sealed {
+struct Checksummed {
     total: Word,
     time: Word,
-    seal: Word,
+    checksum: Word,
 }
 
-impl Sealed {
+impl Checksummed {
     #[inline(always)]
     fn open(&self) -> Option<Snapshot> {
         let snapshot = Snapshot {
             total: self.total.get(),
             time: self.time.get(),
         };
-        (snapshot.seal() == self.seal.get()).then_some(snapshot)
+        (snapshot.checksum() == self.checksum.get()).then_some(snapshot)
     }
 }
 
 /// One uncore counter in one domain: who reads it, from which slots, and what it last showed.
 #[derive(Debug, Default)]
 #[repr(C)]
-pub struct Station {
+pub struct DomainCounter {
     /// One more than the owner CPU; 0 while the domain has none or its slots are being changed.
     owner: Word,
     first_slot: Word,
@@ -61,12 +61,12 @@ pub struct Station {
     carried: Word,
     /// The older copy is the one that gets overwritten, so a reader that interrupts the writer
     /// still finds the other whole.
-    copies: [Sealed; 2],
+    copies: [Checksummed; 2],
 }
 
-impl Station {
+impl DomainCounter {
     /// Stops the reading, so that userspace can change the slots.
-    pub fn vacate(&self) {
+    pub fn unassign(&self) {
         self.owner.set(0);
     }
 
@@ -103,7 +103,7 @@ impl Station {
         };
         older.total.set(total);
         older.time.set(time);
-        older.seal.set(Snapshot { total, time }.seal());
+        older.checksum.set(Snapshot { total, time }.checksum());
         Some(())
     }
 
@@ -131,8 +131,8 @@ mod tests {
     use super::*;
 
     /// Publishes a total that is a known function of the time.
-    fn tick(station: &Station, time: u64) {
-        station.tick(3, time, |slot| Some(time * slot)).unwrap();
+    fn tick(domain: &DomainCounter, time: u64) {
+        domain.tick(3, time, |slot| Some(time * slot)).unwrap();
     }
 
     fn assert_whole(snapshot: Snapshot, earliest: u64) {
@@ -140,21 +140,21 @@ mod tests {
         assert!(snapshot.time >= earliest);
     }
 
-    fn station() -> Rc<Station> {
-        let station = Rc::new(Station::default());
-        station.assign(3, 10, 2, 100);
-        station
+    fn domain() -> Rc<DomainCounter> {
+        let domain = Rc::new(DomainCounter::default());
+        domain.assign(3, 10, 2, 100);
+        domain
     }
 
-    /// Another CPU, a vacated domain and a box that does not answer publish nothing.
+    /// Another CPU, a unassigned domain and a box that does not answer publish nothing.
     #[test]
     fn only_the_owner_publishes_whole_totals() {
-        let station = station();
-        station.tick(2, 1, Some);
-        station.tick(3, 1, |slot| (slot == 10).then_some(1));
-        station.vacate();
-        station.tick(3, 1, Some);
-        assert_eq!(station.latest(), None);
+        let domain = domain();
+        domain.tick(2, 1, Some);
+        domain.tick(3, 1, |slot| (slot == 10).then_some(1));
+        domain.unassign();
+        domain.tick(3, 1, Some);
+        assert_eq!(domain.latest(), None);
     }
 
     proptest! {
@@ -163,23 +163,23 @@ mod tests {
         /// A reader that interrupts the writer anywhere gets this snapshot or the one before.
         #[test]
         fn an_interrupting_reader_sees_a_whole_snapshot(points in prop::collection::vec(0..14usize, 1..20)) {
-            let station = station();
-            tick(&station, 1);
+            let domain = domain();
+            tick(&domain, 1);
             for (time, at) in (2..).zip(points) {
-                let reader = Rc::clone(&station);
+                let reader = Rc::clone(&domain);
                 let read = move || assert_whole(reader.latest().unwrap(), time - 1);
-                interrupts::during(at, read, || tick(&station, time));
+                interrupts::during(at, read, || tick(&domain, time));
             }
         }
 
         /// A reader that any number of writes overtake never gets a mixture.
         #[test]
         fn an_overtaken_reader_sees_no_mixture(before in 1..4u64, writes in 1..4u64, at in 0..7usize) {
-            let station = station();
-            (1..=before).for_each(|time| tick(&station, time));
-            let writer = Rc::clone(&station);
+            let domain = domain();
+            (1..=before).for_each(|time| tick(&domain, time));
+            let writer = Rc::clone(&domain);
             let write = move || (1..=writes).for_each(|step| tick(&writer, before + step));
-            assert_whole(interrupts::during(at, write, || station.latest()).unwrap(), before);
+            assert_whole(interrupts::during(at, write, || domain.latest()).unwrap(), before);
         }
     }
 }

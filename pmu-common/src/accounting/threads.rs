@@ -1,8 +1,8 @@
 //! Charges a CPU's counters to the threads that run on it.
 //!
 //! The counters belong to the CPU, because BPF cannot read inherited ones. At each context
-//! switch and each sample, what they gained goes to the running thread's [`Account`], and a sample
-//! then empties that account. So a thread's deltas add up to what it used, wherever it ran.
+//! switch and each sample, what they gained goes to the running thread's [`ThreadCounts`], and a sample
+//! then empties those. So a thread's deltas add up to what it used, wherever it ran.
 //!
 //! Some kernels leave a few switches unannounced. The CPU then runs a thread that it was not
 //! passed to, and the deltas of both threads are absent.
@@ -12,7 +12,7 @@ use super::{Generation, Word};
 /// The most counters that a sample carries for its thread.
 pub const MAX_COUNTERS: usize = 16;
 
-/// Names a thread for as long as it lives. It is never 0.
+/// Names a thread for as long as it cpus. It is never 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
 pub struct ThreadKey(pub u64);
@@ -23,12 +23,12 @@ pub struct Thread<'a> {
     /// Which thread it is.
     pub key: ThreadKey,
     /// `None` if it is not watched.
-    pub account: Option<&'a Account>,
+    pub counts: Option<&'a ThreadCounts>,
 }
 
 /// Where a sample found its thread. A switch is announced a little before it happens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum SampledIn {
     /// In its own code, so not in a switch.
     User,
     /// Anywhere in the kernel.
@@ -55,7 +55,7 @@ pub struct Missing(pub u32);
 impl Missing {
     /// All of them: the thread ran where nothing was counting for it.
     pub const UNWATCHED: Self = Self(1 << MAX_COUNTERS);
-    /// All of them: the sample interrupted a switch, and left the account for the next one.
+    /// All of them: the sample interrupted a switch, and left the counts for the next one.
     pub const SWITCHING: Self = Self(2 << MAX_COUNTERS);
 
     /// One of them: its event was off the PMU.
@@ -74,103 +74,103 @@ impl Missing {
 /// What a thread has used since its previous sample. Only the CPU that runs it touches it.
 #[derive(Debug, Default)]
 #[repr(C)]
-pub struct Account {
+pub struct ThreadCounts {
     /// Set from the switch to the thread until the switch away from it.
     running: Word,
     missing: Word,
     used: [Word; MAX_COUNTERS],
 }
 
-impl Account {
+impl ThreadCounts {
     #[inline(always)]
     fn mark(&self, missing: Missing) {
         self.missing.set(self.missing.get() | u64::from(missing.0));
     }
 }
 
-/// One CPU's book-keeping.
+/// One CPU's last reading, and the thread that it was taken for.
 #[derive(Debug, Default)]
 #[repr(C)]
-pub struct Ledger {
+pub struct CpuAccounting {
     /// Set during a switch, which a sample's NMI may interrupt.
     busy: Word,
     /// The key of the thread that the CPU was last passed to; 0 before any.
-    owner: Word,
-    /// One more than the generation that `last` was read in; 0 if it was not read for the owner.
+    current: Word,
+    /// One more than the generation that `last` was read in; 0 if it was not read for the current.
     basis: Word,
     /// The slots that were off the PMU when `last` was read.
     failed: Word,
     last: [Word; MAX_COUNTERS],
 }
 
-impl Ledger {
+impl CpuAccounting {
     /// The CPU passes from one thread to the next. Between two unwatched ones nothing is read.
     #[inline(always)]
     pub fn switch(&self, counters: &impl Counters, from: Thread<'_>, to: Thread<'_>) {
         self.busy.set(1);
-        if self.owner.get() != from.key.0 {
+        if self.current.get() != from.key.0 {
             self.basis.set(0);
         }
-        // One test for both accounts would become arithmetic on pointers, which BPF forbids.
-        if let Some(account) = from.account {
-            self.settle(counters, Some(account));
-            account.running.set(0);
+        // One test for both counts would become arithmetic on pointers, which BPF forbids.
+        if let Some(counts) = from.counts {
+            self.charge(counters, Some(counts));
+            counts.running.set(0);
         }
-        if let Some(account) = to.account {
-            if account.running.get() != 0 {
-                account.mark(Missing::UNWATCHED);
+        if let Some(counts) = to.counts {
+            if counts.running.get() != 0 {
+                counts.mark(Missing::UNWATCHED);
             }
-            account.running.set(1);
-            if from.account.is_none() {
-                self.settle(counters, None);
+            counts.running.set(1);
+            if from.counts.is_none() {
+                self.charge(counters, None);
             }
         } else {
             self.basis.set(0);
         }
-        self.owner.set(to.key.0);
+        self.current.set(to.key.0);
         self.busy.set(0);
     }
 
-    /// Empties the sampled thread's account into `deltas`.
+    /// Empties the sampled thread's counts into `deltas`.
     #[inline(always)]
     pub fn sample(
         &self,
         counters: &impl Counters,
         thread: ThreadKey,
-        account: &Account,
-        place: Place,
+        counts: &ThreadCounts,
+        sampled_in: SampledIn,
         deltas: &mut [u64; MAX_COUNTERS],
     ) -> Missing {
         if self.busy.get() != 0 {
             return Missing::SWITCHING;
         }
-        let owner = self.owner.get();
-        if owner != thread.0 && (owner == 0 || place == Place::User) {
-            self.owner.set(thread.0);
+        let current = self.current.get();
+        if current != thread.0 && (current == 0 || sampled_in == SampledIn::User) {
+            self.current.set(thread.0);
             self.basis.set(0);
-            account.running.set(1);
+            counts.running.set(1);
         }
-        if self.owner.get() == thread.0 {
-            self.settle(counters, Some(account));
-        } else if place == Place::Kernel {
+        if self.current.get() == thread.0 {
+            self.charge(counters, Some(counts));
+        } else if sampled_in == SampledIn::Kernel {
             return Missing::SWITCHING;
         }
         let slots = counters.slots();
-        for (slot, (delta, used)) in deltas.iter_mut().zip(&account.used).enumerate() {
+        for (slot, (delta, used)) in deltas.iter_mut().zip(&counts.used).enumerate() {
             if slot >= slots {
                 break;
             }
             *delta = used.get();
             used.set(0);
         }
-        let missing = Missing(account.missing.get() as u32);
-        account.missing.set(0);
+        let missing = Missing(counts.missing.get() as u32);
+        counts.missing.set(0);
         missing
     }
 
     /// Reads the counters, and charges what they gained since the last reading.
     #[inline(always)]
-    fn settle(&self, counters: &impl Counters, account: Option<&Account>) {
+    fn charge(&self, counters: &impl Counters, counts: Option<&ThreadCounts>) {
         let basis = counters
             .generation()
             .map_or(0, |generation| generation.0.wrapping_add(1));
@@ -185,7 +185,7 @@ impl Ledger {
             }
             match counters.read(slot) {
                 Some(count) => {
-                    if let Some(used) = account.and_then(|account| account.used.get(slot)) {
+                    if let Some(used) = counts.and_then(|counts| counts.used.get(slot)) {
                         used.add(count.wrapping_sub(last.get()));
                     }
                     last.set(count);
@@ -193,9 +193,9 @@ impl Ledger {
                 None => self.failed.add(Missing::off_pmu(slot).0.into()),
             }
         }
-        if let Some(account) = account {
+        if let Some(counts) = counts {
             let off_pmu = Missing((failed_before | self.failed.get()) as u32);
-            account.mark(if continuous {
+            counts.mark(if continuous {
                 off_pmu
             } else {
                 Missing::UNWATCHED

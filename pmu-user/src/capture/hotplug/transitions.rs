@@ -6,14 +6,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use perf_event_open_sys::bindings::{PERF_TYPE_SOFTWARE, perf_event_attr};
+use pmu_common::accounting::Generation;
 use pmu_common::maps::CpuSlot;
 use pmu_common::ring::HotplugMessage;
-use pmu_common::schedule::Generation;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, netlink};
 use zerocopy::FromBytes;
 
-use super::releaser::Releaser;
+use super::hold::HoldOwner;
 use crate::capture::bpf::{HOTPLUG_RING_BYTES, Programs};
 use crate::error::{During, Result};
 use crate::machine::{Cpu, CpuSet, Machine, Topology};
@@ -37,27 +37,27 @@ pub struct Transition {
     pub held_until: Time,
 }
 
-pub struct Source {
+pub struct Transitions {
     sysfs: PathBuf,
     /// Only wakes the thread: suspend and a rolled-back offline send no uevent.
     uevents: Option<OwnedFd>,
     method: Method,
     /// BPF reads only armed counters, even on a kernel that has no hotplug steps to follow.
-    lives: Option<Arc<SharedArray<CpuSlot>>>,
+    cpus: Option<Arc<SharedArray<CpuSlot>>>,
 }
 
 enum Method {
     Tracepoints {
         ring: BpfRing,
         /// Only with a hold.
-        releaser: Option<Releaser>,
+        hold_owner: Option<HoldOwner>,
     },
     Liveness(Liveness),
 }
 
-impl Source {
+impl Transitions {
     pub fn open(machine: &Machine, programs: Option<&mut Programs>) -> Result<Self> {
-        let lives = programs.as_ref().map(|programs| Arc::clone(&programs.cpus));
+        let cpus = programs.as_ref().map(|programs| Arc::clone(&programs.cpus));
         let method = match programs.filter(|programs| programs.follows_hotplug) {
             Some(programs) => {
                 for tracepoint in ["suspend_resume", "cpuhp_enter", "cpuhp_exit"] {
@@ -66,9 +66,9 @@ impl Source {
                 let ring = BpfRing::map(programs.map("HOTPLUG")?, HOTPLUG_RING_BYTES as usize);
                 Method::Tracepoints {
                     ring: ring.during("map the hotplug ring")?,
-                    releaser: programs
+                    hold_owner: programs
                         .holds
-                        .then(|| Releaser::new(programs))
+                        .then(|| HoldOwner::new(programs))
                         .transpose()?,
                 }
             }
@@ -81,22 +81,22 @@ impl Source {
             sysfs: machine.sysfs.clone(),
             uevents: listen_to_uevents().ok(),
             method,
-            lives,
+            cpus,
         })
     }
 
-    pub fn lives(&self) -> Option<Arc<SharedArray<CpuSlot>>> {
-        self.lives.clone()
+    pub fn cpus(&self) -> Option<Arc<SharedArray<CpuSlot>>> {
+        self.cpus.clone()
     }
 
     /// The calling thread is the one that will end holds.
     pub fn allow_holds(&self) {
         if let Method::Tracepoints {
-            releaser: Some(releaser),
+            hold_owner: Some(hold_owner),
             ..
         } = &self.method
         {
-            releaser.take_office();
+            hold_owner.claim();
         }
     }
 

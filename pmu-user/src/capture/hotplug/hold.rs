@@ -10,9 +10,9 @@ use crate::capture::bpf::Programs;
 use crate::error::{During, Result};
 use crate::sys::SharedArray;
 
-pub struct Releaser(SharedArray<Control>);
+pub struct HoldOwner(SharedArray<Control>);
 
-impl Releaser {
+impl HoldOwner {
     pub fn new(programs: &mut Programs) -> Result<Self> {
         let namespace = std::fs::metadata("/proc/self/ns/pid").during("find our pid namespace")?;
         let control = SharedArray::<Control>::map(programs.map("CONTROL")?.as_fd(), 1)
@@ -28,8 +28,8 @@ impl Releaser {
     }
 
     /// CPUs are held from now until the calling thread ends, however it ends.
-    pub fn take_office(&self) {
+    pub fn claim(&self) {
         let thread = rustix::thread::gettid().as_raw_pid();
-        self.0[0].releaser.set(thread.unsigned_abs().into());
+        self.0[0].hold_owner.set(thread.unsigned_abs().into());
     }
 }

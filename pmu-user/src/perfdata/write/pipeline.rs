@@ -17,8 +17,8 @@ const QUEUE: usize = 8;
 
 type Batch = Vec<u8>;
 
-pub struct Conveyor {
-    lanes: Vec<SyncSender<io::Result<Batch>>>,
+pub struct Pipeline {
+    queues: Vec<SyncSender<io::Result<Batch>>>,
     turn: usize,
     /// Batches that have been written, to be filled again.
     emptied: Receiver<Batch>,
@@ -27,13 +27,13 @@ pub struct Conveyor {
     bytes: Arc<AtomicU64>,
 }
 
-impl Conveyor {
+impl Pipeline {
     pub fn new(sink: Sink, compressors: Vec<Compressor>) -> io::Result<Self> {
-        let (mut lanes, mut ends) = (Vec::new(), Vec::new());
+        let (mut queues, mut ends) = (Vec::new(), Vec::new());
         let mut compressors = compressors.into_iter().peekable();
-        while lanes.is_empty() || compressors.peek().is_some() {
-            let (lane, end) = sync_channel(QUEUE);
-            lanes.push(lane);
+        while queues.is_empty() || compressors.peek().is_some() {
+            let (queue, end) = sync_channel(QUEUE);
+            queues.push(queue);
             ends.push(match compressors.next() {
                 Some(compressor) => compress(compressor, end)?,
                 None => end,
@@ -45,7 +45,7 @@ impl Conveyor {
         let thread = Builder::new().name("pmu-write".into());
         Ok(Self {
             writing: Some(thread.spawn(move || write(sink, &ends, &give_back, &written))?),
-            lanes,
+            queues,
             turn: 0,
             emptied,
             bytes,
@@ -67,14 +67,14 @@ impl Conveyor {
     }
 
     fn offer(&mut self, batch: Batch) -> bool {
-        let lane = &self.lanes[self.turn % self.lanes.len()];
+        let queue = &self.queues[self.turn % self.queues.len()];
         self.turn += 1;
-        lane.send(Ok(batch)).is_ok()
+        queue.send(Ok(batch)).is_ok()
     }
 
     /// Waits until every batch is written, and gives the sink back.
     pub fn stop(&mut self) -> io::Result<Sink> {
-        self.lanes.clear();
+        self.queues.clear();
         let outcome = self.writing.take().and_then(|thread| thread.join().ok());
         outcome.unwrap_or_else(|| Err(io::Error::other("writing has already failed")))
     }
@@ -85,7 +85,7 @@ impl Conveyor {
     }
 }
 
-impl Drop for Conveyor {
+impl Drop for Pipeline {
     /// What was sent before a failure elsewhere still reaches the file.
     fn drop(&mut self) {
         let _ = self.stop();
@@ -96,20 +96,20 @@ fn compress(
     mut compressor: Compressor,
     plain: Receiver<io::Result<Batch>>,
 ) -> io::Result<Receiver<io::Result<Batch>>> {
-    let (lane, packed) = sync_channel(QUEUE);
+    let (queue, packed) = sync_channel(QUEUE);
     let mut pack = move |mut batch: Batch| compressor.pack(&mut batch).map(|()| batch);
-    let work = move || (plain.iter()).all(|batch| lane.send(batch.and_then(&mut pack)).is_ok());
+    let work = move || (plain.iter()).all(|batch| queue.send(batch.and_then(&mut pack)).is_ok());
     Builder::new().name("pmu-zstd".into()).spawn(work)?;
     Ok(packed)
 }
 
 fn write(
     mut sink: Sink,
-    lanes: &[Receiver<io::Result<Batch>>],
+    queues: &[Receiver<io::Result<Batch>>],
     give_back: &Sender<Batch>,
     bytes: &AtomicU64,
 ) -> io::Result<Sink> {
-    for batch in lanes.iter().cycle().map_while(|lane| lane.recv().ok()) {
+    for batch in queues.iter().cycle().map_while(|queue| queue.recv().ok()) {
         let mut batch = batch?;
         sink.append(&mut batch)?;
         bytes.store(sink.bytes(), Ordering::Relaxed);

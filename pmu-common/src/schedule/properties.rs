@@ -25,15 +25,15 @@ fn offcore(value: u64, register: u8, alternatives: u8) -> Demand {
     }
 }
 
-fn turns(pinned: &Board, groups: &[Vec<Demand>]) -> Vec<usize> {
-    let contender = |demands| Contender {
+fn turns(pinned: &Schedule, groups: &[Vec<Demand>]) -> Vec<usize> {
+    let flexible = |demands| FlexibleGroup {
         demands,
         exclusive: false,
         turns: 0,
     };
-    let mut contenders: Vec<_> = groups.iter().map(Vec::as_slice).map(contender).collect();
-    rotate(pinned, &mut contenders);
-    contenders.iter().map(|group| group.turns).collect()
+    let mut groups: Vec<_> = groups.iter().map(Vec::as_slice).map(flexible).collect();
+    rotate(pinned, &mut groups);
+    groups.iter().map(|group| group.turns).collect()
 }
 
 /// The counters that `demand` occupies when it is given `counter`.
@@ -95,11 +95,11 @@ proptest! {
     #[test]
     fn claimed_fits_exist(demands in prop::collection::vec(any_demand(), 1..9), split in 0..8usize) {
         let (first, second) = demands.split_at(split.min(demands.len()));
-        if let Ok(board) = Board::new(pmu()).with(first).and_then(|board| board.with(second)) {
+        if let Ok(schedule) = Schedule::new(pmu()).with(first).and_then(|schedule| schedule.with(second)) {
             prop_assert!(exists(&demands, &[], [None; 2]));
-            prop_assert_eq!(board.assignment().count(), demands.len());
+            prop_assert_eq!(schedule.assignment().count(), demands.len());
             let mut free: Vec<_> = pmu().iter().collect();
-            for (demand, counter) in demands.iter().zip(board.assignment()) {
+            for (demand, counter) in demands.iter().zip(schedule.assignment()) {
                 prop_assert!(demand.counters.iter().any(|allowed| Some(allowed) == counter));
                 for one in occupied(demand, counter.unwrap()) {
                     prop_assert!(free.contains(&one));
@@ -114,7 +114,7 @@ proptest! {
     fn nested_masks_fit_whenever_they_can(widths in prop::collection::vec(1..7u32, 1..8)) {
         let nested = |&width| Demand::any_of(Counters::first_general(width));
         let demands: Vec<_> = widths.iter().map(nested).collect();
-        let fits = Board::new(pmu()).validate(&demands).is_ok();
+        let fits = Schedule::new(pmu()).validate(&demands).is_ok();
         prop_assert_eq!(fits, exists(&demands, &[], [None; 2]));
     }
 
@@ -124,7 +124,7 @@ proptest! {
         sizes in prop::collection::vec(1..7usize, 1..7),
         held in 0..4usize,
     ) {
-        let pinned = Board::new(pmu()).with(&vec![on(63); held]).unwrap();
+        let pinned = Schedule::new(pmu()).with(&vec![on(63); held]).unwrap();
         let groups: Vec<_> = sizes.iter().map(|&size| vec![on(63); size]).collect();
         for (size, turns) in sizes.iter().zip(turns(&pinned, &groups)) {
             prop_assert_eq!(turns > 0, size + held <= 6);
@@ -138,7 +138,7 @@ fn the_search_is_greedy() {
     let demands = [on(0b1001), on(0b0111), on(0b0111), on(0b0111)];
     assert!(exists(&demands, &[], [None; 2]));
     let conflict = Conflict::Counters(Counters::general(0b0111));
-    assert_eq!(Board::new(pmu()).validate(&demands), Err(conflict));
+    assert_eq!(Schedule::new(pmu()).validate(&demands), Err(conflict));
 }
 
 /// Equal offcore values share a register, a second takes the other, and a third has none.
@@ -146,7 +146,7 @@ fn the_search_is_greedy() {
 fn two_offcore_values_at_a_time() {
     let group = [1, 1, 2, 3].map(|value| offcore(value, 0, 0b10));
     let conflict = Conflict::Registers { member: 3 };
-    assert_eq!(Board::new(pmu()).validate(&group), Err(conflict));
+    assert_eq!(Schedule::new(pmu()).validate(&group), Err(conflict));
 }
 
 /// A free register is taken before a shared one is looked for, so one value can hold both.
@@ -158,7 +158,7 @@ fn one_value_under_two_codes_holds_both_registers() {
         offcore(2, 0, 0b11),
     ];
     let conflict = Conflict::Registers { member: 2 };
-    assert_eq!(Board::new(pmu()).validate(&group), Err(conflict));
+    assert_eq!(Schedule::new(pmu()).validate(&group), Err(conflict));
 }
 
 /// The SMT erratum halves the counters when a group runs, though not when it is opened.
@@ -168,20 +168,22 @@ fn the_smt_erratum_starves_a_valid_group() {
         halves: true,
         ..on(15)
     };
-    let (board, group) = (
-        Board::new(Counters::general(15)),
+    let (schedule, group) = (
+        Schedule::new(Counters::general(15)),
         [affected, on(15), on(15)],
     );
-    assert_eq!(board.validate(&group), Ok(()));
-    assert!(board.with(&group).is_err());
-    assert!(board.with(&group[..2]).is_ok());
+    assert_eq!(schedule.validate(&group), Ok(()));
+    assert!(schedule.with(&group).is_err());
+    assert!(schedule.with(&group[..2]).is_ok());
 }
 
 /// A group that does not fit shuts out those behind it, even ones that would fit.
 #[test]
 fn a_starved_group_costs_the_others_turns() {
-    let board = Board::new(Counters::general(15)).with(&[on(15)]).unwrap();
+    let schedule = Schedule::new(Counters::general(15))
+        .with(&[on(15)])
+        .unwrap();
     let groups = [vec![on(15); 4], vec![on(15)], vec![on(15)]];
-    assert_eq!(turns(&board, &groups), [0, 1, 2]);
-    assert_eq!(turns(&board, &vec![vec![on(15)]; 5]), [3; 5]);
+    assert_eq!(turns(&schedule, &groups), [0, 1, 2]);
+    assert_eq!(turns(&schedule, &vec![vec![on(15)]; 5]), [3; 5]);
 }

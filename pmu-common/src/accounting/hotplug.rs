@@ -10,7 +10,7 @@ pub struct Generation(pub u64);
 /// One CPU's hotplug state. Each word has one writer, so no step needs a lock.
 #[derive(Debug, Default)]
 #[repr(C)]
-pub struct Life {
+pub struct HotplugState {
     /// Raised by BPF whenever the CPU leaves or arrives.
     generation: Word,
     /// Set by userspace: one more than the generation whose `--read` counters are in their slots.
@@ -19,7 +19,7 @@ pub struct Life {
     released: Word,
 }
 
-impl Life {
+impl HotplugState {
     /// Userspace reads this before it opens events, and names it when it is done.
     #[inline(always)]
     pub fn generation(&self) -> Generation {
@@ -64,27 +64,27 @@ mod tests {
     /// Arming that a quick off-and-on overtook does not count.
     #[test]
     fn stale_arming_is_ignored() {
-        let life = Life::default();
-        assert_eq!(life.armed(), None);
-        let seen = life.generation();
-        life.step();
-        let arrived = life.step();
-        life.arm(seen);
-        assert_eq!(life.armed(), None);
-        life.arm(arrived);
-        assert_eq!(life.armed(), Some(arrived));
+        let hotplug = HotplugState::default();
+        assert_eq!(hotplug.armed(), None);
+        let seen = hotplug.generation();
+        hotplug.step();
+        let arrived = hotplug.step();
+        hotplug.arm(seen);
+        assert_eq!(hotplug.armed(), None);
+        hotplug.arm(arrived);
+        assert_eq!(hotplug.armed(), Some(arrived));
     }
 
     /// A hold ends at its own release or at the deadline, but not at an earlier release.
     #[test]
     fn a_hold_ends_at_release_or_deadline() {
-        let life = Life::default();
-        life.release(life.step());
-        life.step();
-        let arrived = life.step();
-        assert!(life.holds(arrived, 9, 10));
-        assert!(!life.holds(arrived, 10, 10));
-        life.release(arrived);
-        assert!(!life.holds(arrived, 9, 10));
+        let hotplug = HotplugState::default();
+        hotplug.release(hotplug.step());
+        hotplug.step();
+        let arrived = hotplug.step();
+        assert!(hotplug.holds(arrived, 9, 10));
+        assert!(!hotplug.holds(arrived, 10, 10));
+        hotplug.release(arrived);
+        assert!(!hotplug.holds(arrived, 9, 10));
     }
 }

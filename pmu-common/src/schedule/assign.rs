@@ -5,7 +5,7 @@ use super::{Claim, Counter, Counters, Demand};
 /// One event for each counter that a set can name.
 const CAPACITY: usize = 64;
 
-/// Why a group does not go on a board.
+/// Why a group does not fit a schedule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Conflict {
     /// Every register that could hold this member's value holds another.
@@ -18,7 +18,7 @@ pub enum Conflict {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Seat {
+struct Scheduled {
     allowed: Counters,
     paired: bool,
     given: Counters,
@@ -26,20 +26,20 @@ struct Seat {
 
 /// The events that are on a PMU, each with its counter.
 #[derive(Clone, Debug)]
-pub struct Board {
+pub struct Schedule {
     counters: Counters,
-    seats: [Seat; CAPACITY],
+    events: [Scheduled; CAPACITY],
     len: usize,
     halved: bool,
     registers: [Option<u64>; 8],
 }
 
-impl Board {
+impl Schedule {
     /// An empty PMU with these counters.
     pub fn new(counters: Counters) -> Self {
         Self {
             counters,
-            seats: [Seat::default(); CAPACITY],
+            events: [Scheduled::default(); CAPACITY],
             len: 0,
             halved: false,
             registers: [None; 8],
@@ -53,37 +53,39 @@ impl Board {
 
     /// Each event's counter, in the order in which the events were added.
     pub fn assignment(&self) -> impl Iterator<Item = Option<Counter>> + '_ {
-        self.seats[..self.len].iter().map(|seat| seat.given.first())
+        self.events[..self.len]
+            .iter()
+            .map(|event| event.given.first())
     }
 
-    /// The board with all of `group` added. Events that were on it may move to make room.
+    /// The schedule with all of `group` added. Events that were on it may move to make room.
     pub fn with(&self, group: &[Demand]) -> Result<Self, Conflict> {
-        let mut board = self.clone();
+        let mut schedule = self.clone();
         for (member, demand) in group.iter().enumerate() {
-            board.seat(member, demand)?;
-            board.halved |= demand.halves;
+            schedule.add(member, demand)?;
+            schedule.halved |= demand.halves;
         }
-        board.assign()?;
-        Ok(board)
+        schedule.assign()?;
+        Ok(schedule)
     }
 
     /// The kernel's check of a group as each member is opened. It is made against an empty PMU,
     /// so a group that passes may still never run.
     pub fn validate(&self, group: &[Demand]) -> Result<(), Conflict> {
-        let mut board = Self::new(self.counters);
+        let mut schedule = Self::new(self.counters);
         for (member, demand) in group.iter().enumerate() {
-            board.seat(member, demand)?;
-            board.assign()?;
+            schedule.add(member, demand)?;
+            schedule.assign()?;
         }
         Ok(())
     }
 
-    fn seat(&mut self, member: usize, demand: &Demand) -> Result<(), Conflict> {
+    fn add(&mut self, member: usize, demand: &Demand) -> Result<(), Conflict> {
         if let Some(claim) = demand.claim {
             self.claim(claim).ok_or(Conflict::Registers { member })?;
         }
         let full = Conflict::Counters(self.counters);
-        *self.seats.get_mut(self.len).ok_or(full)? = Seat {
+        *self.events.get_mut(self.len).ok_or(full)? = Scheduled {
             allowed: demand.counters & self.counters,
             paired: demand.paired,
             given: Counters::NONE,
@@ -104,24 +106,24 @@ impl Board {
     /// Events choose by rising number of choices, ties in the order added. Each takes its lowest
     /// free fixed counter, or else its lowest free general one, and never gives it back.
     fn assign(&mut self) -> Result<(), Conflict> {
-        let seats = &mut self.seats[..self.len];
+        let events = &mut self.events[..self.len];
         let mut order: [u8; CAPACITY] = core::array::from_fn(|at| at as u8);
-        let order = &mut order[..seats.len()];
-        order.sort_unstable_by_key(|&at| (seats[usize::from(at)].allowed.len(), at));
+        let order = &mut order[..events.len()];
+        order.sort_unstable_by_key(|&at| (events[usize::from(at)].allowed.len(), at));
 
         let general = self.counters & Counters::ANY_GENERAL;
         let usable_general = general.len() / if self.halved { 2 } else { 1 };
         let mut free = self.counters;
         for &at in &*order {
-            let seat = &mut seats[usize::from(at)];
-            let paired = seat.paired;
+            let event = &mut events[usize::from(at)];
+            let paired = event.paired;
             let needs = |one: Counters| if paired { one.with_next() } else { one };
-            let fixed = seat.allowed.without(general).singles();
-            seat.given = fixed
-                .chain((seat.allowed & general).singles())
+            let fixed = event.allowed.without(general).singles();
+            event.given = fixed
+                .chain((event.allowed & general).singles())
                 .find(|&one| needs(one).without(free).is_empty())
-                .ok_or(Conflict::Counters(seat.allowed))?;
-            free = free.without(needs(seat.given));
+                .ok_or(Conflict::Counters(event.allowed))?;
+            free = free.without(needs(event.given));
             if general.without(free).len() > usable_general {
                 return Err(Conflict::Counters(general));
             }

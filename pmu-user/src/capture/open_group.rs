@@ -1,6 +1,6 @@
 //! Counting events whose totals outlive their descriptors.
 
-use pmu_common::schedule::Reading;
+use pmu_common::accounting::Reading;
 
 use super::open::{Failure, OpenError, Scope, counting_attr, open};
 use crate::error::{During, Result};
@@ -9,7 +9,7 @@ use crate::sys::PerfEvent;
 
 /// One event in one place, over every time that it was opened there.
 #[derive(Debug, Default)]
-pub struct Meter {
+pub struct OpenEvent {
     pub event: Option<PerfEvent>,
     /// What its dead events had counted.
     pub carried: Reading,
@@ -21,7 +21,7 @@ pub struct Meter {
     last: Reading,
 }
 
-impl Meter {
+impl OpenEvent {
     /// The total as of the last read. It never falls.
     pub fn total(&self) -> Reading {
         self.carried + self.last
@@ -47,24 +47,24 @@ pub enum Start {
 
 /// The meters of one kernel group in one place.
 #[derive(Debug, Default)]
-pub struct Meters(Vec<Meter>);
+pub struct OpenGroup(Vec<OpenEvent>);
 
-impl Meters {
+impl OpenGroup {
     pub fn closed(events: usize) -> Self {
         Self(
-            std::iter::repeat_with(Meter::default)
+            std::iter::repeat_with(OpenEvent::default)
                 .take(events)
                 .collect(),
         )
     }
 
     /// In the order of the group's events.
-    pub fn iter(&self) -> impl Iterator<Item = &Meter> {
+    pub fn iter(&self) -> impl Iterator<Item = &OpenEvent> {
         self.0.iter()
     }
 
     /// The first that is open.
-    pub fn leader(&self) -> Option<&Meter> {
+    pub fn leader(&self) -> Option<&OpenEvent> {
         self.iter().find(|meter| meter.event.is_some())
     }
 
@@ -113,7 +113,7 @@ impl Meters {
 
     /// Reads each member on its own descriptor: an offline takes groups apart.
     pub fn read(&mut self) {
-        self.0.iter_mut().for_each(Meter::read);
+        self.0.iter_mut().for_each(OpenEvent::read);
     }
 
     /// Notes an eviction if the group is far behind `due`, the nanoseconds that it should have been
@@ -131,7 +131,7 @@ impl Meters {
         // The events count no further once the descriptors are dropped, whatever this answers.
         let _ = self.switch(false);
         self.read();
-        let close = |meter: &mut Meter| {
+        let close = |meter: &mut OpenEvent| {
             meter.carried = meter.carried + std::mem::take(&mut meter.last);
             meter.event.take()
         };
