@@ -17,7 +17,7 @@ use super::{Global, notice};
 use crate::error::Refusal;
 use crate::perfdata::{WriteOptions, Writer};
 use crate::record::{Record, Summary};
-use crate::symbols::Keeper;
+use crate::symbols::CacheWriter;
 use crate::view::totals;
 
 /// Record samples to a perf.data file
@@ -95,21 +95,21 @@ impl Args {
             )?);
             let mut recorder = Recorder {
                 writer,
-                keeper: Keeper::new(live.header()),
+                cache: CacheWriter::new(live.header()),
                 summary: Summary::default(),
                 status,
             };
             let recorded = live.run(&mut recorder).await;
             let Recorder {
                 writer,
-                keeper,
+                cache,
                 summary,
                 status,
             } = recorder;
             status.finish_and_clear();
             recorded?;
             let size = HumanBytes(writer.finish()?);
-            keeper.finish().into_iter().for_each(notice);
+            cache.finish().into_iter().for_each(notice);
             if !self.quiet || summary.lost + summary.gap_ns > 0 {
                 notice(format_args!(
                     "{}; {size} written to {}",
@@ -124,7 +124,7 @@ impl Args {
 
 struct Recorder {
     writer: Writer,
-    keeper: Keeper,
+    cache: CacheWriter,
     summary: Summary,
     status: ProgressBar,
 }
@@ -133,7 +133,7 @@ impl Consumer for Recorder {
     #[inline]
     fn record(&mut self, record: &Record) -> Result<()> {
         self.summary.add(record);
-        self.keeper.observe(record);
+        self.cache.observe(record);
         Ok(self.writer.write(record)?)
     }
 

@@ -1,22 +1,10 @@
-//! Frames and names, each kept once and known by a small id.
-
-use std::sync::Arc;
+//! Frames, each kept once and known by a small id.
 
 use rustc_hash::FxHashMap;
 
-use super::LibraryId;
+use super::maps::LibraryId;
+use super::names::Name;
 use crate::record::Address;
-
-/// The name of a function, variable, source file or thread. Equal texts have equal ids.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Name(u32);
-
-impl Name {
-    /// Ids count up from 0.
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
-}
 
 /// A [`Frame`]. It is the same in every process, wherever the library was loaded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -39,6 +27,8 @@ impl FrameId {
 pub struct Frame {
     /// The function, demangled.
     pub symbol: Option<Name>,
+    /// `[libz.so+0x1230]`, for a function that has no symbol and is known by its unwind range.
+    pub placeholder: Option<Name>,
     pub library: Option<LibraryId>,
     /// The address as `objdump` shows it, or the offset in a file that was not found.
     pub address: Option<Address>,
@@ -48,6 +38,13 @@ pub struct Frame {
     /// Whether the compiler put this function's code inside the next frame's.
     pub inlined: bool,
     pub kernel: bool,
+}
+
+impl Frame {
+    /// What a profile calls the function, so that two without symbols do not share a row.
+    pub fn function(&self) -> Option<Name> {
+        self.symbol.or(self.placeholder)
+    }
 }
 
 /// A line of a source file.
@@ -74,29 +71,6 @@ pub struct DataSymbol {
     pub library: LibraryId,
     /// Bytes from the start of the variable, or else of the mapping.
     pub offset: u64,
-}
-
-/// All names so far.
-#[derive(Default)]
-pub struct Names {
-    texts: Vec<Arc<str>>,
-    ids: FxHashMap<Arc<str>, Name>,
-}
-
-impl Names {
-    pub fn intern(&mut self, text: &str) -> Name {
-        if let Some(&name) = self.ids.get(text) {
-            return name;
-        }
-        let (name, text) = (Name(self.texts.len() as u32), Arc::<str>::from(text));
-        self.texts.push(Arc::clone(&text));
-        self.ids.insert(text, name);
-        name
-    }
-
-    pub fn text(&self, name: Name) -> &str {
-        &self.texts[name.index()]
-    }
 }
 
 /// All frames so far. An inlined frame is directly followed by the one that holds it.
@@ -126,25 +100,5 @@ impl Frames {
 
     pub fn get(&self, id: FrameId) -> &Frame {
         &self.frames[id.index()]
-    }
-}
-
-/// An address of code, and how it came to be in a stack.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Code {
-    pub address: u64,
-    /// Whether it is a return address, and so follows the instruction that matters.
-    pub returned_to: bool,
-}
-
-impl Code {
-    /// The same code at another address.
-    pub fn at(self, address: u64) -> Self {
-        Self { address, ..self }
-    }
-
-    /// An address inside the instruction that was running.
-    pub fn instruction(self) -> u64 {
-        self.address.saturating_sub(self.returned_to.into())
     }
 }

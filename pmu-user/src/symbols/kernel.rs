@@ -6,9 +6,11 @@ use std::path::Path;
 
 use rustc_hash::FxHashMap;
 
-use super::libraries::{Kind, Libraries, LibraryId};
+use super::diagnostics::no_symbols;
+use super::maps::{Libraries, LibraryId, LibraryKind};
 use super::ranges::Ranges;
 use super::table::{Symbol, SymbolTable};
+use crate::diagnostic::Diagnostic;
 use crate::machine::build_id;
 use crate::machine::kernel_image::{self, KernelSymbol};
 use crate::record::Mmap;
@@ -58,7 +60,7 @@ impl Kernel {
             .trim_matches(['[', ']']);
         let name = format!("[{}]", module.replace('-', "_"));
         let library = libraries.intern(
-            Kind::Kernel,
+            LibraryKind::Kernel,
             Path::new(&name),
             libraries.recorded_id(mmap),
             None,
@@ -71,10 +73,8 @@ impl Kernel {
     /// Reads the symbols, unless that has been done.
     pub fn read_symbols(&mut self, libraries: &mut Libraries) {
         self.symbols.get_or_insert_with(|| {
-            Symbols::load(self.anchor.as_ref(), libraries).unwrap_or_else(|reason| {
-                libraries
-                    .warnings
-                    .add(format!("no symbols for the kernel: {reason}"));
+            Symbols::load(self.anchor.as_ref(), libraries).unwrap_or_else(|diagnostic| {
+                libraries.diagnostics.add(diagnostic);
                 Symbols::default()
             })
         });
@@ -89,7 +89,7 @@ impl Kernel {
         self.read_symbols(libraries);
         let symbols = self.symbols.get_or_insert_default();
         let module = self.modules.get(address).copied();
-        if libraries.origin.live {
+        if libraries.recording.live {
             for (owner, table) in &symbols.owned {
                 if let Some(symbol) = table.find(address) {
                     let name = format!("[{owner}]");
@@ -97,7 +97,7 @@ impl Kernel {
                         .map(|(id, _)| id)
                         .filter(|&id| libraries.get(id).name == name);
                     let id = known.unwrap_or_else(|| {
-                        libraries.intern(Kind::Kernel, Path::new(&name), None, None)
+                        libraries.intern(LibraryKind::Kernel, Path::new(&name), None, None)
                     });
                     return (id, Some(symbol));
                 }
@@ -141,11 +141,12 @@ fn check_module(
     let name = module.name.trim_matches(['[', ']']).to_owned();
     let same = |_: &&u64| match &module.build_id {
         Some(id) => id.matches(build_id::of_module(&name)),
-        None => libraries.origin.this_kernel,
+        None => libraries.recording.this_kernel,
     };
     let Some(now) = loaded.get(&name).filter(same) else {
-        libraries.warnings.add(format!(
-            "no symbols for the module {name}: the build that ran is not loaded here, or its address is hidden"
+        libraries.diagnostics.add(no_symbols(
+            &format!("the module {name}"),
+            "the build that ran is not loaded here, or its address is hidden",
         ));
         return None;
     };
@@ -153,20 +154,19 @@ fn check_module(
 }
 
 impl Symbols {
-    fn load(anchor: Option<&(String, u64)>, libraries: &Libraries) -> Result<Self, &'static str> {
-        let (origin, id) = (
-            &libraries.origin,
+    fn load(anchor: Option<&(String, u64)>, libraries: &Libraries) -> Result<Self, Diagnostic> {
+        let (recording, id) = (
+            &libraries.recording,
             libraries.get(LibraryId::KERNEL).build_id.as_ref(),
         );
-        let folders = &libraries.folders;
-        let running =
-            origin.live || id.map_or(origin.this_kernel, |id| id.matches(build_id::of_kernel()));
-        let copies = id.into_iter().flat_map(|id| {
-            [
-                folders.kept_kallsyms(id),
-                folders.kept_by_perf(id, "kallsyms"),
-            ]
-        });
+        let paths = &libraries.paths;
+        let running = recording.live
+            || id.map_or(recording.this_kernel, |id| {
+                id.matches(build_id::of_kernel())
+            });
+        let copies = id
+            .into_iter()
+            .flat_map(|id| [paths.kept_kallsyms(id), paths.kept_by_perf(id, "kallsyms")]);
         let copies = copies
             .flatten()
             .filter_map(|path| build_id::open_regular(&path).ok());
@@ -175,23 +175,28 @@ impl Symbols {
             .flatten();
         let is_current = current.is_some();
         // A live run has no record of the slide, so only this boot's addresses will do.
-        let mut files = current.into_iter().chain(copies.filter(|_| !origin.live));
+        let mut files = current
+            .into_iter()
+            .chain(copies.filter(|_| !recording.live));
         let text = files
             .find_map(|file| io::read_to_string(file).ok())
-            .ok_or(if running {
-                "/proc/kallsyms hides its addresses\n  \
-             fix: run as root, or: sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1"
-            } else {
-                "the recording was made under another one than is running here"
+            .ok_or_else(|| match running {
+                true => no_symbols("the kernel", "/proc/kallsyms hides its addresses").fix(
+                    "run as root, or: sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1",
+                ),
+                false => no_symbols("the kernel", "the recording was made under another one than is running here"),
             })?;
         let mut all: Vec<_> = text.lines().filter_map(KernelSymbol::parse).collect();
         all.sort_by_key(|symbol| symbol.address);
         let mut symbols = Self::new(&all);
-        if !origin.live {
+        if !recording.live {
             let now = |name: &str| all.iter().find(|symbol| symbol.name == name);
             symbols.slide = anchor
                 .and_then(|(name, then)| Some(now(name)?.address.wrapping_sub(*then)))
-                .ok_or("the recording does not say where it was loaded")?;
+                .ok_or(no_symbols(
+                    "the kernel",
+                    "the recording does not say where it was loaded",
+                ))?;
         }
         if is_current {
             symbols.loaded = kernel_image::modules()

@@ -1,29 +1,42 @@
 //! Addresses to frames: who ran, what was mapped, and what the code there is called.
 //!
-//! [`Resolver`] is the way in. `processes` follows threads and mappings, `libraries` finds and
-//! loads what is mapped, and `namer` turns an address into interned `frames`.
+//! [`Resolver`] is the way in. `maps` follows processes and loads the `image` of what they map from
+//! the `files` that ran, `callchain` gives a sample's addresses, and `lookup` turns each into `frames`.
+
+// A module imports only from the groups above its own.
+mod diagnostics;
+mod names;
+mod options;
+mod ranges;
+mod table;
 
 mod elf;
+
 mod files;
-mod frames;
-mod jit;
-mod keeper;
-mod kernel;
-mod libraries;
-mod namer;
-mod origin;
-mod processes;
-mod ranges;
-mod resolver;
-mod symbolizer;
-mod table;
-#[cfg(test)]
-mod tests;
 mod unwind;
 
-pub use frames::{DataSymbol, Frame, FrameId, Name, Site};
-pub use keeper::Keeper;
-pub use libraries::{LibraryId, file_name};
-pub use origin::Options;
+mod image;
+
+mod maps;
+
+mod callchain;
+mod frames;
+mod jit;
+mod kernel;
+
+mod cache_writer;
+mod lookup;
+
+mod resolver;
+
+mod symbolizer;
+#[cfg(test)]
+mod tests;
+
+pub use cache_writer::CacheWriter;
+pub use frames::{DataSymbol, Frame, FrameId, Site};
+pub use maps::{LibraryId, file_name};
+pub use names::Name;
+pub use options::Options;
 pub use resolver::Resolver;
 pub use symbolizer::{Location, Symbolizer};

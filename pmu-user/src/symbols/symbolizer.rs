@@ -1,6 +1,8 @@
 //! The library's way to names.
 
-use super::{Options, Resolver, Site};
+use super::frames::Site;
+use super::options::Options;
+use super::resolver::Resolver;
 use crate::record::{Address, Header, Record, Sample};
 
 /// Names the code in the samples of a running [`Capture`](crate::Capture), as `pmu stream` does.

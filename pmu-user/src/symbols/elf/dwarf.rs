@@ -5,7 +5,7 @@ use std::sync::Arc;
 use gimli::{EndianArcSlice, Reader, RunTimeEndian};
 use object::Object;
 
-use super::{Elf, section_bytes};
+use super::file::{Elf, section_bytes};
 
 /// A binary's debug information, parsed one unit at a time as addresses need it.
 pub struct Dwarf(addr2line::Context<EndianArcSlice<RunTimeEndian>>);

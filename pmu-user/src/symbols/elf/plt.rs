@@ -7,7 +7,7 @@ use object::{Architecture, Object, ObjectSection, ObjectSymbol, ObjectSymbolTabl
 use object::{Relocation, RelocationTarget};
 use rustc_hash::FxHashMap;
 
-use super::{Elf, addresses};
+use super::file::{Elf, addresses};
 use crate::symbols::table::SymbolTable;
 
 /// Finds the slot that the stub at an address jumps through, and the stub's size.

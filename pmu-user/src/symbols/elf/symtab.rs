@@ -8,7 +8,7 @@ use object::elf::{STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE, STT_OBJECT};
 use object::read::elf::{ElfFile, FileHeader, SectionHeader, Sym};
 use object::{Object, ObjectSection, ReadRef};
 
-use super::Elf;
+use super::file::Elf;
 use crate::symbols::table::SymbolTable;
 
 /// A place in code that has a name but no size, as assembly leaves them.

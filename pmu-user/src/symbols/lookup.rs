@@ -2,14 +2,15 @@
 
 use rustc_hash::FxHashMap;
 
-use super::elf::Image;
-use super::frames::{Code, DataSymbol, Frame, FrameId, Frames, Names, SourceLine};
+use super::frames::{DataSymbol, Frame, FrameId, Frames, SourceLine};
+use super::image::Image;
 use super::jit::{MapFile, PerfMap};
 use super::kernel::Kernel;
-use super::libraries::{Kind, Libraries, LibraryId};
-use super::origin::Options;
-use super::processes::{Mapping, Process};
+use super::maps::{Libraries, LibraryId, LibraryKind, Mapping, Process, ProcessState};
+use super::names::Names;
+use super::options::Options;
 use super::table::{Symbol, demangle};
+use super::unwind::Code;
 use crate::record::{Address, Mmap, Pid};
 
 /// A cache of addresses starts afresh at this size: a broken stack walk can yield any number.
@@ -17,11 +18,47 @@ const MOST_KNOWN: usize = 1 << 20;
 /// How many mappings can lie between a binary's code and one of its variables.
 const NEIGHBOURS: usize = 8;
 
+/// What naming keeps for one process.
+#[derive(Default)]
+pub struct ProcessNames {
+    /// The addresses that were named since the mappings last changed.
+    known: FxHashMap<Code, FrameId>,
+    perf_map: Option<Box<PerfMap>>,
+}
+
+impl ProcessState for ProcessNames {
+    fn invalidate(&mut self) {
+        self.known = FxHashMap::default();
+    }
+}
+
+impl ProcessNames {
+    /// The process's perf map. In a live run this takes hold of its container's `/tmp`.
+    pub fn perf_map(&mut self, pid: Pid, libraries: &Libraries) -> &mut PerfMap {
+        self.perf_map.get_or_insert_with(|| {
+            let Libraries {
+                recording, paths, ..
+            } = libraries;
+            let kept = || {
+                paths
+                    .kept_perf_map(recording.run()?, pid)
+                    .filter(|path| path.exists())
+            };
+            let file = if recording.live {
+                MapFile::contained(pid)
+            } else {
+                kept().map(MapFile::at)
+            };
+            let file = file.unwrap_or_else(|| MapFile::usual(pid));
+            Box::new(PerfMap::new(file, recording.live))
+        })
+    }
+}
+
 /// Names addresses, and owns the names.
-pub struct Namer {
+pub struct Lookup {
     pub names: Names,
     pub frames: Frames,
-    pub libraries: Libraries,
     options: Options,
     kernel: Kernel,
     known_in_kernel: FxHashMap<Code, FrameId>,
@@ -29,12 +66,11 @@ pub struct Namer {
     known_in_files: FxHashMap<(LibraryId, Code), FrameId>,
 }
 
-impl Namer {
-    pub fn new(libraries: Libraries, options: Options) -> Self {
+impl Lookup {
+    pub fn new(options: Options) -> Self {
         Self {
             names: Names::default(),
             frames: Frames::default(),
-            libraries,
             options,
             kernel: Kernel::default(),
             known_in_kernel: FxHashMap::default(),
@@ -42,8 +78,8 @@ impl Namer {
         }
     }
 
-    pub fn map_kernel(&mut self, mmap: &Mmap) {
-        self.kernel.map(mmap, &mut self.libraries);
+    pub fn map_kernel(&mut self, mmap: &Mmap, libraries: &mut Libraries) {
+        self.kernel.map(mmap, libraries);
         self.known_in_kernel.clear();
     }
 
@@ -53,15 +89,15 @@ impl Namer {
     }
 
     #[inline]
-    pub fn in_kernel(&mut self, code: Code) -> FrameId {
+    pub fn in_kernel(&mut self, code: Code, libraries: &mut Libraries) -> FrameId {
         match self.known_in_kernel.get(&code) {
             Some(&frame) => frame,
-            None => self.new_in_kernel(code),
+            None => self.new_in_kernel(code, libraries),
         }
     }
 
-    fn new_in_kernel(&mut self, code: Code) -> FrameId {
-        let (library, symbol) = self.kernel.find(code.instruction(), &mut self.libraries);
+    fn new_in_kernel(&mut self, code: Code, libraries: &mut Libraries) -> FrameId {
+        let (library, symbol) = self.kernel.find(code.instruction(), libraries);
         let frame = Frame {
             kernel: true,
             ..named(&mut self.names, library, symbol, code)
@@ -71,24 +107,37 @@ impl Namer {
     }
 
     #[inline]
-    pub fn in_process(&mut self, pid: Pid, process: &mut Process, code: Code) -> FrameId {
-        match process.known.get(&code) {
+    pub fn in_process(
+        &mut self,
+        process: &mut Process<ProcessNames>,
+        code: Code,
+        libraries: &mut Libraries,
+    ) -> FrameId {
+        match process.state.known.get(&code) {
             Some(&frame) => frame,
-            None => self.new_in_process(pid, process, code),
+            None => self.new_in_process(process, code, libraries),
         }
     }
 
-    fn new_in_process(&mut self, pid: Pid, process: &mut Process, code: Code) -> FrameId {
+    fn new_in_process(
+        &mut self,
+        process: &mut Process<ProcessNames>,
+        code: Code,
+        libraries: &mut Libraries,
+    ) -> FrameId {
         let Some(&mapping) = process.mappings.get(code.instruction()) else {
             return self.unknown();
         };
         let library = mapping.library;
-        let frame = match self.libraries.get(library).kind {
-            Kind::Binary | Kind::Vdso => {
-                self.in_file(library, code.at(mapping.offset_of(code.address)))
+        let frame = match libraries.get(library).kind {
+            LibraryKind::Binary | LibraryKind::Vdso => {
+                self.in_file(library, code.at(mapping.offset_of(code.address)), libraries)
             }
-            Kind::Jit => {
-                let symbol = self.perf_map(pid, process).find(code.instruction());
+            LibraryKind::Jit => {
+                let symbol = process
+                    .state
+                    .perf_map(process.pid, libraries)
+                    .find(code.instruction());
                 let frame = Frame {
                     address: None,
                     ..named(&mut self.names, library, symbol, code)
@@ -100,71 +149,56 @@ impl Namer {
                 }
                 frame
             }
-            Kind::Kernel | Kind::Memory => self.frames.intern(Frame {
+            LibraryKind::Kernel | LibraryKind::Memory => self.frames.intern(Frame {
                 library: Some(library),
                 ..Frame::default()
             }),
         };
-        remember(&mut process.known, code, frame)
+        remember(&mut process.state.known, code, frame)
     }
 
-    /// The process's perf map. In a live run this takes hold of its container's `/tmp`.
-    pub fn perf_map<'a>(&self, pid: Pid, process: &'a mut Process) -> &'a mut PerfMap {
-        process.perf_map.get_or_insert_with(|| {
-            let Libraries {
-                origin, folders, ..
-            } = &self.libraries;
-            let kept = || {
-                folders
-                    .kept_perf_map(origin.run()?, pid)
-                    .filter(|path| path.exists())
-            };
-            let file = if origin.live {
-                MapFile::contained(pid)
-            } else {
-                kept().map(MapFile::at)
-            };
-            Box::new(PerfMap::new(
-                file.unwrap_or_else(|| MapFile::usual(pid)),
-                origin.live,
-            ))
-        })
+    fn in_file(&mut self, library: LibraryId, offset: Code, libraries: &mut Libraries) -> FrameId {
+        if let Some(&frame) = self.known_in_files.get(&(library, offset)) {
+            return frame;
+        }
+        let file_name = libraries.get(library).file_name().to_owned();
+        let in_image = |image: &Image| {
+            let address = image.segments.address_of(offset.instruction())?;
+            let code = offset.at(address.wrapping_add(offset.returned_to.into()));
+            let mut chain = chain(&mut self.names, self.options, library, image, code);
+            if let Some(holder) = chain.last_mut().filter(|frame| frame.function().is_none())
+                && let Some(start) = image.functions.start_of(address)
+            {
+                holder.placeholder = Some(self.names.intern(&format!("[{file_name}+{start:#x}]")));
+            }
+            Some(chain)
+        };
+        let chain = (libraries.image(library).and_then(in_image))
+            .unwrap_or_else(|| vec![named(&mut self.names, library, None, offset)]);
+        let frame = self.frames.add(chain);
+        self.known_in_files.insert((library, offset), frame);
+        frame
     }
 
-    fn in_file(&mut self, library: LibraryId, offset: Code) -> FrameId {
-        *self
-            .known_in_files
-            .entry((library, offset))
-            .or_insert_with(|| {
-                let found = self.libraries.image(library).and_then(|image| {
-                    let address = image.address_of(offset.instruction())?;
-                    Some((
-                        image,
-                        offset.at(address.wrapping_add(offset.returned_to.into())),
-                    ))
-                });
-                match found {
-                    Some((image, code)) => {
-                        self.frames
-                            .add(chain(&mut self.names, self.options, library, image, code))
-                    }
-                    None => self
-                        .frames
-                        .add([named(&mut self.names, library, None, offset)]),
-                }
-            })
+    pub fn read_kernel_symbols(&mut self, libraries: &mut Libraries) {
+        self.kernel.read_symbols(libraries);
     }
 
-    pub fn read_kernel_symbols(&mut self) {
-        self.kernel.read_symbols(&mut self.libraries);
-    }
-
-    pub fn data_in_kernel(&mut self, address: u64) -> Option<DataSymbol> {
-        let (library, symbol) = self.kernel.find(address, &mut self.libraries);
+    pub fn data_in_kernel(
+        &mut self,
+        address: u64,
+        libraries: &mut Libraries,
+    ) -> Option<DataSymbol> {
+        let (library, symbol) = self.kernel.find(address, libraries);
         Some(variable(&mut self.names, library, symbol?, address))
     }
 
-    pub fn data_in_process(&mut self, process: &Process, address: u64) -> Option<DataSymbol> {
+    pub fn data_in_process(
+        &mut self,
+        process: &Process<ProcessNames>,
+        address: u64,
+        libraries: &mut Libraries,
+    ) -> Option<DataSymbol> {
         // Zeroed variables lie in anonymous memory, so the search starts from the code nearby.
         let is_code = |mapping: &&Mapping| mapping.executable;
         let below = process
@@ -182,8 +216,10 @@ impl Namer {
             if code.start.abs_diff(address) > u32::MAX.into() {
                 return None;
             }
-            let image = self.libraries.image(code.library)?;
-            let start = image.address_of_code(code.offset..code.offset.saturating_add(code.len))?;
+            let image = libraries.image(code.library)?;
+            let start = image
+                .segments
+                .address_of_code(code.offset..code.offset.saturating_add(code.len))?;
             let address = address.wrapping_sub(code.start).wrapping_add(start);
             Some(variable(
                 &mut self.names,

@@ -11,10 +11,11 @@ use std::thread::{self, JoinHandle};
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::thread::{Gid, Uid, set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 
-use super::files::{self, Folders};
+use super::diagnostics::{Diagnostics, about_symbols};
+use super::files::{self, Recording, SearchPaths};
 use super::jit::MapFile;
-use super::libraries::Kind;
-use super::origin::{Origin, Warnings};
+use super::maps::LibraryKind;
+use crate::diagnostic::Diagnostic;
 use crate::machine::build_id;
 use crate::record::{BuildId, Header, Mmap, Pid, Record};
 use crate::sys::Invoker;
@@ -25,22 +26,22 @@ const MOST_WAITING: usize = 256;
 type Job = (File, PathBuf);
 
 /// Watches a live recording's mappings. A thread of its own does the copying.
-pub struct Keeper {
-    folders: Folders,
+pub struct CacheWriter {
+    paths: SearchPaths,
     invoker: Option<Invoker>,
     run: Option<u64>,
     seen: FxHashSet<(PathBuf, BuildId)>,
     /// `None` for a process whose map is in the usual place.
     perf_maps: FxHashMap<Pid, Option<MapFile>>,
-    copier: Option<(mpsc::SyncSender<Job>, JoinHandle<Warnings>)>,
+    copier: Option<(mpsc::SyncSender<Job>, JoinHandle<Diagnostics>)>,
 }
 
-impl Keeper {
+impl CacheWriter {
     pub fn new(header: &Header) -> Self {
         Self {
-            folders: Folders::from_environment(),
+            paths: SearchPaths::from_environment(),
             invoker: Invoker::through_sudo(),
-            run: Origin::new(header, true).run(),
+            run: Recording::new(header, true).run(),
             seen: FxHashSet::default(),
             perf_maps: FxHashMap::default(),
             copier: None,
@@ -51,10 +52,10 @@ impl Keeper {
     #[inline]
     pub fn observe(&mut self, record: &Record) {
         match record {
-            Record::Mmap(mmap) => match Kind::of(mmap) {
-                Kind::Binary => _ = self.keep_binary(mmap),
-                Kind::Kernel if self.invoker.is_some() => _ = self.keep_kallsyms(mmap),
-                Kind::Jit => {
+            Record::Mmap(mmap) => match LibraryKind::of(mmap) {
+                LibraryKind::Binary => _ = self.keep_binary(mmap),
+                LibraryKind::Kernel if self.invoker.is_some() => _ = self.keep_kallsyms(mmap),
+                LibraryKind::Jit => {
                     let pid = mmap.task.pid;
                     self.perf_maps
                         .entry(pid)
@@ -70,7 +71,7 @@ impl Keeper {
     }
 
     /// Waits for the copies, and says which could not be made.
-    pub fn finish(mut self) -> Vec<String> {
+    pub fn finish(mut self) -> Vec<Diagnostic> {
         for pid in self.perf_maps.keys().copied().collect::<Vec<_>>() {
             self.keep_perf_map(pid);
         }
@@ -86,7 +87,7 @@ impl Keeper {
         if self.seen.contains(&key) {
             return None;
         }
-        let copy = self.folders.kept_binary(&key.1)?;
+        let copy = self.paths.kept_binary(&key.1)?;
         if !key.1.matches(build_id::of_path(&mmap.path)) && !copy.exists() {
             // If this process is already gone, the next one that maps the file may not be.
             self.copy(files::out_of_reach(mmap)?, copy);
@@ -100,17 +101,14 @@ impl Keeper {
             .build_id
             .as_ref()
             .filter(|_| mmap.path.to_string_lossy().starts_with("[kernel.kallsyms]"))?;
-        let copy = self
-            .folders
-            .kept_kallsyms(id)
-            .filter(|copy| !copy.exists())?;
+        let copy = self.paths.kept_kallsyms(id).filter(|copy| !copy.exists())?;
         self.copy(File::open("/proc/kallsyms").ok()?, copy);
         Some(())
     }
 
     fn keep_perf_map(&mut self, pid: Pid) -> Option<()> {
         let file = self.perf_maps.remove(&pid)??.open()?;
-        self.copy(file, self.folders.kept_perf_map(self.run?, pid)?);
+        self.copy(file, self.paths.kept_perf_map(self.run?, pid)?);
         Some(())
     }
 
@@ -125,24 +123,24 @@ impl Keeper {
     }
 }
 
-fn copy_all(queue: mpsc::Receiver<Job>, invoker: Option<Invoker>) -> Warnings {
-    let mut warnings = Warnings::default();
+fn copy_all(queue: mpsc::Receiver<Job>, invoker: Option<Invoker>) -> Diagnostics {
+    let mut diagnostics = Diagnostics::default();
     if let Some(Err(error)) = invoker.as_ref().map(act_as) {
-        warnings.add(format!(
+        diagnostics.add(about_symbols(format!(
             "cannot keep symbols as the user who ran sudo: {error}"
-        ));
-        return warnings;
+        )));
+        return diagnostics;
     }
     for (file, to) in queue {
         let folder = to.parent().unwrap_or(&to);
         if let Err(error) = save(file, folder, &to) {
-            warnings.add(format!(
+            diagnostics.add(about_symbols(format!(
                 "cannot keep symbols in {}: {error}",
                 folder.display()
-            ));
+            )));
         }
     }
-    warnings
+    diagnostics
 }
 
 /// Gives up root for this thread alone, so that nothing in the user's folders can misdirect it.

@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::frames::{Code, FrameId, Name};
-use super::jit::PerfMap;
-use super::libraries::LibraryId;
-use super::ranges::Ranges;
+use super::library::LibraryId;
 use crate::record::{Exit, Fork, Mmap, Pid, Task, Tid, Time};
+use crate::symbols::names::Name;
+use crate::symbols::ranges::Ranges;
 
 /// A thread runs on in the kernel after its exit record, so it is remembered this long.
 const LINGER_NS: u64 = 2_000_000_000;
@@ -32,14 +31,22 @@ impl Mapping {
     }
 }
 
+/// What a user of [`Processes`] keeps for each process.
+pub trait ProcessState: Default {
+    /// Forgets what was learnt from the process's mappings.
+    fn invalidate(&mut self) {}
+}
+
+impl ProcessState for () {}
+
 /// One address space.
 #[derive(Default)]
-pub struct Process {
+pub struct Process<S> {
+    pub pid: Pid,
     /// Shared with the parent until either changes it.
     pub mappings: Arc<Ranges<Mapping>>,
-    /// The addresses that were named since the mappings last changed.
-    pub known: FxHashMap<Code, FrameId>,
-    pub perf_map: Option<Box<PerfMap>>,
+    /// Dropped by `exec`.
+    pub state: S,
     threads: usize,
 }
 
@@ -51,15 +58,19 @@ struct Thread {
 
 /// All threads and processes that run, or did a moment ago.
 #[derive(Default)]
-pub struct Processes {
-    processes: FxHashMap<Pid, Process>,
+pub struct Processes<S> {
+    processes: FxHashMap<Pid, Process<S>>,
     threads: FxHashMap<Tid, Thread>,
     lingering: VecDeque<(Tid, Time)>,
 }
 
-impl Processes {
-    pub fn get_mut(&mut self, pid: Pid) -> Option<&mut Process> {
+impl<S: ProcessState> Processes<S> {
+    pub fn get_mut(&mut self, pid: Pid) -> Option<&mut Process<S>> {
         self.processes.get_mut(&pid)
+    }
+
+    pub fn get(&self, pid: Pid) -> Option<&Process<S>> {
+        self.processes.get(&pid)
     }
 
     pub fn name(&self, task: Task) -> Option<Name> {
@@ -79,7 +90,9 @@ impl Processes {
             self.forget(task.tid);
         }
         self.threads.entry(task.tid).or_insert_with(|| {
-            self.processes.entry(task.pid).or_default().threads += 1;
+            let process = self.processes.entry(task.pid).or_default();
+            process.pid = task.pid;
+            process.threads += 1;
             Thread {
                 pid: task.pid,
                 name: None,
@@ -102,20 +115,21 @@ impl Processes {
     fn replace_memory(&mut self, pid: Pid, mappings: Arc<Ranges<Mapping>>) {
         let process = self.processes.entry(pid).or_default();
         *process = Process {
+            pid,
             mappings,
             threads: process.threads,
             ..Process::default()
         };
     }
 
-    pub fn rename(&mut self, task: Task, name: Name, exec: bool) {
-        let thread = self.thread(task);
-        thread.name = Some(name);
-        if exec {
-            // Another thread's exec takes over the id of the first, which has just exited.
-            thread.exited = None;
-            self.replace_memory(task.pid, Arc::default());
-        }
+    pub fn rename(&mut self, task: Task, name: Name) {
+        self.thread(task).name = Some(name);
+    }
+
+    pub fn exec(&mut self, task: Task) {
+        // Another thread's exec takes over the id of the first, which has just exited.
+        self.thread(task).exited = None;
+        self.replace_memory(task.pid, Arc::default());
     }
 
     pub fn fork(&mut self, &Fork { time, task, parent }: &Fork) {
@@ -143,7 +157,7 @@ impl Processes {
         if task.pid.0 == task.tid.0
             && let Some(process) = self.get_mut(task.pid)
         {
-            process.known = FxHashMap::default();
+            process.state.invalidate();
         }
         self.expire(time);
     }
@@ -164,7 +178,7 @@ impl Processes {
         }
     }
 
-    pub fn map(&mut self, mmap: &Mmap, library: LibraryId) -> &mut Process {
+    pub fn map(&mut self, mmap: &Mmap, library: LibraryId) {
         self.thread(mmap.task);
         let process = self.processes.entry(mmap.task.pid).or_default();
         let &Mmap {
@@ -185,9 +199,8 @@ impl Processes {
             Arc::make_mut(&mut process.mappings).insert(start..start.saturating_add(len), mapping);
         // An address that was in no mapping is never remembered, so only an overlap can outdate one.
         if overlapped {
-            process.known.clear();
+            process.state.invalidate();
         }
-        process
     }
 
     pub fn mapped_libraries(&self) -> FxHashSet<LibraryId> {
@@ -206,7 +219,7 @@ mod tests {
     /// However many processes come and go, only the last few thousand are remembered, and not for long.
     #[test]
     fn a_fork_storm_is_forgotten() {
-        let mut processes = Processes::default();
+        let mut processes = Processes::<()>::default();
         let task = |id| Task {
             pid: Pid(id),
             tid: Tid(id),

@@ -3,96 +3,20 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::elf::{Image, Parts};
-use super::files::{self, FileId, Folders};
-use super::origin::{Origin, Warnings};
+use super::library::{Library, LibraryId, LibraryKind};
 use crate::machine::build_id::{self, open_regular};
 use crate::machine::procfs;
-use crate::record::{BuildId, Mmap, Pid, Tid};
+use crate::record::{BuildId, Header, Mmap, Tid};
+use crate::symbols::diagnostics::{Diagnostics, no_symbols};
+use crate::symbols::files::{self, FileId, Recording, SearchPaths};
+use crate::symbols::image::{Image, ImageParts};
 
 /// Files of containers that are held open until a sample needs them. Events need the rest.
 const MOST_HELD: usize = 256;
-
-/// A [`Library`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct LibraryId(u32);
-
-impl LibraryId {
-    /// The kernel without its modules.
-    pub(super) const KERNEL: Self = Self(0);
-}
-
-/// A binary, the kernel, a module, or a kind of memory.
-pub struct Library {
-    /// A path, or a name such as `[kernel.kallsyms]`, `[ext4]`, `[vdso]`, `[jit]` or `[heap]`.
-    pub name: String,
-    pub build_id: Option<BuildId>,
-    pub(super) kind: Kind,
-    path: PathBuf,
-    first_mapped: Option<SystemTime>,
-    state: State,
-}
-
-impl Library {
-    /// The name without its folders.
-    pub fn file_name(&self) -> &str {
-        file_name(&self.name)
-    }
-}
-
-/// A library's name without its folders.
-pub fn file_name(name: &str) -> &str {
-    name.rsplit('/').next().unwrap_or(name)
-}
-
-/// Where the names for a mapping come from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Kind {
-    Kernel,
-    Binary,
-    Vdso,
-    Jit,
-    /// Nowhere.
-    Memory,
-}
-
-impl Kind {
-    pub fn of(mmap: &Mmap) -> Self {
-        let path = mmap.path.to_string_lossy();
-        let anonymous = [
-            "//anon",
-            "[anon",
-            "[heap",
-            "[stack",
-            "/dev/zero",
-            "/anon_hugepage",
-            "/SYSV",
-            "/memfd:",
-        ];
-        if mmap.task.pid == Pid::KERNEL {
-            Self::Kernel
-        } else if !mmap.executable {
-            Self::Memory
-        } else if path == "[vdso]" {
-            // A 32-bit process has another vdso than ours.
-            if mmap.start.0 > u32::MAX.into() {
-                Self::Vdso
-            } else {
-                Self::Memory
-            }
-        } else if mmap.build_id.is_none() && anonymous.iter().any(|name| path.starts_with(name)) {
-            Self::Jit
-        } else if path.starts_with('/') {
-            Self::Binary
-        } else {
-            Self::Memory
-        }
-    }
-}
 
 enum State {
     Unread,
@@ -106,38 +30,46 @@ enum State {
 /// The libraries of one stream of records.
 pub struct Libraries {
     all: Vec<Library>,
-    ids: FxHashMap<(Kind, PathBuf, Option<BuildId>, Option<FileId>), LibraryId>,
+    /// By [`LibraryId`].
+    states: Vec<State>,
+    ids: FxHashMap<(LibraryKind, PathBuf, Option<BuildId>, Option<FileId>), LibraryId>,
     listed_ids: HashMap<PathBuf, BuildId>,
     held: usize,
-    parts: Parts,
-    pub origin: Origin,
-    pub folders: Folders,
-    pub warnings: Warnings,
+    parts: ImageParts,
+    pub recording: Recording,
+    pub paths: SearchPaths,
+    pub diagnostics: Diagnostics,
 }
 
 impl Libraries {
-    pub fn new(origin: Origin, listed_ids: HashMap<PathBuf, BuildId>, parts: Parts) -> Self {
+    pub fn new(header: &Header, live: bool, parts: ImageParts) -> Self {
         let mut libraries = Self {
             all: Vec::new(),
             ids: FxHashMap::default(),
-            listed_ids,
+            states: Vec::new(),
+            listed_ids: header.build_ids.clone(),
             held: 0,
             parts,
-            origin,
-            folders: Folders::from_environment(),
-            warnings: Warnings::default(),
+            recording: Recording::new(header, live),
+            paths: SearchPaths::from_environment(),
+            diagnostics: Diagnostics::default(),
         };
         let kernel = Path::new("[kernel.kallsyms]");
-        libraries.intern(Kind::Kernel, kernel, libraries.listed_id(kernel), None);
+        libraries.intern(
+            LibraryKind::Kernel,
+            kernel,
+            libraries.listed_id(kernel),
+            None,
+        );
         libraries
     }
 
     pub fn get(&self, id: LibraryId) -> &Library {
-        &self.all[id.0 as usize]
+        &self.all[id.index()]
     }
 
     fn get_mut(&mut self, id: LibraryId) -> &mut Library {
-        &mut self.all[id.0 as usize]
+        &mut self.all[id.index()]
     }
 
     fn listed_id(&self, path: &Path) -> Option<BuildId> {
@@ -155,7 +87,7 @@ impl Libraries {
 
     pub fn intern(
         &mut self,
-        kind: Kind,
+        kind: LibraryKind,
         path: &Path,
         build_id: Option<BuildId>,
         file: Option<FileId>,
@@ -171,26 +103,26 @@ impl Libraries {
                     kind,
                     path: path.clone(),
                     first_mapped: None,
-                    state: State::Unread,
                 });
+                self.states.push(State::Unread);
                 LibraryId(self.all.len() as u32 - 1)
             })
     }
 
     /// The library of a process's mapping. In a live run its file is secured now.
     pub fn add(&mut self, mmap: &Mmap) -> LibraryId {
-        let (kind, path) = (Kind::of(mmap), files::without_deleted(&mmap.path));
+        let (kind, path) = (LibraryKind::of(mmap), files::without_deleted(&mmap.path));
         match kind {
-            Kind::Jit => return self.intern(kind, Path::new("[jit]"), None, None),
-            Kind::Memory if path == Path::new("//anon") => {
+            LibraryKind::Jit => return self.intern(kind, Path::new("[jit]"), None, None),
+            LibraryKind::Memory if path == Path::new("//anon") => {
                 return self.intern(kind, Path::new("[anon]"), None, None);
             }
-            Kind::Memory => return self.intern(kind, path, None, None),
+            LibraryKind::Memory => return self.intern(kind, path, None, None),
             _ => {}
         }
         let (build_id, secure) = (
             self.recorded_id(mmap),
-            self.origin.live && kind == Kind::Binary,
+            self.recording.live && kind == LibraryKind::Binary,
         );
         // Without an id, two containers' files at one path can only be told apart as files.
         let file = (secure && build_id.is_none())
@@ -200,19 +132,19 @@ impl Libraries {
             })
             .flatten();
         let mut id = self.intern(kind, path, build_id.clone(), file);
-        let mapped = self.origin.wall_time(mmap.time);
+        let mapped = self.recording.wall_time(mmap.time);
         let library = self.get_mut(id);
         library.first_mapped = library.first_mapped.or(mapped);
         if secure
-            && matches!(library.state, State::Unread | State::Missing)
+            && matches!(self.states[id.index()], State::Unread | State::Missing)
             && let Some(held) = files::out_of_reach(mmap)
         {
             // A library that was missing has frames without names, which must not be used again.
-            if let State::Missing = self.get(id).state {
+            if let State::Missing = self.states[id.index()] {
                 self.ids.retain(|_, other| *other != id);
                 id = self.intern(kind, path, build_id, file);
             }
-            self.get_mut(id).state = State::Held(held);
+            self.states[id.index()] = State::Held(held);
             self.held += 1;
             if self.held > MOST_HELD {
                 self.image(id);
@@ -221,26 +153,26 @@ impl Libraries {
         id
     }
 
-    /// The library's contents, read on first use. If there are none, a warning says why.
+    /// The library's contents, read on first use. If there are none, a diagnostic says why.
     pub fn image(&mut self, id: LibraryId) -> Option<&Image> {
-        if matches!(self.get(id).state, State::Unread | State::Held(_)) {
+        if matches!(self.states[id.index()], State::Unread | State::Held(_)) {
             self.load(id);
         }
-        match &self.get(id).state {
+        match &self.states[id.index()] {
             State::Loaded(image) => Some(image),
             _ => None,
         }
     }
 
     fn load(&mut self, id: LibraryId) {
-        let state = std::mem::replace(&mut self.get_mut(id).state, State::Unusable);
-        let library = &self.all[id.0 as usize];
+        let state = std::mem::replace(&mut self.states[id.index()], State::Unusable);
+        let library = &self.all[id.index()];
         let file = match (state, library.kind) {
             (State::Held(file), _) => {
                 self.held -= 1;
                 Ok(file)
             }
-            (_, Kind::Binary | Kind::Vdso) => self.open(library),
+            (_, LibraryKind::Binary | LibraryKind::Vdso) => self.open(library),
             _ => return,
         };
         let failed = if file.is_ok() {
@@ -250,16 +182,15 @@ impl Libraries {
         };
         let image = file.and_then(|file| {
             Image::load(&file, self.parts, |id, link| {
-                self.folders.debug_file(&library.path, id, link)
+                self.paths.debug_file(&library.path, id, link)
             })
             .map_err(|error| format!("it is not a usable ELF file ({error})"))
         });
         match image {
-            Ok(image) => self.get_mut(id).state = State::Loaded(Box::new(image)),
+            Ok(image) => self.states[id.index()] = State::Loaded(Box::new(image)),
             Err(reason) => {
-                self.warnings
-                    .add(format!("no symbols for {}: {reason}", library.name));
-                self.get_mut(id).state = failed;
+                self.diagnostics.add(no_symbols(&library.name, reason));
+                self.states[id.index()] = failed;
             }
         }
     }
@@ -267,7 +198,7 @@ impl Libraries {
     /// The file that was mapped, or why none can be trusted to be it.
     fn open(&self, library: &Library) -> Result<File, String> {
         let file = match library.kind {
-            Kind::Vdso => {
+            LibraryKind::Vdso => {
                 files::own_vdso().ok_or_else(|| "this process has none to read".to_owned())
             }
             _ => open_regular(&library.path).map_err(|error| error.to_string()),
@@ -286,16 +217,16 @@ impl Libraries {
             ),
             Err(reason) => reason,
         };
-        self.folders.copy_of(id).ok_or(reason)
+        self.paths.copy_of(id).ok_or(reason)
     }
 
     /// A reason to think that `file` is not the one that was mapped.
     fn doubt(&self, library: &Library, file: &File) -> Option<&'static str> {
-        if !self.origin.this_host {
+        if !self.recording.this_host {
             return Some("was made on another machine");
         }
-        if library.kind == Kind::Vdso {
-            return (!self.origin.this_kernel).then_some("was made under another kernel");
+        if library.kind == LibraryKind::Vdso {
+            return (!self.recording.this_kernel).then_some("was made under another kernel");
         }
         let since_mapped = file
             .metadata()
@@ -308,10 +239,10 @@ impl Libraries {
 
     /// Frees the tables and files of the libraries that no process maps any more.
     pub fn release_all_but(&mut self, mapped: &FxHashSet<LibraryId>) {
-        for (id, library) in (0..).map(LibraryId).zip(&mut self.all) {
+        for (id, state) in (0..).map(LibraryId).zip(&mut self.states) {
             if !mapped.contains(&id)
-                && !matches!(library.state, State::Missing)
-                && let State::Held(_) = std::mem::replace(&mut library.state, State::Unread)
+                && !matches!(state, State::Missing)
+                && let State::Held(_) = std::mem::replace(state, State::Unread)
             {
                 self.held -= 1;
             }

@@ -1,0 +1,37 @@
+//! Where functions begin and end, which even a stripped file says in its unwind table.
+
+use std::ops::Range;
+
+use gimli::{BaseAddresses, CieOrFde, EhFrame, LittleEndian, UnwindSection};
+use object::{Object, ObjectSection};
+
+use super::file::Elf;
+
+/// The addresses of each function, in order.
+#[derive(Default)]
+pub struct Functions(Vec<Range<u64>>);
+
+impl Functions {
+    pub fn of(elf: &Elf) -> Option<Self> {
+        let section = elf.section_by_name(".eh_frame")?;
+        let mut table = EhFrame::new(section.data().ok()?, LittleEndian);
+        table.set_address_size(if elf.is_64() { 8 } else { 4 });
+        let bases = BaseAddresses::default().set_eh_frame(section.address());
+        let (mut entries, mut found) = (table.entries(&bases), Vec::new());
+        while let Ok(Some(entry)) = entries.next() {
+            if let CieOrFde::Fde(fde) = entry {
+                let fde = fde.parse(EhFrame::cie_from_offset);
+                found.extend(fde.map(|fde| fde.initial_address()..fde.end_address()));
+            }
+        }
+        found.sort_unstable_by_key(|function| function.start);
+        Some(Self(found))
+    }
+
+    /// The start of the function that holds `address`.
+    pub fn start_of(&self, address: u64) -> Option<u64> {
+        let after = self.0.partition_point(|function| function.start <= address);
+        let function = self.0.get(after.checked_sub(1)?)?;
+        function.contains(&address).then_some(function.start)
+    }
+}

@@ -1,0 +1,36 @@
+//! What is asked of a resolver.
+
+use crate::record::Header;
+
+/// How a [`Resolver`](super::Resolver) works.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// Whether the records are made right now, so that `/proc` describes their processes.
+    pub live: bool,
+    /// Whether inlined functions get frames of their own.
+    pub inlined: bool,
+    /// Whether frames have source lines.
+    pub lines: bool,
+}
+
+impl Options {
+    /// For a file. Inlined frames are shown if it was made with `--call-graph dwarf`.
+    pub fn recorded(header: &Header) -> Self {
+        Self {
+            live: false,
+            inlined: header
+                .events
+                .iter()
+                .any(|event| event.fields.user_stack_bytes > 0),
+            lines: false,
+        }
+    }
+
+    /// The same for a running capture.
+    pub fn live(header: &Header) -> Self {
+        Self {
+            live: true,
+            ..Self::recorded(header)
+        }
+    }
+}
