@@ -17,7 +17,7 @@ pub use mem::{Mem, MemLevel, MemOp};
 pub use notice::{
     CpuChange, CpuState, Gap, GapReason, Loss, LossReason, Multiplexed, Summary, Throttle,
 };
-pub use process::{BuildId, Comm, Exit, Fork, Mmap};
+pub use process::{BuildId, Comm, Exit, Fork, Inode, Mmap};
 #[cfg(test)]
 pub use sample::UserState;
 pub use sample::{Absence, Delta, Mode, Sample, UncoreReading, Weight};

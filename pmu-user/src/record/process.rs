@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
-use super::{Address, Task, Time};
+use super::{Address, Pid, Task, Tid, Time};
 
 /// A thread got a name. What existed before the start has time 0, here and in the others.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,7 +51,7 @@ pub struct BuildId(pub Vec<u8>);
 pub struct Mmap {
     /// When.
     pub time: Time,
-    /// By whom. The kernel and its modules belong to [`Pid::KERNEL`](super::Pid::KERNEL).
+    /// By whom. The kernel and its modules belong to [`Pid::KERNEL`].
     pub task: Task,
     /// The first address.
     pub start: Address,
@@ -65,9 +65,45 @@ pub struct Mmap {
     pub path: PathBuf,
     /// The file's build id, if it was known.
     pub build_id: Option<BuildId>,
+    /// Which file it is, if its build id was not known.
+    pub(crate) inode: Option<Inode>,
+}
+
+/// A file, as the kernel knows it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Inode {
+    /// The major and minor number of its file system.
+    pub device: [u32; 2],
+    pub number: u64,
+    /// Tells it from an earlier file that had its number. 0 if it is not known.
+    pub generation: u64,
 }
 
 impl Mmap {
+    /// The code of a BPF program, which is called `name`. It is not executable once it is unloaded.
+    pub(crate) fn of_bpf_program(time: Time, start: Address, len: u64, name: &str) -> Self {
+        Self {
+            time,
+            task: Task {
+                pid: Pid::KERNEL,
+                tid: Tid(0),
+            },
+            start,
+            len,
+            offset: 0,
+            executable: true,
+            path: name.into(),
+            build_id: None,
+            inode: None,
+        }
+    }
+
+    /// The name of the BPF program, if that is what it maps.
+    pub(crate) fn bpf_program(&self) -> Option<&str> {
+        let name = self.path.to_str()?;
+        (self.task.pid == Pid::KERNEL && name.starts_with("bpf_")).then_some(name)
+    }
+
     pub(crate) fn addresses(&self) -> Range<u64> {
         self.start.0..self.start.0.saturating_add(self.len)
     }

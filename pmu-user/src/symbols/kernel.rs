@@ -52,6 +52,9 @@ impl Kernel {
             }
             return;
         }
+        if mmap.bpf_program().is_some() {
+            return;
+        }
         let file = path.rsplit('/').next().unwrap_or_default();
         let module = file
             .split(".ko")

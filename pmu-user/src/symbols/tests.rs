@@ -21,6 +21,7 @@ fn map(task: Task, start: u64, len: u64, path: &str) -> Record {
         executable: true,
         path: path.into(),
         build_id: None,
+        inode: None,
     })
 }
 

@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::machine::procfs;
 use crate::machine::{Machine, build_id, kernel_image};
 use crate::record::{
-    Address, BuildId, Comm, Header, Host, Mmap, Pid, PmuInfo, Record, Task, Tid, Time,
+    Address, BuildId, Comm, Header, Host, Inode, Mmap, Pid, PmuInfo, Record, Task, Tid, Time,
 };
 
 pub fn header(machine: &Machine, setup: &Setup) -> Result<Header> {
@@ -67,6 +67,7 @@ pub fn kernel() -> Vec<Record> {
             executable: true,
             path: name.into(),
             build_id: build_id.map(BuildId),
+            inode: None,
         })
     };
     let text = kernel_image::text().map(|text| {
@@ -119,7 +120,7 @@ pub fn processes(pids: &[Pid], with_data: bool) -> Vec<Record> {
             ))
         });
         let Some((tid, maps)) = maps else { continue };
-        for (mut mmap, file) in maps
+        for mut mmap in maps
             .split(|&byte| byte == b'\n')
             .filter_map(|line| mapping(pid, line))
         {
@@ -131,7 +132,8 @@ pub fn processes(pids: &[Pid], with_data: bool) -> Vec<Record> {
                         .or_else(|| build_id::of_path(&by_name))
                         .map(BuildId)
                 };
-                mmap.build_id = build_ids.entry(file).or_insert_with(read).clone();
+                mmap.build_id = build_ids.entry(mmap.inode).or_insert_with(read).clone();
+                mmap.inode = mmap.inode.filter(|_| mmap.build_id.is_none());
             }
             records.extend((mmap.executable || with_data).then_some(Record::Mmap(mmap)));
         }
@@ -139,20 +141,25 @@ pub fn processes(pids: &[Pid], with_data: bool) -> Vec<Record> {
     records
 }
 
-/// A line of a `maps` file, and its device and inode.
-fn mapping(pid: Pid, line: &[u8]) -> Option<(Mmap, String)> {
+/// A line of a `maps` file.
+fn mapping(pid: Pid, line: &[u8]) -> Option<Mmap> {
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let mut text = || str::from_utf8(fields.next()?).ok();
     let hex = |text| u64::from_str_radix(text, 16).ok();
     let (start, end) = text()?.split_once('-')?;
     let (start, end, executable, offset) =
         (hex(start)?, hex(end)?, text()?.contains('x'), hex(text()?)?);
-    let file = format!("{} {}", text()?, text()?);
+    let (major, minor) = text()?.split_once(':')?;
+    let inode = Inode {
+        device: [hex(major)? as u32, hex(minor)? as u32],
+        number: text()?.parse().ok()?,
+        generation: 0,
+    };
     let path = match fields.next().unwrap_or_default().trim_ascii_start() {
         b"" => b"//anon",
         path => path,
     };
-    let mmap = Mmap {
+    Some(Mmap {
         time: Time(0),
         task: Task {
             pid,
@@ -164,6 +171,6 @@ fn mapping(pid: Pid, line: &[u8]) -> Option<(Mmap, String)> {
         executable,
         path: OsStr::from_bytes(path).into(),
         build_id: None,
-    };
-    Some((mmap, file))
+        inode: (inode.number != 0).then_some(inode),
+    })
 }

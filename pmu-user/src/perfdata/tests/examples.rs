@@ -151,6 +151,7 @@ pub fn process() -> [Record; 3] {
         executable: true,
         path: "/example/db".into(),
         build_id: Some(BuildId(vec![0xab; 20])),
+        inode: None,
     };
     let kernel = Mmap {
         task: Task {

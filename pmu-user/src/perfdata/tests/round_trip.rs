@@ -116,7 +116,7 @@ prop_compose! {
             5 => Record::Fork(Fork { time, task, parent }),
             6 => Record::Exit(Exit { time, task }),
             7 => Record::Multiplexed(Multiplexed { time, event: EventIndex(1), enabled_ns: count, running_ns: offset }),
-            _ => Record::Mmap(Mmap { time, task, start, len: count, offset, executable: flag, path, build_id }),
+            _ => Record::Mmap(Mmap { time, task, start, len: count, offset, executable: flag, path, inode: build_id.is_none().then_some(Inode { device: [8, 1], number: count | 1, generation: offset }), build_id }),
         }
     }
 }

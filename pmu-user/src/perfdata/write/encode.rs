@@ -118,6 +118,7 @@ impl Encoder {
             Record::Exit(exit) => {
                 self.put_task(out, abi::PERF_RECORD_EXIT, exit.task, exit.task, exit.time);
             }
+            Record::Mmap(mmap) if mmap.bpf_program().is_some() => self.put_ksymbol(out, mmap),
             Record::Mmap(mmap) => self.put_mmap(out, mmap),
         }
         Ok(())
@@ -224,6 +225,20 @@ impl Encoder {
         });
     }
 
+    fn put_ksymbol(&self, out: &mut Vec<u8>, program: &Mmap) {
+        let flags = match program.executable {
+            true => 0,
+            false => abi::PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER,
+        };
+        let trailer = Trailer::of(program.task, program.time);
+        self.put_side_band(out, abi::PERF_RECORD_KSYMBOL, 0, trailer, |out| {
+            out.put(program.start.0);
+            out.put(program.len as u32);
+            out.put([abi::PERF_RECORD_KSYMBOL_TYPE_BPF as u16, flags as u16]);
+            out.put_text(program.path.as_os_str().as_bytes());
+        });
+    }
+
     fn put_mmap(&self, out: &mut Vec<u8>, mmap: &Mmap) {
         let mut misc = match mmap.task.pid {
             Pid::KERNEL => abi::PERF_RECORD_MISC_KERNEL,
@@ -243,6 +258,9 @@ impl Encoder {
             room.copy_from_slice(&id.0);
             identity[0] = id.0.len() as u8;
             misc |= abi::PERF_RECORD_MISC_MMAP_BUILD_ID;
+        } else if let Some(inode) = mmap.inode {
+            identity[..8].copy_from_slice(inode.device.as_bytes());
+            identity[8..].copy_from_slice([inode.number, inode.generation].as_bytes());
         }
         let trailer = Trailer::of(mmap.task, mmap.time);
         self.put_side_band(out, abi::PERF_RECORD_MMAP2, misc, trailer, |out| {

@@ -7,8 +7,8 @@ use perf_event_open_sys::bindings as abi;
 
 use super::{Cursor, Frame, Layout, Malformed};
 use crate::record::{
-    Address, BuildId, Comm, EventIndex, Exit, Fork, Loss, LossReason, Mmap, Mode, Pid, Record,
-    Task, Throttle, Tid, Time,
+    Address, BuildId, Comm, EventIndex, Exit, Fork, Inode, Loss, LossReason, Mmap, Mode, Pid,
+    Record, Task, Throttle, Tid, Time,
 };
 
 /// perf's mark on a count of samples that its BPF filter turned away.
@@ -59,6 +59,16 @@ impl Layout {
             abi::PERF_RECORD_MMAP | abi::PERF_RECORD_MMAP2 if frame.mode() != Mode::Virtual => {
                 Record::Mmap(mmap(frame, body, time)?)
             }
+            abi::PERF_RECORD_KSYMBOL => {
+                let (start, len) = (Address(body.u64()?), body.u32()?);
+                let [_, _, flags @ ..] = body.array::<4>()?;
+                let name = String::from_utf8_lossy(body.until_nul());
+                let mut program = Mmap::of_bpf_program(time, start, len.into(), &name);
+                program.executable = u32::from(u16::from_ne_bytes(flags))
+                    & abi::PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER
+                    == 0;
+                return Ok((program.bpf_program().is_some()).then_some(Record::Mmap(program)));
+            }
             abi::PERF_RECORD_LOST => {
                 let (_id, count) = (body.u64()?, body.u64()?);
                 loss(count, LossReason::RingFull)
@@ -92,12 +102,19 @@ fn mmap(frame: Frame, mut body: Cursor, time: Time) -> Result<Mmap, Malformed> {
         task.pid = Pid::KERNEL;
     }
     let (start, len, offset) = (Address(body.u64()?), body.u64()?, body.u64()?);
-    let mut build_id = None;
+    let (mut build_id, mut inode) = (None, None);
     if frame.kind == abi::PERF_RECORD_MMAP2 {
-        // Either a device and an inode, or a build id.
-        let [id_len, _, _, _, id @ ..] = body.array::<24>()?;
-        if frame.has(abi::PERF_RECORD_MISC_MMAP_BUILD_ID) && id_len != 0 {
-            build_id = Some(BuildId(id.get(..id_len.into()).ok_or(Malformed)?.into()));
+        if frame.has(abi::PERF_RECORD_MISC_MMAP_BUILD_ID) {
+            let [id_len, _, _, _, id @ ..] = body.array::<24>()?;
+            let id = id.get(..id_len.into()).ok_or(Malformed)?;
+            build_id = (id_len != 0).then(|| BuildId(id.into()));
+        } else {
+            inode = Some(Inode {
+                device: [body.u32()?, body.u32()?],
+                number: body.u64()?,
+                generation: body.u64()?,
+            })
+            .filter(|inode| inode.number != 0);
         }
         let (_protection, _flags) = (body.u32()?, body.u32()?);
     }
@@ -110,5 +127,6 @@ fn mmap(frame: Frame, mut body: Cursor, time: Time) -> Result<Mmap, Malformed> {
         executable: !frame.has(abi::PERF_RECORD_MISC_MMAP_DATA),
         path: OsStr::from_bytes(body.until_nul()).into(),
         build_id,
+        inode,
     })
 }

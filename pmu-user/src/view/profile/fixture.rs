@@ -42,6 +42,7 @@ pub fn profile(samples: &[(&str, u64)]) -> (Profile, Labeller) {
                 executable: true,
                 path: format!("/nowhere/{library}").into(),
                 build_id: None,
+                inode: None,
             });
             profile.add(&mapping, &mut labeller);
             user_stack.push(Address(next + 8));
