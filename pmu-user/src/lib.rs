@@ -27,6 +27,9 @@ mod capture;
 mod perfdata;
 
 #[cfg(feature = "cli")]
+mod doctor;
+
+#[cfg(feature = "cli")]
 mod view;
 
 #[cfg(feature = "cli")]

@@ -1,23 +1,11 @@
-//! Measures a core PMU: which counters it has, and which of them nothing pinned holds.
-//!
-//! A guest often has fewer counters than its processor, and the kernel tells nobody of other
-//! programs' pinned events. Both show only when events are opened.
+//! Plans a run on this machine, with the counters that it turns out to have.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::{fs, io, thread};
 
-use perf_event_open_sys::bindings as abi;
-use rustix::thread::{sched_getcpu, sched_setaffinity};
-
-use crate::error::{During, Result};
-use crate::machine::{Cpu, CpuSet, Family, Machine, Microarch, Pmu};
-use crate::plan::{Measured, Measurements, Plan, Request, Tally};
-use crate::sys::{PerfEvent, Subject};
-
-/// The file of a snapshot that holds its measurements, under the id of their processor.
-pub const SAVED: &str = "counters.json";
-const MOST_GENERAL: usize = 32;
+use crate::error::Result;
+use crate::machine::counters::measure;
+use crate::machine::{CpuSet, Machine, Pmu};
+use crate::plan::{Plan, Request};
 
 /// Plans a run on this machine, on `cpus` if the target names some. It first measures each core
 /// PMU on which events could be in each other's way.
@@ -27,137 +15,4 @@ pub fn plan(machine: &Machine, request: Request, cpus: Option<&CpuSet>) -> Resul
     let cpus = cpus.unwrap_or(&machine.topology.online);
     let measured = measure(machine, machine.core_pmus().filter(contested), cpus);
     Plan::new(machine, request, &measured)
-}
-
-/// Measures each of `pmus` on one of `cpus`. One that cannot be measured is left out: opening the
-/// real events will tell why.
-pub fn measure<'m>(
-    machine: &Machine,
-    pmus: impl Iterator<Item = &'m Arc<Pmu>>,
-    cpus: &CpuSet,
-) -> Measurements {
-    let measure = |pmu: &Arc<Pmu>| {
-        let facts = Microarch::find_or_assume(machine.cpu_id, pmu);
-        let probe = Probe { pmu, facts };
-        // A thread of its own keeps the move to another CPU from our children.
-        let measured = thread::scope(|scope| {
-            let work = || stay_on_one_of(&pmu.online_cpus(cpus)).and_then(|()| probe.measure());
-            thread::Builder::new()
-                .spawn_scoped(scope, work)
-                .ok()?
-                .join()
-                .ok()?
-        });
-        Some((pmu.name.clone(), measured?))
-    };
-    pmus.filter_map(measure).collect()
-}
-
-/// The measurements in the snapshot that `machine` was read from, if they are of its processor.
-pub fn saved(machine: &Machine) -> Result<Measurements> {
-    let path = machine.sysfs.join(SAVED);
-    let parse = |text: Vec<u8>| Ok(serde_json::from_slice(&text)?);
-    let mut saved: BTreeMap<String, Measurements> = match fs::read(&path).and_then(parse) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => BTreeMap::new(),
-        saved => saved.during(format_args!("read {}", path.display()))?,
-    };
-    Ok(saved
-        .remove(&machine.cpu_id.to_string())
-        .unwrap_or_default())
-}
-
-/// The content of [`SAVED`].
-pub fn to_save(machine: &Machine, measured: &Measurements) -> String {
-    serde_json::json!({ machine.cpu_id.to_string(): measured }).to_string()
-}
-
-/// Pins this thread, to the CPU that it is on if that is one of `cpus`.
-fn stay_on_one_of(cpus: &CpuSet) -> Option<()> {
-    let here = Some(Cpu(sched_getcpu() as u32)).filter(|&cpu| cpus.contains(cpu));
-    let in_range = |cpu: &Cpu| cpu.index() < rustix::thread::CpuSet::MAX_CPU;
-    here.into_iter()
-        .chain(cpus.iter())
-        .filter(in_range)
-        .find_map(|cpu| {
-            let mut only = rustix::thread::CpuSet::new();
-            only.set(cpu.index());
-            sched_setaffinity(None, &only).ok()
-        })
-}
-
-struct Probe<'a> {
-    pmu: &'a Pmu,
-    facts: &'static Microarch,
-}
-
-impl Probe<'_> {
-    fn measure(&self) -> Option<Measured> {
-        // A group may be as large as the PMU. It waits for an exec that never comes, since Arm's
-        // driver leaves a leader that is merely disabled out of its check.
-        let mut attr = self.attr(self.general_code());
-        attr.set_disabled(1);
-        attr.set_enable_on_exec(1);
-        let leader = PerfEvent::open(&attr, Subject::Thread(0), None, None).ok()?;
-        let mut present = self.fill(|code| {
-            PerfEvent::open(&self.attr(code), Subject::Thread(0), None, Some(&leader))
-        })?;
-        present.general += 1;
-        // A pinned event that finds no counter goes into the error state.
-        let free = self.fill(|code| {
-            let mut attr = self.attr(code);
-            attr.set_pinned(1);
-            let event = PerfEvent::open(&attr, Subject::Thread(0), None, None)?;
-            event
-                .read()?
-                .map(|_| event)
-                .ok_or(io::ErrorKind::InvalidInput.into())
-        });
-        Some(Measured { present, free })
-    }
-
-    /// Takes general counters until none is left. Only then does a fixed counter's event tell
-    /// whether it has that counter. Any failure but the PMU's refusal spoils the measurement.
-    fn fill(&self, take: impl Fn(u16) -> io::Result<PerfEvent>) -> Option<Tally> {
-        let mut general = Vec::new();
-        while general.len() < MOST_GENERAL {
-            match take(self.general_code()) {
-                Ok(event) => general.push(event),
-                Err(error) if error.kind() == io::ErrorKind::InvalidInput => break,
-                Err(_) => return None,
-            }
-        }
-        let fixed = self
-            .facts
-            .fixed
-            .iter()
-            .fold(0, |found: u16, &(code, index)| {
-                let has = found >> index & 1 == 1 || take(code).is_ok();
-                found | u16::from(has) << index
-            });
-        Some(Tally {
-            general: general.len() as u32,
-            fixed,
-        })
-    }
-
-    /// Mispredicted branches, which every general counter can count and no fixed one.
-    fn general_code(&self) -> u16 {
-        match self.facts.family {
-            Family::Intel => 0xc5,
-            Family::Amd => 0xc3,
-            Family::Arm => 0x10,
-        }
-    }
-
-    fn attr(&self, code: u16) -> abi::perf_event_attr {
-        let mut attr = abi::perf_event_attr {
-            type_: self.pmu.type_id,
-            config: code.into(),
-            read_format: PerfEvent::TIMES,
-            ..Default::default()
-        };
-        attr.set_exclude_kernel(1);
-        attr.set_exclude_hv(1);
-        attr
-    }
 }

@@ -111,7 +111,8 @@ impl CountArgs {
         let catalog = Catalog::new(&machine, global.events_dir.as_deref());
         let mut groups = catalog.parse(&lists)?;
         let metrics = metric::select(&machine, &catalog, &self.metrics, &mut groups)?;
-        let mut notices = catalog.take_warnings();
+        let mut notices =
+            Vec::from_iter(catalog.take_diagnostics().iter().map(ToString::to_string));
         let events = groups.iter().flat_map(|group| &group.events);
         notices.extend(events.filter_map(ignored_level).filter(|_| !for_script));
         let narrowed = narrow_to_user(groups.iter_mut().flat_map(|group| &mut group.events));
@@ -124,8 +125,8 @@ impl CountArgs {
             groups,
             reads: Vec::new(),
         };
-        let mut plan = probe::plan(&machine, request, target.cpus.as_ref())?;
-        notices.append(&mut plan.warnings);
+        let plan = probe::plan(&machine, request, target.cpus.as_ref())?;
+        notices.extend(plan.diagnostics.iter().map(ToString::to_string));
         let groups = Group::all(&machine, &plan, &mut notices);
         let (split, flag) = self.split.chosen();
         check_target(&target, split, flag, groups.iter().all(Group::is_uncore))?;

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use super::machine::MachineArgs;
 use super::{Global, notice};
+use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::event::metric::{Library, MetricListing};
 use crate::event::{Catalog, Listing};
 use crate::view;
@@ -46,14 +47,16 @@ impl Args {
             false => catalog.list(),
         };
         events.retain(Listing::filter(&pattern));
-        let mut warnings = catalog.take_warnings();
+        let mut warnings = catalog.take_diagnostics();
         let library = Library::new(&machine, &catalog);
-        let library =
-            library.map_err(|error| warnings.push(format!("left out the metrics: {error}")));
+        let library = library.map_err(|error| {
+            let cause = format!("left out the metrics: {error}");
+            warnings.push(Diagnostic::new(DiagnosticKind::Event, cause));
+        });
         let found = Found {
             events,
             metrics: library.map_or(Vec::new(), |library| library.list(&pattern)),
-            warnings,
+            warnings: warnings.iter().map(Diagnostic::to_string).collect(),
         };
 
         let mut out = BufWriter::new(io::stdout().lock());

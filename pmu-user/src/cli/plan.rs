@@ -7,10 +7,11 @@ use pmu_common::memory::Ops;
 
 use super::Global;
 use super::machine::MachineArgs;
-use crate::capture::probe;
+
 use crate::error::Refusal;
-use crate::event::{Catalog, memory, metric};
-use crate::machine::CpuSet;
+use crate::event::metric::{self, Metric};
+use crate::event::{Catalog, memory};
+use crate::machine::{CpuSet, counters, snapshot};
 use crate::plan::{Plan, Purpose, Request};
 use crate::view::PlanView;
 
@@ -86,15 +87,13 @@ impl Args {
             },
         };
         let measured = match self.measure {
-            true => probe::measure(&machine, machine.core_pmus(), cpus),
-            false => probe::saved(&machine)?,
+            true => counters::measure(&machine, machine.core_pmus(), cpus),
+            false => snapshot::measurements(&machine)?,
         };
         let mut plan = Plan::new(&machine, request, &measured)?;
-        plan.warnings.splice(..0, catalog.take_warnings());
-        plan.warnings.extend(metrics.iter().filter_map(|metric| {
-            let cause = metric.formula.as_ref().err()?;
-            Some(format!("{} will have no value: {cause}", metric.name))
-        }));
+        plan.diagnostics.splice(..0, catalog.take_diagnostics());
+        plan.diagnostics
+            .extend(metrics.iter().filter_map(Metric::absence));
 
         let view = PlanView {
             machine: &machine,

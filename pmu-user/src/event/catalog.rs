@@ -4,10 +4,11 @@ use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};
 
 use super::listing::{self, Listing};
-use super::resolve::Resolver;
+use super::resolve::SpecResolver;
 use super::syntax::{self, Item};
 use super::tables::Tables;
-use super::{Entry, Event, Group, Grouping, box_filter, extra, group, memory, modifiers, names};
+use super::{Entry, Event, Group, Grouping, box_filter, extra, group, ibs, modifiers, names};
+use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::error::{Refusal, Result};
 use crate::machine::{CpuSet, Machine, PmuKind};
 
@@ -19,7 +20,7 @@ pub struct Catalog<'m> {
     machine: &'m Machine,
     tables: Tables<'m>,
     next_entry: Cell<usize>,
-    warnings: RefCell<Vec<String>>,
+    warnings: RefCell<Vec<Diagnostic>>,
 }
 
 impl<'m> Catalog<'m> {
@@ -48,8 +49,8 @@ impl<'m> Catalog<'m> {
         Ok(groups)
     }
 
-    /// Warnings about what has been parsed so far.
-    pub fn take_warnings(&self) -> Vec<String> {
+    /// What there is to say of the events parsed so far.
+    pub fn take_diagnostics(&self) -> Vec<Diagnostic> {
         let mut warnings = self.warnings.take();
         let mut seen = std::collections::HashSet::new();
         warnings.retain(|warning| seen.insert(warning.clone()));
@@ -75,7 +76,7 @@ impl<'m> Catalog<'m> {
         let shared = item.group.unwrap_or_default();
         let (mut members, mut all_letters) = (Vec::new(), shared.to_owned());
         for spec in &item.specs {
-            let (expansions, own) = Resolver {
+            let (expansions, own) = SpecResolver {
                 machine: self.machine,
                 tables: &self.tables,
                 warnings: &self.warnings,
@@ -119,22 +120,22 @@ impl<'m> Catalog<'m> {
     /// The rules that depend on the finished event.
     fn check(&self, subject: &str, event: &mut Event) -> Result<(), Refusal> {
         let mut warnings = self.warnings.borrow_mut();
-        warnings.extend(memory::check(event)?);
+        warnings.extend(ibs::check(event)?);
         warnings.extend(extra::check(self.machine, subject, event)?);
         box_filter::check(subject, event)?;
         let pmu = &event.pmu;
+        let warning = |cause| Diagnostic::new(DiagnosticKind::Event, cause).about(subject);
         if pmu.kind == PmuKind::Uncore && pmu.cpus.as_ref().is_some_and(CpuSet::is_empty) {
             let name = &pmu.name;
-            warnings.push(format!(
-                "{subject}: the cpumask of {name} names no CPU, so it is counted on only one"
-            ));
+            warnings.push(warning(format!(
+                "the cpumask of {name} names no CPU, so it is counted on only one"
+            )));
         }
         let narrows = event.modifiers.exclude_user || event.modifiers.exclude_kernel;
         if narrows && pmu.only_counts() {
-            warnings.push(format!(
-                "{subject} will not count: {} cannot tell privilege levels apart; leave out u and k",
-                pmu.family()
-            ));
+            let family = pmu.family();
+            let cause = format!("it will not count: {family} cannot tell privilege levels apart");
+            warnings.push(warning(cause).fix("leave out u and k"));
         }
         Ok(())
     }

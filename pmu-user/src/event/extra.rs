@@ -3,6 +3,7 @@
 //! The kernel uses it only with certain event codes, and with any other ignores it in silence.
 
 use super::{Encoding, Event};
+use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::error::Refusal;
 use crate::machine::{Family, Machine, Microarch, PmuKind, Register};
 
@@ -10,9 +11,14 @@ use crate::machine::{Family, Machine, Microarch, PmuKind, Register};
 const CODE: u64 = 0xffff;
 
 /// Refuses a `config1` that the kernel would ignore or reject. Returns a warning, if one is due.
-pub fn check(machine: &Machine, subject: &str, event: &Event) -> Result<Option<String>, Refusal> {
+pub fn check(
+    machine: &Machine,
+    subject: &str,
+    event: &Event,
+) -> Result<Option<Diagnostic>, Refusal> {
     let (pmu, value) = (&event.pmu, event.encoding.config1);
     let refuse = |rule: String, fix: &str| Err(Refusal::new(subject, rule, fix));
+    let warning = |cause: String| Diagnostic::new(DiagnosticKind::Event, cause);
     let ignored = |why: &str| format!("the kernel would ignore config1={value:#x}: {why}");
     if pmu.kind != PmuKind::Core || pmu.is_missing() {
         return Ok(None);
@@ -20,21 +26,24 @@ pub fn check(machine: &Machine, subject: &str, event: &Event) -> Result<Option<S
     if event.encoding.type_id == pmu.type_id && pmu.has_generic_driver() {
         let (why, fix) = ("it does not know this processor", "use a newer kernel");
         return match value {
-            0 => Ok(Some(format!(
-                "the kernel may put an event on a counter, or a kind of core, that counts it wrongly, \
-                 as {why}; {fix}, or only generic events such as cycles"
-            ))),
+            0 => {
+                let cause = format!(
+                    "the kernel may put an event on a counter, or a kind of core, that counts it \
+                     wrongly, as {why}"
+                );
+                let fix = format!("{fix}, or only generic events such as cycles");
+                Ok(Some(warning(cause).fix(fix)))
+            }
             _ => refuse(ignored(why), fix),
         };
     }
     let cpu_id = machine.cpu_id_of(pmu);
     let Some(core) = Microarch::find(cpu_id, &pmu.name) else {
-        let unchecked = || {
-            format!(
-                "{subject}: config1={value:#x} is passed on unchecked, since the rules of the processor {cpu_id} are not known"
-            )
-        };
-        return Ok((value != 0).then(unchecked));
+        let unchecked = format!(
+            "config1={value:#x} is passed on unchecked, since the rules of the processor {cpu_id} \
+             are not known"
+        );
+        return Ok((value != 0).then(|| warning(unchecked).about(subject)));
     };
     if core.family != Family::Intel {
         let fields = pmu
@@ -58,9 +67,8 @@ pub fn check(machine: &Machine, subject: &str, event: &Event) -> Result<Option<S
     let mask = match offcore {
         _ if event.encoding.type_id != pmu.type_id => 0,
         Some(_) if value == 0 => {
-            return Ok(Some(format!(
-                "{subject}: with no offcore_rsp it counts nothing"
-            )));
+            let cause = "with no offcore_rsp it counts nothing".into();
+            return Ok(Some(warning(cause).about(subject)));
         }
         Some(register) => register.mask,
         None if core.load_latency == Some(code) => 0xffff,

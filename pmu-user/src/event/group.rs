@@ -14,17 +14,17 @@ pub fn repeat(members: Vec<Vec<Event>>, grouping: Grouping, leader_samples: bool
     let deciding = members
         .iter()
         .take(if leader_samples { 1 } else { usize::MAX });
-    let mut lanes: Vec<Arc<Pmu>> = Vec::new();
+    let mut pmus: Vec<Arc<Pmu>> = Vec::new();
     for event in deciding.filter(|member| member.len() > 1).flatten() {
-        let related = lanes.first().is_none_or(|first| first.is_like(&event.pmu));
-        if (related || members.len() == 1) && !lanes.contains(&event.pmu) {
-            lanes.push(Arc::clone(&event.pmu));
+        let related = pmus.first().is_none_or(|first| first.is_like(&event.pmu));
+        if (related || members.len() == 1) && !pmus.contains(&event.pmu) {
+            pmus.push(Arc::clone(&event.pmu));
         }
     }
-    let mut copies = vec![Vec::new(); lanes.len().max(1)];
+    let mut copies = vec![Vec::new(); pmus.len().max(1)];
     for event in members.into_iter().flatten() {
-        let lane = lanes.iter().position(|pmu| *pmu == event.pmu).unwrap_or(0);
-        copies[lane].push(event);
+        let copy = pmus.iter().position(|pmu| *pmu == event.pmu).unwrap_or(0);
+        copies[copy].push(event);
     }
     let group = |events| Group {
         events,

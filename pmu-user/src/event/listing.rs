@@ -5,13 +5,14 @@ use serde::Serialize;
 use super::generic::Generic;
 use super::tables::{Code, Tables};
 use super::{Event, alias, extra, tracepoint};
+use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::error::Refusal;
 use crate::machine::{Machine, PmuKind};
 
 /// Where a name comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Source {
+pub enum NameOrigin {
     Hardware,
     Cache,
     Software,
@@ -28,7 +29,7 @@ pub struct Listing {
     pub name: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub aliases: Vec<String>,
-    pub source: Source,
+    pub source: NameOrigin,
     /// The PMU, or the family of uncore boxes.
     pub pmu: String,
     /// Whether the machine has that PMU.
@@ -47,7 +48,7 @@ pub struct Listing {
 }
 
 impl Listing {
-    fn new(name: String, source: Source, pmu: &str) -> Self {
+    fn new(name: String, source: NameOrigin, pmu: &str) -> Self {
         Self {
             name,
             aliases: Vec::new(),
@@ -93,13 +94,13 @@ impl Listing {
 }
 
 /// The sources that perf's word for a kind stands for. Metrics are no events, and so have none.
-pub(super) fn kind_named(word: &str) -> Option<&'static [Source]> {
+pub(super) fn kind_named(word: &str) -> Option<&'static [NameOrigin]> {
     Some(match word {
-        "hw" | "hardware" => &[Source::Hardware],
-        "sw" | "software" => &[Source::Software],
-        "hwcache" => &[Source::Cache],
-        "pmu" => &[Source::Kernel, Source::Vendor],
-        "tracepoint" => &[Source::Tracepoint],
+        "hw" | "hardware" => &[NameOrigin::Hardware],
+        "sw" | "software" => &[NameOrigin::Software],
+        "hwcache" => &[NameOrigin::Cache],
+        "pmu" => &[NameOrigin::Kernel, NameOrigin::Vendor],
+        "tracepoint" => &[NameOrigin::Tracepoint],
         "metric" | "metrics" | "metricgroup" => &[],
         _ => return None,
     })
@@ -119,12 +120,13 @@ pub(super) fn matcher(pattern: &str) -> impl Fn(&[&str], &str) -> bool + use<> {
 }
 
 /// Every name, source by source. A source that cannot be read adds to `warnings`.
-pub fn all(machine: &Machine, tables: &Tables<'_>, warnings: &mut Vec<String>) -> Vec<Listing> {
+pub fn all(machine: &Machine, tables: &Tables<'_>, warnings: &mut Vec<Diagnostic>) -> Vec<Listing> {
     let mut all: Vec<_> = generic(machine).collect();
     all.extend(kernel(machine, warnings));
-    warnings.extend(tables.absence());
-    let mut left_out = |refusal: Refusal| warnings.push(format!("left out {refusal}"));
-    for found in tables.all(true).map_err(&mut left_out).unwrap_or_default() {
+    let absent = |cause| Diagnostic::new(DiagnosticKind::Event, cause);
+    warnings.extend(tables.absence().map(absent));
+    let mut leave_out = |refusal| warnings.push(left_out(refusal));
+    for found in tables.all(true).map_err(&mut leave_out).unwrap_or_default() {
         let (definition, pmus) = (found.definition, found.pmus(&machine.pmus));
         let pmu = pmus.first().map_or_else(
             || found.pmu_name(),
@@ -152,20 +154,24 @@ pub fn all(machine: &Machine, tables: &Tables<'_>, warnings: &mut Vec<String>) -
                 Code::Unusable(_) => String::new(),
             },
             deprecated: definition.deprecated,
-            ..Listing::new(definition.name.clone(), Source::Vendor, &pmu)
+            ..Listing::new(definition.name.clone(), NameOrigin::Vendor, &pmu)
         });
     }
     let tracepoints = machine.tracepoints(|_| true, |_| true);
     // A copy of another machine's sysfs is not expected to have them.
-    let tracepoints = tracepoints.map_err(|refusal| machine.is_live().then(|| left_out(refusal)));
+    let tracepoints = tracepoints.map_err(|refusal| machine.is_live().then(|| leave_out(refusal)));
     for (system, name) in tracepoints.unwrap_or_default() {
         all.push(Listing::new(
             format!("{system}:{name}"),
-            Source::Tracepoint,
+            NameOrigin::Tracepoint,
             "tracepoint",
         ));
     }
     all
+}
+
+fn left_out(Refusal { subject, rule, fix }: Refusal) -> Diagnostic {
+    Diagnostic::new(DiagnosticKind::Event, format!("left out {subject}: {rule}")).fix(fix)
 }
 
 fn generic(machine: &Machine) -> impl Iterator<Item = Listing> {
@@ -173,9 +179,9 @@ fn generic(machine: &Machine) -> impl Iterator<Item = Listing> {
         let name = names.remove(0);
         let generic = Generic::named(&name)?;
         let source = match generic {
-            Generic::Software(_) | Generic::Timing(_) => Source::Software,
-            Generic::Cache(_) => Source::Cache,
-            _ => Source::Hardware,
+            Generic::Software(_) | Generic::Timing(_) => NameOrigin::Software,
+            Generic::Cache(_) => NameOrigin::Cache,
+            _ => NameOrigin::Hardware,
         };
         let pmus = generic.pmus(machine);
         let event = generic.on(machine, pmus.first()?, &name);
@@ -190,7 +196,7 @@ fn generic(machine: &Machine) -> impl Iterator<Item = Listing> {
     })
 }
 
-fn kernel(machine: &Machine, warnings: &mut Vec<String>) -> Vec<Listing> {
+fn kernel(machine: &Machine, warnings: &mut Vec<Diagnostic>) -> Vec<Listing> {
     let mut all: Vec<Listing> = Vec::new();
     for pmu in &machine.pmus {
         let family = if pmu.kind == PmuKind::Core {
@@ -202,7 +208,7 @@ fn kernel(machine: &Machine, warnings: &mut Vec<String>) -> Vec<Listing> {
             let description = "AMD's instruction-based sampling".to_owned();
             all.push(Listing {
                 description,
-                ..Listing::new(format!("{family}//"), Source::Kernel, family)
+                ..Listing::new(format!("{family}//"), NameOrigin::Kernel, family)
             });
         }
         for alias in pmu.aliases() {
@@ -217,12 +223,12 @@ fn kernel(machine: &Machine, warnings: &mut Vec<String>) -> Vec<Listing> {
             let mut event = Event::blank(&name, pmu);
             match alias::apply(&mut event, &name, alias, &[]) {
                 Err(refusal) if !encoding.contains("=?") => {
-                    warnings.push(format!("left out {name}: {}", refusal.rule))
+                    warnings.push(left_out(refusal));
                 }
                 _ => all.push(Listing {
                     encoding,
                     unit: event.unit.name,
-                    ..Listing::new(name, Source::Kernel, family)
+                    ..Listing::new(name, NameOrigin::Kernel, family)
                 }),
             }
         }

@@ -6,6 +6,7 @@ mod catalog;
 mod extra;
 mod generic;
 mod group;
+pub(crate) mod ibs;
 mod libpfm;
 mod listing;
 pub(crate) mod memory;
@@ -23,7 +24,7 @@ mod tracepoint;
 mod unknown;
 
 pub use catalog::Catalog;
-pub use listing::{Listing, Source};
+pub use listing::{Listing, NameOrigin};
 pub use model::{
     Constraint, Encoding, Entry, Event, Group, Grouping, Modifiers, Rate, Timing, Unit,
 };

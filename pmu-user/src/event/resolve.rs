@@ -7,6 +7,7 @@ use super::generic::Generic;
 use super::syntax::{Spec, Term};
 use super::tables::{Found, OFFCORE_TERM, Tables};
 use super::{Event, alias, extra, libpfm, modifiers, terms, tracepoint, unknown};
+use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::error::{Refusal, Result};
 use crate::machine::{Machine, Pmu, PmuKind};
 
@@ -17,14 +18,14 @@ pub type Expansion = Vec<Event>;
 const OFFCORE_NAMES: [&str; 4] = ["offcore", "offcore_response", "offcore_response_0", "ocr"];
 
 /// One spec, and everything that may know its name.
-pub struct Resolver<'a> {
+pub struct SpecResolver<'a> {
     pub machine: &'a Machine,
     pub tables: &'a Tables<'a>,
-    pub warnings: &'a RefCell<Vec<String>>,
+    pub warnings: &'a RefCell<Vec<Diagnostic>>,
     pub spec: &'a Spec<'a>,
 }
 
-impl<'a> Resolver<'a> {
+impl<'a> SpecResolver<'a> {
     /// What the spec stands for, and the modifier letters in its head.
     pub fn events(&self) -> Result<(Vec<Expansion>, String)> {
         let Spec { text, head, .. } = *self.spec;
@@ -215,9 +216,10 @@ impl<'a> Resolver<'a> {
                 found.definition.apply(&mut event, text)?;
                 extra::choose_register(self.machine, &mut event);
                 if let (Some(filter), []) = (&found.definition.open_filter, given) {
-                    let warning = format!(
-                        "{text}: what it counts depends on {filter}, which is not set: add the PMU's filter terms"
-                    );
+                    let cause = format!("what it counts depends on {filter}, which is not set");
+                    let warning = Diagnostic::new(DiagnosticKind::Event, cause)
+                        .about(text)
+                        .fix("add the PMU's filter terms");
                     self.warnings.borrow_mut().push(warning);
                 }
                 events.push(event);

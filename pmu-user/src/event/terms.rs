@@ -1,7 +1,7 @@
 //! Puts `term=value` pairs into an event.
 
 use super::syntax::{self, Term};
-use super::{Encoding, Event, Rate, memory};
+use super::{Encoding, Event, Rate, ibs};
 use crate::error::Refusal;
 use crate::machine::{Field, Pmu, Register};
 
@@ -29,7 +29,7 @@ pub fn is_known(pmu: &Pmu, name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     matches!(&*name, "name" | "period" | "freq" | "metric-id")
         || field(pmu, &name).is_some()
-        || memory::is_ibs_term(pmu, &name)
+        || ibs::is_ibs_term(pmu, &name)
 }
 
 /// Whether the term is one of perf's that is refused by name.
@@ -87,8 +87,8 @@ pub fn apply(event: &mut Event, subject: &str, term: Term<'_>) -> Result<(), Ref
             );
             refuse(rule, &format!("use a value up to {:#x}", field.max()))
         })?,
-        _ if memory::is_ibs_term(&event.pmu, &name) => {
-            memory::absent_term(&event.pmu, subject, &name)?;
+        _ if ibs::is_ibs_term(&event.pmu, &name) => {
+            ibs::absent_term(&event.pmu, subject, &name)?;
         }
         _ if is_unsupported(&name) => {
             let rule = format!("perf's term {name} is not supported");

@@ -2,14 +2,14 @@
 
 use super::syntax::Spec;
 use super::tables::{Found, Tables};
-use super::{listing, memory};
+use super::{ibs, listing};
 use crate::error::Refusal;
 use crate::machine::Machine;
 
 /// No source knows `name`.
 pub fn name(machine: &Machine, tables: &Tables<'_>, spec: &Spec<'_>, name: &str) -> Refusal {
-    if memory::lacks_ibs(machine, name) {
-        return memory::missing_ibs(machine, spec.text);
+    if ibs::lacks_ibs(machine, name) {
+        return ibs::missing_ibs(machine, spec.text);
     }
     let may_be_pmu = spec.terms.is_some() && name == spec.head;
     if may_be_pmu && name.to_ascii_lowercase().starts_with("cpu") && !machine.has_core_pmu() {

@@ -50,6 +50,14 @@ impl Vendor {
 }
 
 impl CpuId {
+    /// The maker, if it is an x86 processor.
+    pub fn vendor(self) -> Option<Vendor> {
+        match self {
+            Self::X86 { vendor, .. } => Some(vendor),
+            _ => None,
+        }
+    }
+
     /// The text of `perf.data`'s CPUID feature, as in `GenuineIntel,6,143,8`.
     pub fn comma_form(self) -> String {
         match self {

@@ -2,28 +2,33 @@
 
 use pmu_common::schedule::Counters;
 
-use super::draft::Draft;
-use super::helpers::Helpers;
-use super::unit::Units;
-use super::{Purpose, Request, explain};
+use super::candidate::CandidateGroup;
+use super::explain;
+use super::hardware::HardwarePmus;
+use super::leaders::RequiredLeaders;
+use super::request::{Purpose, Request};
+use crate::diagnostic::Diagnostic;
 use crate::error::Refusal;
 use crate::event::{Event, Group, Grouping};
 
 /// A request whose every group can be opened.
 pub(super) struct Arranged<'u> {
-    pub(super) drafts: Vec<Draft<'u>>,
-    pub(super) reads: Vec<Draft<'u>>,
-    pub(super) warnings: Vec<String>,
+    pub(super) candidates: Vec<CandidateGroup<'u>>,
+    pub(super) reads: Vec<CandidateGroup<'u>>,
+    pub(super) diagnostics: Vec<Diagnostic>,
 }
 
-pub(super) fn arrange<'u>(units: &'u Units, request: Request) -> Result<Arranged<'u>, Refusal> {
+pub(super) fn arrange<'u>(
+    pmus: &'u HardwarePmus,
+    request: Request,
+) -> Result<Arranged<'u>, Refusal> {
     let mut arranger = Arranger {
-        units,
+        pmus,
         purpose: request.purpose,
-        helpers: Helpers::new(units, request.purpose, request.entries()),
+        leaders: RequiredLeaders::new(pmus, request.purpose, request.entries()),
         loose: Vec::new(),
-        drafts: Vec::new(),
-        warnings: Vec::new(),
+        candidates: Vec::new(),
+        diagnostics: Vec::new(),
     };
     for group in request.groups {
         arranger.group(group)?;
@@ -31,23 +36,23 @@ pub(super) fn arrange<'u>(units: &'u Units, request: Request) -> Result<Arranged
     arranger.loose_events()?;
     let reads = request.reads.into_iter().map(|event| arranger.read(event));
     let reads = reads.collect::<Result<_, _>>()?;
-    let mut drafts = arranger.drafts;
-    drafts.sort_by_cached_key(|draft| draft.position(units));
+    let mut candidates = arranger.candidates;
+    candidates.sort_by_cached_key(|candidate| candidate.position(pmus));
     Ok(Arranged {
-        drafts,
+        candidates,
         reads,
-        warnings: arranger.warnings,
+        diagnostics: arranger.diagnostics,
     })
 }
 
 struct Arranger<'u> {
-    units: &'u Units<'u>,
+    pmus: &'u HardwarePmus<'u>,
     purpose: Purpose,
-    helpers: Helpers<'u>,
+    leaders: RequiredLeaders<'u>,
     /// Events that stand alone so far.
     loose: Vec<Event>,
-    drafts: Vec<Draft<'u>>,
-    warnings: Vec<String>,
+    candidates: Vec<CandidateGroup<'u>>,
+    diagnostics: Vec<Diagnostic>,
 }
 
 impl<'u> Arranger<'u> {
@@ -60,14 +65,18 @@ impl<'u> Arranger<'u> {
             return Ok(());
         }
         let whole = self.whole(events.clone(), false);
-        let starves = |draft: &Draft| draft.unit.is_some_and(|unit| !draft.runs_on(&unit.held()));
+        let starves = |candidate: &CandidateGroup| {
+            candidate
+                .hw
+                .is_some_and(|hw| !candidate.runs_on(&hw.held()))
+        };
         if group.grouping == Grouping::Weak && whole.as_ref().map_or(true, starves) {
-            self.warnings.push(explain::split(&events));
+            self.diagnostics.push(explain::split(&events));
             self.loose.extend(events);
         } else {
-            let draft = whole?;
-            self.warnings.extend(not_alone(&draft));
-            self.drafts.push(draft);
+            let candidate = whole?;
+            self.diagnostics.extend(not_alone(&candidate));
+            self.candidates.push(candidate);
         }
         Ok(())
     }
@@ -77,7 +86,7 @@ impl<'u> Arranger<'u> {
         let mut topdown: Vec<Vec<Event>> = Vec::new();
         for event in std::mem::take(&mut self.loose) {
             if self.purpose == Purpose::Count
-                && (self.helpers.is_metric(&event) || self.helpers.is_slots(&event))
+                && (self.leaders.is_metric(&event) || self.leaders.is_slots(&event))
             {
                 let joins = |other: &Event| {
                     (&other.pmu, other.modifiers) == (&event.pmu, event.modifiers)
@@ -90,48 +99,52 @@ impl<'u> Arranger<'u> {
                     None => topdown.push(vec![event]),
                 }
             } else {
-                let draft = self.whole(vec![event], true)?;
-                self.drafts.push(draft);
+                let candidate = self.whole(vec![event], true)?;
+                self.candidates.push(candidate);
             }
         }
         for events in topdown {
-            let draft = self.whole(events, true)?;
-            self.drafts.push(draft);
+            let candidate = self.whole(events, true)?;
+            self.candidates.push(candidate);
         }
         Ok(())
     }
 
     /// `events` as one group, if the kernel would open it.
-    fn whole(&mut self, mut events: Vec<Event>, loose: bool) -> Result<Draft<'u>, Refusal> {
+    fn whole(
+        &mut self,
+        mut events: Vec<Event>,
+        loose: bool,
+    ) -> Result<CandidateGroup<'u>, Refusal> {
         if self.purpose == Purpose::Sample {
             events.iter().try_for_each(|event| self.can_sample(event))?;
         }
         let mut hardware = events
             .iter()
-            .filter_map(|event| Some((event, self.units.of(event)?)));
+            .filter_map(|event| Some((event, self.pmus.of(event)?)));
         if let Some(first) = hardware.next()
-            && let Some(other) = hardware.find(|(_, unit)| unit.pmu != first.1.pmu)
+            && let Some(other) = hardware.find(|(_, hw)| hw.pmu != first.1.pmu)
         {
             return Err(explain::two_pmus(first, other));
         }
-        self.helpers.lead(&mut events);
-        let draft = Draft::new(self.units, events, loose);
+        self.leaders.lead(&mut events);
+        let candidate = CandidateGroup::new(self.pmus, events, loose);
         // A count that was not asked for in a group is reported as absent, and the others go on.
         let lenient = loose && self.purpose == Purpose::Count;
-        match (draft.unit, draft.validate()) {
-            (Some(unit), Err(conflict)) if unit.sized && !lenient => {
-                Err(explain::conflict(unit, &draft, conflict))
+        match (candidate.hw, candidate.validate()) {
+            (Some(hw), Err(conflict)) if hw.sized && !lenient => {
+                Err(explain::conflict(hw, &candidate, conflict))
             }
-            _ => Ok(draft),
+            _ => Ok(candidate),
         }
     }
 
     fn can_sample(&self, event: &Event) -> Result<(), Refusal> {
         if event.pmu.is_missing() {
-            Err(explain::no_pmu(self.units.machine, event, Purpose::Sample))
+            Err(explain::no_pmu(self.pmus.machine, event, Purpose::Sample))
         } else if event.pmu.only_counts() {
             Err(explain::only_counts(event))
-        } else if self.helpers.is_metric(event) {
+        } else if self.leaders.is_metric(event) {
             Err(explain::metric_sampled(event))
         } else if event.timing.is_some() {
             Err(explain::timing_sampled(event))
@@ -140,18 +153,20 @@ impl<'u> Arranger<'u> {
         }
     }
 
-    fn read(&self, event: Event) -> Result<Draft<'u>, Refusal> {
+    fn read(&self, event: Event) -> Result<CandidateGroup<'u>, Refusal> {
         if !event.pmu.only_counts() {
             self.can_sample(&event)?;
         }
-        Ok(Draft::new(self.units, vec![event], false))
+        Ok(CandidateGroup::new(self.pmus, vec![event], false))
     }
 }
 
 /// The kernel lets a `TakenAlone` event have company, against Intel's advice.
-fn not_alone(draft: &Draft) -> Option<String> {
-    let alone = draft.events().find(|event| event.constraint.taken_alone)?;
-    let demands = draft.demands();
+fn not_alone(candidate: &CandidateGroup) -> Option<Diagnostic> {
+    let alone = candidate
+        .events()
+        .find(|event| event.constraint.taken_alone)?;
+    let demands = candidate.demands();
     let general = demands
         .iter()
         .filter(|demand| demand.counters.without(Counters::ANY_GENERAL).is_empty());

@@ -3,9 +3,9 @@
 use perf_event_open_sys::bindings as abi;
 use pmu_common::schedule::{Claim, Counters, Demand};
 
-use super::unit::{Rules, Unit};
+use super::hardware::{HardwarePmu, Rules};
 use crate::event::{Encoding, Event};
-use crate::machine::{Family, Microarch, Rows};
+use crate::machine::{Constraints, Family, Microarch};
 
 pub(super) const SLOTS: u16 = 0x0400;
 const INSTRUCTIONS: u16 = 0x00c0;
@@ -17,23 +17,23 @@ const FRONT_END: u8 = 5;
 const SNOOP: u8 = 6;
 
 /// `None` for an event that needs no counter. `alone` says that it has its group to itself.
-pub(super) fn demand(unit: &Unit, event: &Event, alone: bool) -> Option<Demand> {
+pub(super) fn demand(hw: &HardwarePmu, event: &Event, alone: bool) -> Option<Demand> {
     if !event.modifiers.most_precise {
-        return demand_at(unit, event, event.modifiers.precise);
+        return demand_at(hw, event, event.modifiers.precise);
     }
     // `:P` steps down from the top until the kernel takes it, which in a group may be sooner.
-    let caps = unit.pmu.caps();
+    let caps = hw.pmu.caps();
     let top = caps.get("max_precise").and_then(|top| top.parse().ok());
     let top: u8 = top.unwrap_or(3).min(if alone { 3 } else { 2 });
     let mut demands = (0..=top)
         .rev()
-        .filter_map(|precise| demand_at(unit, event, precise));
+        .filter_map(|precise| demand_at(hw, event, precise));
     demands
         .find(|demand| !demand.counters.is_empty())
-        .or(demand_at(unit, event, 0))
+        .or(demand_at(hw, event, 0))
 }
 
-fn demand_at(unit: &Unit, event: &Event, precise: u8) -> Option<Demand> {
+fn demand_at(hw: &HardwarePmu, event: &Event, precise: u8) -> Option<Demand> {
     let from_table = event
         .constraint
         .counters
@@ -42,25 +42,25 @@ fn demand_at(unit: &Unit, event: &Event, precise: u8) -> Option<Demand> {
     let Encoding {
         config, config1, ..
     } = event.encoding;
-    let mut demand = match unit.rules {
+    let mut demand = match hw.rules {
         Rules::FreeRunning => return None,
         Rules::Ibs => Demand::any_of(Counters::ANY_GENERAL),
         Rules::Uncore if config == 0xff => Demand::any_of(Counters::fixed(1)),
         Rules::Uncore => Demand {
             // A box has one set of filter registers.
-            claim: (config1 != 0 && unit.known).then_some(single(0, config1)),
+            claim: (config1 != 0 && hw.known).then_some(single(0, config1)),
             ..Demand::any_of(from_table.unwrap_or(Counters::ANY_GENERAL))
         },
         Rules::Core { facts, smt } => {
             let mut demand = core_demand(facts, smt, event, precise);
-            if let (false, Some(counters)) = (unit.known, from_table) {
+            if let (false, Some(counters)) = (hw.known, from_table) {
                 let general = counters | Counters::fixed(u16::MAX);
                 demand.counters = demand.counters & general;
             }
             demand
         }
     };
-    demand.counters = demand.counters & unit.empty.counters();
+    demand.counters = demand.counters & hw.empty.counters();
     Some(demand)
 }
 
@@ -76,7 +76,7 @@ fn core_demand(facts: &Microarch, smt: bool, event: &Event, precise: u8) -> Dema
             }
         }
         Family::Amd | Family::Arm => {
-            Demand::any_of(fixed_counter(facts, code) | Counters::ANY_GENERAL)
+            Demand::any_of(facts.fixed_counter(code) | Counters::ANY_GENERAL)
         }
         Family::Intel => Demand {
             counters: intel_counters(facts, code, event, precise),
@@ -91,13 +91,13 @@ fn intel_counters(facts: &Microarch, code: u16, event: &Event, precise: u8) -> C
     if let Some(index) = metric_index(facts, event) {
         return Counters::metrics(1 << index);
     }
-    let row = |rows: Rows| {
-        let (_, mask) = rows.iter().find(|(codes, _)| codes.contains(code))?;
+    let allowed = |constraints: Constraints| {
+        let (_, mask) = constraints.iter().find(|(codes, _)| codes.contains(code))?;
         Some(Counters::general(*mask))
     };
     let plain = is_generic(event.encoding) || event.encoding.config & GENERAL_ONLY_BITS == 0;
     let fixed = if plain {
-        fixed_counter(facts, code)
+        facts.fixed_counter(code)
     } else {
         Counters::NONE
     };
@@ -107,10 +107,10 @@ fn intel_counters(facts: &Microarch, code: u16, event: &Event, precise: u8) -> C
     if fixed_only && !fixed.is_empty() {
         return fixed;
     }
-    let counters = row(facts.precise_rows)
+    let counters = allowed(facts.pebs_constraints)
         .filter(|_| precise > 0)
         .or((!fixed.is_empty()).then_some(fixed | Counters::ANY_GENERAL))
-        .or(row(facts.rows))
+        .or(allowed(facts.constraints))
         .unwrap_or(Counters::ANY_GENERAL);
     match precise {
         3 if code == INSTRUCTIONS => counters & (fixed | Counters::general(facts.most_precise)),
@@ -156,20 +156,14 @@ fn single(register: u8, value: u64) -> Claim {
 }
 
 /// What the register that `claim` needs is called.
-pub(super) fn register_name(unit: &Unit, claim: Claim) -> &'static str {
-    match (unit.rules, claim.register) {
+pub(super) fn register_name(hw: &HardwarePmu, claim: Claim) -> &'static str {
+    match (hw.rules, claim.register) {
         (Rules::Uncore, _) => "filter",
         (_, LOAD_LATENCY) => "load latency",
         (_, FRONT_END) => "front-end",
         (_, SNOOP..) => "snoop response",
         _ => "offcore response",
     }
-}
-
-/// The fixed counter for `code`, or none.
-pub(super) fn fixed_counter(facts: &Microarch, code: u16) -> Counters {
-    let fixed = facts.fixed.iter().find(|(wired, _)| *wired == code);
-    fixed.map_or(Counters::NONE, |(_, at)| Counters::fixed(1 << at))
 }
 
 /// Which field of the topdown register an event reads.
@@ -180,14 +174,6 @@ pub(super) fn metric_index(facts: &Microarch, event: &Event) -> Option<u8> {
         .filter(|&index| event == 0 && index < facts.metrics)
 }
 
-pub(super) fn cycles_code(facts: &Microarch) -> u16 {
-    match facts.family {
-        Family::Intel => 0x003c,
-        Family::Amd => 0x0076,
-        Family::Arm => 0x0011,
-    }
-}
-
 fn is_generic(encoding: Encoding) -> bool {
     matches!(
         encoding.type_id,
@@ -195,14 +181,14 @@ fn is_generic(encoding: Encoding) -> bool {
     )
 }
 
-/// An event's unit mask and event byte. A generic event gets a code that is placed like the one
+/// An event's hw mask and event byte. A generic event gets a code that is placed like the one
 /// that the kernel gives it.
 pub(super) fn code(facts: &Microarch, encoding: Encoding) -> u16 {
     const ANYWHERE: u16 = 0x00c4;
     let [cache, _, misses, _] = (encoding.config as u32).to_le_bytes();
     match encoding.type_id {
         abi::PERF_TYPE_HARDWARE => match encoding.config as u32 {
-            abi::PERF_COUNT_HW_CPU_CYCLES => cycles_code(facts),
+            abi::PERF_COUNT_HW_CPU_CYCLES => facts.cycles_code(),
             abi::PERF_COUNT_HW_INSTRUCTIONS => INSTRUCTIONS,
             abi::PERF_COUNT_HW_REF_CPU_CYCLES => 0x0300,
             abi::PERF_COUNT_HW_BUS_CYCLES => 0x013c,

@@ -4,64 +4,64 @@ use std::collections::HashMap;
 
 use pmu_common::schedule::{Demand, Schedule};
 
+use super::candidate::CandidateGroup;
 use super::demand::{SLOTS, code};
-use super::draft::Draft;
+use super::hardware::{HardwarePmu, HardwarePmus, Rules};
 use super::predict::pinned_board;
-use super::unit::{Rules, Unit, Units};
 
 pub(super) fn pack<'u>(
-    units: &'u Units,
-    reads: &[Draft<'u>],
-    mut drafts: Vec<Draft<'u>>,
-) -> Vec<Draft<'u>> {
-    for unit in units.iter().filter(|unit| unit.known) {
-        let board = pinned_board(unit, reads, &drafts);
-        let may_join = |draft: &mut Draft| {
-            draft.is_on(unit) && is_packable(unit, draft) && draft.runs_on(&board)
+    pmus: &'u HardwarePmus,
+    reads: &[CandidateGroup<'u>],
+    mut candidates: Vec<CandidateGroup<'u>>,
+) -> Vec<CandidateGroup<'u>> {
+    for hw in pmus.iter().filter(|hw| hw.known) {
+        let board = pinned_board(hw, reads, &candidates);
+        let may_join = |candidate: &mut CandidateGroup| {
+            candidate.is_on(hw) && is_packable(hw, candidate) && candidate.runs_on(&board)
         };
-        let loose = drafts.extract_if(.., may_join).collect();
-        drafts.extend(first_fit(&board, loose));
+        let loose = candidates.extract_if(.., may_join).collect();
+        candidates.extend(first_fit(&board, loose));
     }
-    drafts.sort_by_cached_key(|draft| draft.position(units));
-    drafts
+    candidates.sort_by_cached_key(|candidate| candidate.position(pmus));
+    candidates
 }
 
-fn is_packable(unit: &Unit, draft: &Draft) -> bool {
-    let rules_known = match unit.rules {
+fn is_packable(hw: &HardwarePmu, candidate: &CandidateGroup) -> bool {
+    let rules_known = match hw.rules {
         Rules::Core { .. } => true,
         // Other boxes tie events to counters in ways that only the vendor's table tells.
         Rules::Uncore => {
-            draft
+            candidate
                 .events()
                 .all(|event| event.constraint.counters.is_some())
-                || unit.pmu.name.starts_with("amd_")
-                || unit.pmu.family() == "uncore_imc"
+                || hw.pmu.name.starts_with("amd_")
+                || hw.pmu.family() == "uncore_imc"
         }
         Rules::Ibs | Rules::FreeRunning => false,
     };
-    let alone = draft.events().any(|event| event.constraint.taken_alone);
-    draft.loose && rules_known && !alone && !draft.is_pinned() && !draft.is_exclusive()
+    let alone = candidate.events().any(|event| event.constraint.taken_alone);
+    candidate.loose && rules_known && !alone && !candidate.is_pinned() && !candidate.is_exclusive()
 }
 
 /// The events with the fewest choices go first, each into the first group that has room.
-fn first_fit<'u>(pinned: &Schedule, mut loose: Vec<Draft<'u>>) -> Vec<Draft<'u>> {
-    loose.sort_by_cached_key(|draft| {
+fn first_fit<'u>(pinned: &Schedule, mut loose: Vec<CandidateGroup<'u>>) -> Vec<CandidateGroup<'u>> {
+    loose.sort_by_cached_key(|candidate| {
         let choices = |demand: &Demand| {
             let registers = demand.claim.map(|claim| claim.alternatives.count_ones());
             (registers.unwrap_or(u32::MAX), demand.counters.len())
         };
         // A topdown group must come first, since its leader has to stay one.
         (
-            draft.members.len() == 1,
-            draft.demands().first().map(choices),
+            candidate.members.len() == 1,
+            candidate.demands().first().map(choices),
         )
     });
-    let mut bins: Vec<(Draft, Schedule)> = Vec::new();
+    let mut bins: Vec<(CandidateGroup, Schedule)> = Vec::new();
     // Groups only fill up, so a demand need not ask again where its like was turned away.
     let mut turned_away: HashMap<Vec<Demand>, usize> = HashMap::new();
-    for draft in loose {
-        let demands = draft.demands();
-        let start = match draft.members.len() {
+    for candidate in loose {
+        let demands = candidate.demands();
+        let start = match candidate.members.len() {
             1 => turned_away.get(&demands).copied().unwrap_or(0),
             _ => bins.len(),
         };
@@ -77,10 +77,10 @@ fn first_fit<'u>(pinned: &Schedule, mut loose: Vec<Draft<'u>>) -> Vec<Draft<'u>>
         let at = room.as_ref().map_or(bins.len(), |(at, _)| *at);
         match room {
             Some((at, fuller)) => {
-                bins[at].0.members.extend(draft.members);
+                bins[at].0.members.extend(candidate.members);
                 bins[at].1 = fuller;
             }
-            None => bins.push((draft, pinned.with(&demands).unwrap_or(pinned.clone()))),
+            None => bins.push((candidate, pinned.with(&demands).unwrap_or(pinned.clone()))),
         }
         turned_away.insert(demands, at);
     }
@@ -90,12 +90,12 @@ fn first_fit<'u>(pinned: &Schedule, mut loose: Vec<Draft<'u>>) -> Vec<Draft<'u>>
 }
 
 /// The group with its events as the user ordered them, if that order fits too.
-fn in_typed_order<'u>(packed: Draft<'u>, pinned: &Schedule) -> Draft<'u> {
-    let mut typed = Draft {
+fn in_typed_order<'u>(packed: CandidateGroup<'u>, pinned: &Schedule) -> CandidateGroup<'u> {
+    let mut typed = CandidateGroup {
         members: packed.members.clone(),
         ..packed
     };
-    let facts = typed.unit.and_then(Unit::facts);
+    let facts = typed.hw.and_then(HardwarePmu::facts);
     typed.members.sort_by_key(|member| {
         let leads = facts.is_some_and(|facts| code(facts, member.event.encoding) == SLOTS);
         (!leads, member.event.entry)

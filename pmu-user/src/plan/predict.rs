@@ -4,85 +4,95 @@ use std::sync::Arc;
 
 use pmu_common::schedule::{Counter, Counters, Demand, FlexibleGroup, Schedule, rotate};
 
-use super::draft::Draft;
-use super::unit::{Rules, Unit, Units};
-use super::{Plan, PlannedGroup, PlannedPmu, Purpose, explain};
+use super::candidate::CandidateGroup;
+use super::explain;
+use super::hardware::{HardwarePmu, HardwarePmus, Rules};
+use super::planned::{Plan, PlannedGroup, PlannedPmu};
+use super::request::Purpose;
 use crate::error::Refusal;
 
-pub(super) fn predict(units: &Units, reads: &[Draft], drafts: &[Draft]) -> Result<Plan, Refusal> {
-    let unopposed = |draft: &Draft| {
-        let missing = draft.events().find(|event| event.pmu.is_missing());
-        let no_pmu = |event| explain::no_pmu(units.machine, event, Purpose::Count);
+pub(super) fn predict(
+    pmus: &HardwarePmus,
+    reads: &[CandidateGroup],
+    candidates: &[CandidateGroup],
+) -> Result<Plan, Refusal> {
+    let unopposed = |candidate: &CandidateGroup| {
+        let missing = candidate.events().find(|event| event.pmu.is_missing());
+        let no_pmu = |event| explain::no_pmu(pmus.machine, event, Purpose::Count);
         PlannedGroup {
-            events: draft.events().cloned().collect(),
-            pmu: draft.unit.map(|unit| Arc::clone(&unit.pmu)),
-            counters: vec![None; draft.members.len()],
+            events: candidate.events().cloned().collect(),
+            pmu: candidate.hw.map(|hw| Arc::clone(&hw.pmu)),
+            counters: vec![None; candidate.members.len()],
             coverage: if missing.is_some() { 0.0 } else { 1.0 },
             shortfall: missing.map(|event| explain::as_shortfall(&no_pmu(event))),
         }
     };
     let mut plan = Plan {
-        groups: drafts.iter().map(unopposed).collect(),
+        groups: candidates.iter().map(unopposed).collect(),
         reads: reads.iter().map(unopposed).collect(),
         pmus: Vec::new(),
-        warnings: Vec::new(),
+        diagnostics: Vec::new(),
     };
-    for unit in units.iter() {
+    for hw in pmus.iter() {
         let reads = reads.iter().zip(&mut plan.reads).map(|pair| (pair, true));
-        let groups = drafts.iter().zip(&mut plan.groups);
-        let groups = groups.map(|(draft, planned)| ((draft, planned), draft.is_pinned()));
-        let mut entrants: Vec<_> = (reads.chain(groups))
-            .filter(|((draft, _), _)| draft.is_on(unit))
-            .map(|((draft, planned), pinned)| Entrant::new(draft, planned, pinned))
+        let groups = candidates.iter().zip(&mut plan.groups);
+        let groups =
+            groups.map(|(candidate, planned)| ((candidate, planned), candidate.is_pinned()));
+        let mut on_pmu: Vec<_> = (reads.chain(groups))
+            .filter(|((candidate, _), _)| candidate.is_on(hw))
+            .map(|((candidate, planned), pinned)| GroupOnPmu::new(candidate, planned, pinned))
             .collect();
-        schedule(unit, &mut entrants);
-        let crowded = entrants
-            .iter()
-            .any(|entrant| entrant.planned.coverage < 1.0);
-        if crowded && !unit.sized {
-            plan.warnings.push(explain::assumed(unit));
+        schedule(hw, &mut on_pmu);
+        let crowded = on_pmu.iter().any(|group| group.planned.coverage < 1.0);
+        if crowded && !hw.sized {
+            plan.diagnostics.push(explain::assumed(hw));
         }
-        plan.pmus.extend(describe(unit));
+        plan.pmus.extend(describe(hw));
     }
-    for unit in units.iter().filter(|unit| unit.sized) {
-        let is_short =
-            |(draft, planned): (&Draft, &PlannedGroup)| draft.is_on(unit) && planned.coverage < 1.0;
+    for hw in pmus.iter().filter(|hw| hw.sized) {
+        let is_short = |(candidate, planned): (&CandidateGroup, &PlannedGroup)| {
+            candidate.is_on(hw) && planned.coverage < 1.0
+        };
         let mut all = reads
             .iter()
             .zip(&plan.reads)
-            .chain(drafts.iter().zip(&plan.groups));
-        if reads.iter().any(|read| read.is_on(unit)) && all.any(is_short) {
-            return Err(explain::reads_do_not_fit(unit, reads, drafts));
+            .chain(candidates.iter().zip(&plan.groups));
+        if reads.iter().any(|read| read.is_on(hw)) && all.any(is_short) {
+            return Err(explain::reads_do_not_fit(hw, reads, candidates));
         }
     }
     Ok(plan)
 }
 
 /// The PMU with everything that is pinned and finds room, oldest first.
-pub(super) fn pinned_board(unit: &Unit, reads: &[Draft], drafts: &[Draft]) -> Schedule {
+pub(super) fn pinned_board(
+    hw: &HardwarePmu,
+    reads: &[CandidateGroup],
+    candidates: &[CandidateGroup],
+) -> Schedule {
     let pinned = reads
         .iter()
-        .chain(drafts.iter().filter(|draft| draft.is_pinned()));
+        .chain(candidates.iter().filter(|candidate| candidate.is_pinned()));
     pinned
-        .filter(|draft| draft.is_on(unit))
-        .fold(unit.held(), |board, draft| {
-            board.with(&draft.demands()).unwrap_or(board)
+        .filter(|candidate| candidate.is_on(hw))
+        .fold(hw.held(), |board, candidate| {
+            board.with(&candidate.demands()).unwrap_or(board)
         })
 }
 
 /// A group that wants the counters of one PMU, and the place for its outcome.
-struct Entrant<'a> {
-    draft: &'a Draft<'a>,
+struct GroupOnPmu<'a> {
+    candidate: &'a CandidateGroup<'a>,
     demands: Vec<Demand>,
     pinned: bool,
     planned: &'a mut PlannedGroup,
 }
 
-impl<'a> Entrant<'a> {
-    fn new(draft: &'a Draft, planned: &'a mut PlannedGroup, pinned: bool) -> Self {
+impl<'a> GroupOnPmu<'a> {
+    fn new(candidate: &'a CandidateGroup, planned: &'a mut PlannedGroup, pinned: bool) -> Self {
         Self {
-            draft,
-            demands: draft.demands(),
+            candidate,
+            demands: candidate.demands(),
             pinned,
             planned,
         }
@@ -94,33 +104,38 @@ impl<'a> Entrant<'a> {
     }
 
     fn take_counters(&mut self, assignment: &mut impl Iterator<Item = Option<Counter>>) {
-        for (member, counter) in self.draft.members.iter().zip(&mut self.planned.counters) {
+        for (member, counter) in self
+            .candidate
+            .members
+            .iter()
+            .zip(&mut self.planned.counters)
+        {
             *counter = member.demand.and_then(|_| assignment.next()?);
         }
     }
 }
 
-fn schedule(unit: &Unit, entrants: &mut [Entrant]) {
-    let mut board = unit.held();
-    let strangers = board.assignment().count();
-    let mut pinned: Vec<&mut Entrant> = Vec::new();
+fn schedule(hw: &HardwarePmu, on_pmu: &mut [GroupOnPmu]) {
+    let mut board = hw.held();
+    let others = board.assignment().count();
+    let mut pinned: Vec<&mut GroupOnPmu> = Vec::new();
     let mut flexible = Vec::new();
     let mut shut = false;
-    for entrant in entrants {
-        if let Err(conflict) = entrant.draft.validate() {
-            entrant.never_runs(&explain::conflict(unit, entrant.draft, conflict));
-        } else if !entrant.pinned {
-            flexible.push(entrant);
-        } else if let (false, Ok(fuller)) = (shut, board.with(&entrant.demands)) {
+    for group in on_pmu {
+        if let Err(conflict) = group.candidate.validate() {
+            group.never_runs(&explain::conflict(hw, group.candidate, conflict));
+        } else if !group.pinned {
+            flexible.push(group);
+        } else if let (false, Ok(fuller)) = (shut, board.with(&group.demands)) {
             board = fuller;
-            shut = entrant.draft.is_exclusive();
-            pinned.push(entrant);
+            shut = group.candidate.is_exclusive();
+            pinned.push(group);
         } else {
-            let ours: Vec<_> = pinned.iter().map(|entrant| entrant.draft).collect();
-            entrant.never_runs(&explain::starved(unit, entrant.draft, &ours));
+            let ours: Vec<_> = pinned.iter().map(|group| group.candidate).collect();
+            group.never_runs(&explain::starved(hw, group.candidate, &ours));
         }
     }
-    let ours: Vec<_> = pinned.iter().map(|entrant| entrant.draft).collect();
+    let ours: Vec<_> = pinned.iter().map(|group| group.candidate).collect();
     let turns = if shut {
         vec![0; flexible.len()]
     } else {
@@ -130,40 +145,40 @@ fn schedule(unit: &Unit, entrants: &mut [Entrant]) {
         turns.len(),
         turns.iter().filter(|&&turns| turns == 0).count(),
     );
-    let demands = flexible.iter().flat_map(|entrant| &entrant.demands);
+    let demands = flexible.iter().flat_map(|group| &group.demands);
     let wanted = demands.fold(Counters::NONE, |all, demand| all | demand.counters);
-    let multiplexed = explain::multiplexed(unit, count, starved, wanted);
+    let multiplexed = explain::multiplexed(hw, count, starved, wanted);
     // Groups that always run are shown side by side, and the others each in a turn that it leads.
     let mut together = pinned;
     let mut sharing = Vec::new();
-    for (entrant, turns) in flexible.into_iter().zip(turns) {
+    for (group, turns) in flexible.into_iter().zip(turns) {
         if turns == 0 {
-            entrant.never_runs(&explain::starved(unit, entrant.draft, &ours));
+            group.never_runs(&explain::starved(hw, group.candidate, &ours));
         } else if turns < count {
-            entrant.planned.coverage = turns as f64 / count as f64;
-            entrant.planned.shortfall = Some(multiplexed.clone());
-            sharing.push(entrant);
+            group.planned.coverage = turns as f64 / count as f64;
+            group.planned.shortfall = Some(multiplexed.clone());
+            sharing.push(group);
         } else {
-            board = board.with(&entrant.demands).unwrap_or(board);
-            together.push(entrant);
+            board = board.with(&group.demands).unwrap_or(board);
+            together.push(group);
         }
     }
-    let mut assignment = board.assignment().skip(strangers);
-    for entrant in together {
-        entrant.take_counters(&mut assignment);
+    let mut assignment = board.assignment().skip(others);
+    for group in together {
+        group.take_counters(&mut assignment);
     }
     let before = board.assignment().count();
-    for entrant in sharing {
-        if let Ok(turn) = board.with(&entrant.demands) {
-            entrant.take_counters(&mut turn.assignment().skip(before));
+    for group in sharing {
+        if let Ok(turn) = board.with(&group.demands) {
+            group.take_counters(&mut turn.assignment().skip(before));
         }
     }
 }
 
-fn turns(pinned: &Schedule, flexible: &[&mut Entrant]) -> Vec<usize> {
-    let contenders = flexible.iter().map(|entrant| FlexibleGroup {
-        demands: &entrant.demands,
-        exclusive: entrant.draft.is_exclusive(),
+fn turns(pinned: &Schedule, flexible: &[&mut GroupOnPmu]) -> Vec<usize> {
+    let contenders = flexible.iter().map(|group| FlexibleGroup {
+        demands: &group.demands,
+        exclusive: group.candidate.is_exclusive(),
         turns: 0,
     });
     let mut contenders: Vec<_> = contenders.collect();
@@ -171,11 +186,11 @@ fn turns(pinned: &Schedule, flexible: &[&mut Entrant]) -> Vec<usize> {
     contenders.iter().map(|contender| contender.turns).collect()
 }
 
-fn describe(unit: &Unit) -> Option<PlannedPmu> {
-    (!matches!(unit.rules, Rules::FreeRunning)).then(|| PlannedPmu {
-        pmu: Arc::clone(&unit.pmu),
-        core: unit.facts().filter(|_| unit.known).map(|facts| facts.name),
-        counters: unit.empty.counters(),
-        taken: unit.taken(),
+fn describe(hw: &HardwarePmu) -> Option<PlannedPmu> {
+    (!matches!(hw.rules, Rules::FreeRunning)).then(|| PlannedPmu {
+        pmu: Arc::clone(&hw.pmu),
+        core: hw.facts().filter(|_| hw.known).map(|facts| facts.name),
+        counters: hw.empty.counters(),
+        taken: hw.taken(),
     })
 }

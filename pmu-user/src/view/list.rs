@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::{Align, Table};
 use crate::event::metric::MetricListing;
-use crate::event::{Listing, Source};
+use crate::event::{Listing, NameOrigin};
 
 /// Prints a table for each source of names: one line an event, so that `grep` works on it.
 pub fn events(out: &mut impl Write, events: &[Listing]) -> io::Result<()> {
@@ -12,7 +12,7 @@ pub fn events(out: &mut impl Write, events: &[Listing]) -> io::Result<()> {
     sorted.sort_by_key(|event| {
         (
             event.source as u8,
-            (event.source == Source::Vendor).then_some(&event.pmu),
+            (event.source == NameOrigin::Vendor).then_some(&event.pmu),
         )
     });
     let same_table = |a: &&Listing, b: &&Listing| title(a) == title(b);
@@ -53,12 +53,12 @@ pub fn metrics(out: &mut impl Write, metrics: &[MetricListing]) -> io::Result<()
 
 fn title(event: &Listing) -> String {
     let kind = match event.source {
-        Source::Hardware => "Hardware events".to_owned(),
-        Source::Cache => "Cache events".to_owned(),
-        Source::Software => "Software events".to_owned(),
-        Source::Kernel => "The kernel's PMU events".to_owned(),
-        Source::Vendor => format!("Vendor events of {}", event.pmu),
-        Source::Tracepoint => "Tracepoints".to_owned(),
+        NameOrigin::Hardware => "Hardware events".to_owned(),
+        NameOrigin::Cache => "Cache events".to_owned(),
+        NameOrigin::Software => "Software events".to_owned(),
+        NameOrigin::Kernel => "The kernel's PMU events".to_owned(),
+        NameOrigin::Vendor => format!("Vendor events of {}", event.pmu),
+        NameOrigin::Tracepoint => "Tracepoints".to_owned(),
     };
     kind + if event.available {
         ":"

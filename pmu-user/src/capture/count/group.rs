@@ -30,7 +30,7 @@ impl Group {
             let crowded_out = planned.coverage > 0.0 && is_crowded_out(&events);
             let shortfall: Option<Arc<str>> = match crowded_out {
                 true => Some(crowded_out_reason(machine).into()),
-                false => planned.shortfall.as_deref().map(Arc::from),
+                false => planned.shortfall.as_ref().map(|why| why.to_string().into()),
             };
             // The report itself says that a machine has no PMU.
             let starved =

@@ -35,15 +35,15 @@ pub fn plan(
         lists.push("cpu-clock".into());
     }
     let mut request = Request::sampling(catalog.parse(&lists)?, catalog.parse(&options.reads)?);
-    notices.extend(catalog.take_warnings());
+    notices.extend(catalog.take_diagnostics().iter().map(ToString::to_string));
     let grouped = request
         .groups
         .iter_mut()
         .flat_map(|group| &mut group.events);
     notices.extend(rights::narrow_to_user(grouped.chain(&mut request.reads)));
     let plan = probe::plan(machine, request, options.target.cpus.as_ref())?;
-    notices.extend(plan.warnings.iter().cloned());
-    notices.extend(plan.shortfalls());
+    notices.extend(plan.diagnostics.iter().map(ToString::to_string));
+    notices.extend(plan.shortfalls().iter().map(ToString::to_string));
     Ok(plan)
 }
 

@@ -9,7 +9,7 @@ use crate::capture::hotplug::Stage;
 use crate::capture::open::describe;
 use crate::capture::rights::may_watch_kernel;
 use crate::error::{Refusal, Result};
-use crate::event::{Event, Modifiers, Rate, memory};
+use crate::event::{Event, Modifiers, Rate, ibs};
 use crate::machine::{Machine, PmuKind, kernel_setting};
 use crate::record::wire::{ReadFormat, SampleType};
 use crate::record::{EventInfo, Fields};
@@ -131,8 +131,8 @@ fn rate(event: &Event, options: &Sampling, notices: &mut Vec<String>) -> Result<
         PmuKind::Tracepoint => Rate::Period(1),
         _ => Rate::Frequency(DEFAULT_HERTZ),
     };
-    let (rate, rounding) = memory::rounded(event, event.rate.or(options.rate).unwrap_or(default));
-    notices.extend(rounding);
+    let (rate, rounding) = ibs::rounded(event, event.rate.or(options.rate).unwrap_or(default));
+    notices.extend(rounding.iter().map(ToString::to_string));
     let name = &event.name;
     if event.pmu.kind == PmuKind::Tracepoint && matches!(rate, Rate::Frequency(_)) {
         notices.push(format!(

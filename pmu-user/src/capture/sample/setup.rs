@@ -184,7 +184,7 @@ impl Setup {
         self.groups.push(SamplerGroup {
             members,
             spread,
-            shortfall: group.shortfall,
+            shortfall: group.shortfall.as_ref().map(ToString::to_string),
         });
         Ok(())
     }

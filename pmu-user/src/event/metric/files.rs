@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::definition::Definition;
-use super::rows::Row;
+use super::vendor::VendorMetric;
 use crate::error::Result;
 use crate::event::Catalog;
 use crate::event::tables::read_json;
@@ -12,10 +12,10 @@ use crate::machine::Machine;
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "it is not a list of metrics")]
 enum File {
-    Perf(Vec<Row>),
+    Perf(Vec<VendorMetric>),
     Intel {
         #[serde(rename = "Metrics")]
-        metrics: Vec<Row>,
+        metrics: Vec<VendorMetric>,
     },
 }
 

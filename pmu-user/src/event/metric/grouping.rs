@@ -3,31 +3,39 @@
 use std::cmp::Reverse;
 use std::rc::Rc;
 
-use super::library::{Choice, Library};
-use super::{Formula, Metric, Selection};
-use crate::event::{Entry, Event, Group, Grouping, group};
+use super::formula::{Formula, Metric};
+use super::library::Library;
+use super::resolve::Choice;
+use crate::event::group::repeat;
+use crate::event::{Entry, Event, Group, Grouping};
 use crate::machine::PmuKind;
 
-/// An event as text, and on each PMU that counts it.
-type Member = (String, Rc<[Event]>);
-
-/// Events of the same PMUs that are opened together.
-struct Bundle {
-    members: Vec<(Member, Entry)>,
+/// The metrics that were asked for, and the groups that count their events.
+pub(super) struct Selection {
+    pub metrics: Vec<Metric>,
+    pub groups: Vec<Group>,
 }
 
-struct Bundles {
-    all: Vec<Bundle>,
+/// An event as text, and on each PMU that counts it.
+type NamedEvent = (String, Rc<[Event]>);
+
+/// Events of the same PMUs that are opened together.
+struct InputGroup {
+    members: Vec<(NamedEvent, Entry)>,
+}
+
+struct InputGroups {
+    all: Vec<InputGroup>,
     next: Entry,
 }
 
 pub(super) fn select(library: &Library, choices: Vec<Choice>, first: Entry) -> Selection {
     let member = |name: &String| Some((name.clone(), library.event(name).ok()?));
-    let needs: Vec<Vec<Member>> = (choices.iter())
+    let needs: Vec<Vec<NamedEvent>> = (choices.iter())
         .map(|choice| choice.resolved.iter().flat_map(|resolved| &resolved.events))
         .map(|names| names.filter_map(member).collect())
         .collect();
-    let mut bundles = Bundles {
+    let mut groups = InputGroups {
         all: Vec::new(),
         next: first,
     };
@@ -35,7 +43,7 @@ pub(super) fn select(library: &Library, choices: Vec<Choice>, first: Entry) -> S
     let mut by_size: Vec<_> = needs.iter().collect();
     by_size.sort_by_key(|members| Reverse(members.len()));
     for members in by_size {
-        bundles.entries(members);
+        groups.entries(members);
     }
     let metrics = choices
         .into_iter()
@@ -46,7 +54,7 @@ pub(super) fn select(library: &Library, choices: Vec<Choice>, first: Entry) -> S
             formula: choice.resolved.map(|resolved| Formula {
                 tree: resolved.formula,
                 scale: choice.definition.scale,
-                inputs: bundles
+                inputs: groups
                     .entries(members)
                     .into_iter()
                     .zip(resolved.events)
@@ -55,46 +63,50 @@ pub(super) fn select(library: &Library, choices: Vec<Choice>, first: Entry) -> S
         });
     Selection {
         metrics: metrics.collect(),
-        groups: bundles.all.into_iter().flat_map(Bundle::groups).collect(),
+        groups: groups
+            .all
+            .into_iter()
+            .flat_map(InputGroup::groups)
+            .collect(),
     }
 }
 
-fn same_pmus((_, a): &Member, (_, b): &Member) -> bool {
+fn same_pmus((_, a): &NamedEvent, (_, b): &NamedEvent) -> bool {
     a.iter()
         .map(|event| &event.pmu)
         .eq(b.iter().map(|event| &event.pmu))
 }
 
-impl Bundles {
-    /// The entry of each of a metric's events. They are added unless a bundle has them all.
-    fn entries(&mut self, members: &[Member]) -> Vec<Entry> {
-        let mut entry = |member: &Member| {
+impl InputGroups {
+    /// The entry of each of a metric's events. They are added unless a group has them all.
+    fn entries(&mut self, members: &[NamedEvent]) -> Vec<Entry> {
+        let mut entry = |member: &NamedEvent| {
             let peers: Vec<_> = members
                 .iter()
                 .filter(|peer| same_pmus(peer, member))
                 .collect();
-            let position = self.all.iter().position(|bundle| bundle.takes(&peers));
+            let position = self.all.iter().position(|group| group.takes(&peers));
             let position = position.unwrap_or_else(|| {
-                self.all.push(Bundle {
+                self.all.push(InputGroup {
                     members: Vec::new(),
                 });
                 self.all.len() - 1
             });
-            let bundle = &mut self.all[position];
+            let group = &mut self.all[position];
             for peer in peers {
-                if bundle.entry(peer).is_none() {
-                    bundle.members.push((peer.clone(), self.next));
+                if group.entry(peer).is_none() {
+                    group.members.push((peer.clone(), self.next));
                     self.next.0 += 1;
                 }
             }
-            bundle.entry(member).unwrap_or_default()
+            group.entry(member).unwrap_or_default()
         };
         members.iter().map(&mut entry).collect()
     }
 }
 
-impl Bundle {
-    fn entry(&self, (_, events): &Member) -> Option<Entry> {
+impl InputGroup {
+    fn entry(&self, (_, events): &NamedEvent) -> Option<Entry> {
         let same = |(a, b): (&Event, &Event)| {
             (&a.pmu, a.encoding, a.modifiers, &a.unit) == (&b.pmu, b.encoding, b.modifiers, &b.unit)
         };
@@ -102,8 +114,8 @@ impl Bundle {
         found.map(|(_, entry)| *entry)
     }
 
-    /// Events that need no counter never take turns, so all metrics share one bundle of them.
-    fn takes(&self, peers: &[&Member]) -> bool {
+    /// Events that need no counter never take turns, so all metrics share one group of them.
+    fn takes(&self, peers: &[&NamedEvent]) -> bool {
         let (Some((own, _)), Some(peer)) = (self.members.first(), peers.first()) else {
             return false;
         };
@@ -134,6 +146,6 @@ impl Bundle {
             };
             events.iter().map(numbered).collect()
         });
-        group::repeat(members.collect(), Grouping::Weak, false)
+        repeat(members.collect(), Grouping::Weak, false)
     }
 }

@@ -1,19 +1,14 @@
-//! Every metric that a machine knows, and the ones that `-M` picks.
+//! Every metric that a machine knows, and the events that they name.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::definition::{Definition, Origin};
-use super::grammar::{Grammar, expected};
-use super::resolve::{Resolved, resolve};
-use super::{Selection, builtin, grouping};
-use crate::error::{Error, Refusal, Result};
-use crate::event::{Catalog, Entry, Event, unknown};
+use super::builtin;
+use super::definition::Definition;
+use crate::error::{Error, Result};
+use crate::event::{Catalog, Entry, Event};
 use crate::machine::Machine;
-
-/// The most metrics that one command may name.
-const MAX_METRICS: usize = 4096;
 
 /// What one event name expands to, or why it cannot be used.
 type Lookup = Result<Rc<[Event]>, String>;
@@ -22,15 +17,9 @@ type Lookup = Result<Rc<[Event]>, String>;
 pub struct Library<'a> {
     pub(super) machine: &'a Machine,
     catalog: &'a Catalog<'a>,
-    definitions: Vec<Definition>,
+    pub(super) definitions: Vec<Definition>,
     events: RefCell<HashMap<String, Lookup>>,
     smt: OnceCell<bool>,
-}
-
-/// A metric's definition on this machine, and its inputs or the cause that it lacks one.
-pub struct Choice<'a> {
-    pub definition: &'a Definition,
-    pub resolved: Result<Resolved, String>,
 }
 
 impl<'a> Library<'a> {
@@ -44,139 +33,6 @@ impl<'a> Library<'a> {
             events: RefCell::default(),
             smt: OnceCell::new(),
         })
-    }
-
-    /// Each metric that has a definition that passes `test`, once.
-    pub(super) fn matching(&self, test: impl Fn(&Definition) -> bool) -> Vec<Choice<'_>> {
-        let mut seen = BTreeSet::new();
-        let passed = self
-            .definitions
-            .iter()
-            .filter(|definition| test(definition));
-        let distinct =
-            passed.filter(|definition| seen.insert(definition.name.to_ascii_lowercase()));
-        distinct
-            .filter_map(|definition| self.choose(&definition.name))
-            .collect()
-    }
-
-    /// The metrics of `lists`, one for each use of `-M`. Their events' entries start at `first`.
-    pub(super) fn select(mut self, lists: &[impl AsRef<str>], first: Entry) -> Result<Selection> {
-        let mut typed = Vec::new();
-        for list in lists {
-            self.read_list(list.as_ref(), &mut typed)?;
-        }
-        let (mut choices, mut seen) = (Vec::new(), BTreeSet::new());
-        for word in &typed {
-            for choice in self.named(word)? {
-                if let (Origin::User, Err(cause)) = (choice.definition.origin, &choice.resolved) {
-                    return Err(bad_formula(word, cause).into());
-                }
-                if seen.insert(&choice.definition.name) {
-                    choices.push(choice);
-                }
-            }
-        }
-        let selection = grouping::select(&self, choices, first);
-        if first == Entry(0) && selection.groups.is_empty() {
-            let cause = selection
-                .metrics
-                .iter()
-                .find_map(|metric| metric.formula.as_ref().err());
-            let cause = cause.map_or("it has no event to count", String::as_str);
-            let fix = "see `pmu list metric` for the metrics that this machine has";
-            return Err(Refusal::new(format!("-M {}", typed.join(",")), cause, fix).into());
-        }
-        Ok(selection)
-    }
-
-    /// Reads `NAME,GROUP,NAME=FORMULA`: notes the names, and defines the formulas.
-    fn read_list(&mut self, list: &str, typed: &mut Vec<String>) -> Result<(), Refusal> {
-        let mut rest = list.trim_start_matches('\u{feff}');
-        loop {
-            let (name, after) = rest.split_at(rest.find([',', '=']).unwrap_or(rest.len()));
-            let name = name.trim();
-            if name.is_empty() || typed.len() == MAX_METRICS {
-                let rule = format!("it must name from 1 to {MAX_METRICS} metrics, none empty");
-                return Err(Refusal::new("-M", rule, "write NAME,NAME or NAME=FORMULA"));
-            }
-            rest = match after.strip_prefix('=') {
-                Some(formula) => self.define(name, formula)?,
-                None => after,
-            };
-            typed.push(name.to_owned());
-            match rest.strip_prefix(',') {
-                Some(more) => rest = more,
-                None if rest.is_empty() => return Ok(()),
-                None => return Err(bad_formula(name, &expected("an operator", rest))),
-            }
-        }
-    }
-
-    /// Defines `name` as the formula that `text` starts with, and returns the rest.
-    fn define<'t>(&mut self, name: &str, text: &'t str) -> Result<&'t str, Refusal> {
-        let plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '.' | '-');
-        if !name.starts_with(|c: char| c.is_ascii_alphabetic()) || !name.chars().all(plain) {
-            let rule = "a metric's name starts with a letter, then has letters, digits, _, . and -";
-            return Err(bad_formula(name, rule));
-        }
-        if self
-            .definitions_of(name)
-            .any(|other| other.origin == Origin::User)
-        {
-            return Err(bad_formula(name, "it is defined twice"));
-        }
-        let (mut rest, is_known) = (text, |name: &str| self.knows(name));
-        let parsed = Grammar {
-            is_known: &is_known,
-        }
-        .parse_start(&mut rest);
-        parsed.map_err(|cause| bad_formula(name, &cause))?;
-        let formula = text.strip_suffix(rest).unwrap_or(text).trim();
-        self.definitions
-            .retain(|other| !other.name.eq_ignore_ascii_case(name));
-        self.definitions
-            .insert(0, Definition::new(name, Origin::User, formula));
-        Ok(rest)
-    }
-
-    /// The metric of this name, or else the metrics of this group.
-    fn named(&self, word: &str) -> Result<Vec<Choice<'_>>, Refusal> {
-        if let Some(choice) = self.choose(word) {
-            return Ok(vec![choice]);
-        }
-        let members = self.matching(|member| member.is_in(word));
-        if !members.is_empty() {
-            return Ok(members);
-        }
-        let names = (self.definitions.iter())
-            .flat_map(|known| [&known.name].into_iter().chain(&known.groups));
-        let fix = match &unknown::nearest(word, names.map(String::as_str))[..] {
-            [] => "see `pmu list metric`, get the vendor's with `pmu events fetch`, or write \
-                   NAME=FORMULA"
-                .into(),
-            near => format!(
-                "did you mean {}? The vendor's metrics come with `pmu events fetch`",
-                near.join(" or ")
-            ),
-        };
-        let rule = builtin::lacking(word).unwrap_or("no metric or group has this name");
-        Err(Refusal::new(format!("-M {word:.100}"), rule, fix))
-    }
-
-    /// The first definition of `name` that works here, or else its first.
-    fn choose(&self, name: &str) -> Option<Choice<'_>> {
-        let mut choices = self.definitions_of(name).map(|definition| Choice {
-            definition,
-            resolved: resolve(self, definition),
-        });
-        let first = choices.next()?;
-        match first.resolved {
-            Ok(_) => Some(first),
-            Err(_) => choices
-                .find(|choice| choice.resolved.is_ok())
-                .or(Some(first)),
-        }
     }
 
     pub(super) fn definitions_of<'s>(&'s self, name: &str) -> impl Iterator<Item = &'s Definition> {
@@ -217,10 +73,4 @@ impl<'a> Library<'a> {
     pub(super) fn smt(&self) -> bool {
         *self.smt.get_or_init(|| self.machine.smt())
     }
-}
-
-fn bad_formula(name: &str, cause: &str) -> Refusal {
-    let fix = "write NAME=FORMULA, such as 'mpki=1000 * cache-misses / instructions', with the \
-               events and metrics of `pmu list`";
-    Refusal::new(format!("-M {name:.100}"), cause, fix)
 }

@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use super::definition::Origin;
-use super::library::{Choice, Library};
+use super::library::Library;
+use super::resolve::Choice;
 use crate::event::listing::{kind_named, matcher};
 
 /// One metric. It serializes as an entry of `pmu list --json`.

@@ -1,7 +1,10 @@
 //! Puts a machine's events and facts in place of a formula's names.
 
+use std::collections::BTreeSet;
+
 use super::definition::Definition;
 use super::expr::Expr;
+use super::formula::{Fact, Input};
 use super::grammar::{Grammar, Name};
 use super::library::Library;
 
@@ -11,33 +14,52 @@ const MAX_REFERENCES: usize = 16;
 const MAX_TERMS: usize = 100_000;
 const MAX_DEPTH: usize = 256;
 
-/// What a resolved formula needs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Input {
-    /// A position in the metric's events.
-    Count(usize),
-    Fact(Fact),
-}
-
-/// What is known only once there is a row to give a value for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fact {
-    Seconds,
-    Cpus,
-    Cores,
-    Dies,
-    Packages,
-}
-
 /// A formula and its events, each as text for `-e`.
 pub struct Resolved {
     pub formula: Expr<Input>,
     pub events: Vec<String>,
 }
 
+/// A metric's definition on this machine, and its inputs or the cause that it lacks one.
+pub struct Choice<'a> {
+    pub definition: &'a Definition,
+    pub resolved: Result<Resolved, String>,
+}
+
+impl Library<'_> {
+    /// Each metric that has a definition that passes `test`, once.
+    pub(super) fn matching(&self, test: impl Fn(&Definition) -> bool) -> Vec<Choice<'_>> {
+        let mut seen = BTreeSet::new();
+        let passed = self
+            .definitions
+            .iter()
+            .filter(|definition| test(definition));
+        let distinct =
+            passed.filter(|definition| seen.insert(definition.name.to_ascii_lowercase()));
+        distinct
+            .filter_map(|definition| self.choose(&definition.name))
+            .collect()
+    }
+
+    /// The first definition of `name` that works here, or else its first.
+    pub(super) fn choose(&self, name: &str) -> Option<Choice<'_>> {
+        let mut choices = self.definitions_of(name).map(|definition| Choice {
+            definition,
+            resolved: resolve(self, definition),
+        });
+        let first = choices.next()?;
+        match first.resolved {
+            Ok(_) => Some(first),
+            Err(_) => choices
+                .find(|choice| choice.resolved.is_ok())
+                .or(Some(first)),
+        }
+    }
+}
+
 /// Fails with the cause if the machine lacks an input.
-pub fn resolve(library: &Library, definition: &Definition) -> Result<Resolved, String> {
-    let mut resolver = Resolver {
+fn resolve(library: &Library, definition: &Definition) -> Result<Resolved, String> {
+    let mut resolver = FormulaResolver {
         library,
         events: Vec::new(),
         open: Vec::new(),
@@ -52,7 +74,7 @@ pub fn resolve(library: &Library, definition: &Definition) -> Result<Resolved, S
 
 type Step = Result<Expr<Input>, String>;
 
-struct Resolver<'a> {
+struct FormulaResolver<'a> {
     library: &'a Library<'a>,
     events: Vec<String>,
     /// The metrics that are being written out, outermost first.
@@ -60,7 +82,7 @@ struct Resolver<'a> {
     terms: usize,
 }
 
-impl<'a> Resolver<'a> {
+impl<'a> FormulaResolver<'a> {
     fn metric(&mut self, definition: &'a Definition, depth: usize) -> Step {
         if self.open.len() == MAX_REFERENCES {
             return Err(format!(

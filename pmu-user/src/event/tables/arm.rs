@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::definition::{Code, Definition};
+use super::definition::{Code, VendorEvent};
 use crate::event::{Constraint, syntax};
 
 /// The part of a table, or of an entry in Arm's list of cores, that tells which core it is.
@@ -23,11 +23,11 @@ impl Core {
 
 #[derive(Deserialize)]
 struct Table {
-    events: Vec<Row>,
+    events: Vec<ArmEvent>,
 }
 
 #[derive(Deserialize)]
-struct Row {
+struct ArmEvent {
     name: Option<String>,
     code: Option<u64>,
     #[serde(default)]
@@ -35,9 +35,9 @@ struct Row {
 }
 
 /// The events of a table. One without a name can be had only by its code.
-pub fn parse(text: &str) -> serde_json::Result<Vec<Definition>> {
-    let definition = |row: Row| {
-        Some(Definition {
+pub fn parse(text: &str) -> serde_json::Result<Vec<VendorEvent>> {
+    let definition = |row: ArmEvent| {
+        Some(VendorEvent {
             name: row.name?,
             description: row.description,
             boxes: Vec::new(),

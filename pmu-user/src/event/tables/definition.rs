@@ -28,7 +28,7 @@ pub enum Code {
 
 /// One event of a vendor's table.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Definition {
+pub struct VendorEvent {
     pub name: String,
     pub description: String,
     /// The names that its uncore PMU has in different kernels. Empty for a core event.
@@ -40,7 +40,7 @@ pub struct Definition {
     pub deprecated: bool,
 }
 
-impl Definition {
+impl VendorEvent {
     /// The value of an offcore event's response register.
     pub fn offcore_value(&self) -> Option<u64> {
         let Code::Terms(values) = &self.code else {

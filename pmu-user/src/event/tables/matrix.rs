@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::definition::{Definition, broken, read_text};
+use super::definition::{VendorEvent, broken, read_text};
 use super::x86;
 use crate::error::Refusal;
 use crate::event::syntax;
@@ -18,14 +18,14 @@ type Names = BTreeMap<String, BTreeSet<u64>>;
 #[derive(Default)]
 pub struct Matrix<'t> {
     /// One of the table's offcore events, for its code and counters.
-    pub template: Option<&'t Definition>,
+    pub template: Option<&'t VendorEvent>,
     pairs: BTreeMap<(String, String), u64>,
     requests: Names,
     responses: Names,
 }
 
 #[derive(Deserialize)]
-struct Row {
+struct MatrixEntry {
     #[serde(rename = "MATRIX_REQUEST")]
     request: String,
     #[serde(rename = "MATRIX_RESPONSE")]
@@ -36,7 +36,7 @@ struct Row {
 
 impl<'t> Matrix<'t> {
     pub fn new(
-        events: impl Iterator<Item = &'t Definition>,
+        events: impl Iterator<Item = &'t VendorEvent>,
         file: Option<&Path>,
     ) -> Result<Self, Refusal> {
         let mut matrix = Self::default();
@@ -72,7 +72,8 @@ impl<'t> Matrix<'t> {
     }
 
     fn add_file(&mut self, path: &Path) -> Result<(), Refusal> {
-        let rows: Vec<Row> = x86::rows(&read_text(path)?).map_err(|error| broken(path, error))?;
+        let rows: Vec<MatrixEntry> =
+            x86::rows(&read_text(path)?).map_err(|error| broken(path, error))?;
         let mut responses = Vec::new();
         for row in rows {
             let value = syntax::number(&row.value);

@@ -4,58 +4,58 @@ use std::borrow::Cow;
 
 use serde::Deserialize;
 
-use super::definition::{Code, Definition, OFFCORE_TERM};
+use super::definition::{Code, OFFCORE_TERM, VendorEvent};
 use crate::event::{Constraint, syntax};
 
 /// A value of a row. Every one is a string, which is borrowed unless it has escapes.
 #[derive(Default, Deserialize)]
-struct Cell<'a>(#[serde(borrow)] Cow<'a, str>);
+struct FieldText<'a>(#[serde(borrow)] Cow<'a, str>);
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase", bound(deserialize = "'de: 'a"))]
-struct Row<'a> {
-    event_name: Cell<'a>,
-    brief_description: Cell<'a>,
-    deprecated: Cell<'a>,
-    unit: Cell<'a>,
-    event_code: Cell<'a>,
-    ext_sel: Cell<'a>,
-    u_mask: Cell<'a>,
-    u_mask_ext: Cell<'a>,
-    counter_mask: Cell<'a>,
-    invert: Cell<'a>,
-    edge_detect: Cell<'a>,
-    any_thread: Cell<'a>,
-    equal: Cell<'a>,
+struct X86Event<'a> {
+    event_name: FieldText<'a>,
+    brief_description: FieldText<'a>,
+    deprecated: FieldText<'a>,
+    unit: FieldText<'a>,
+    event_code: FieldText<'a>,
+    ext_sel: FieldText<'a>,
+    u_mask: FieldText<'a>,
+    u_mask_ext: FieldText<'a>,
+    counter_mask: FieldText<'a>,
+    invert: FieldText<'a>,
+    edge_detect: FieldText<'a>,
+    any_thread: FieldText<'a>,
+    equal: FieldText<'a>,
     #[serde(rename = "MSRIndex")]
-    msr_index: Cell<'a>,
+    msr_index: FieldText<'a>,
     #[serde(rename = "MSRValue")]
-    msr_value: Cell<'a>,
-    counter: Cell<'a>,
+    msr_value: FieldText<'a>,
+    counter: FieldText<'a>,
     #[serde(rename = "CounterHTOff")]
-    counter_without_smt: Cell<'a>,
-    counter_type: Cell<'a>,
-    taken_alone: Cell<'a>,
+    counter_without_smt: FieldText<'a>,
+    counter_type: FieldText<'a>,
+    taken_alone: FieldText<'a>,
     #[serde(rename = "PEBS")]
-    pebs: Cell<'a>,
+    pebs: FieldText<'a>,
     #[serde(rename = "CollectPEBSRecord")]
-    collect_pebs_record: Cell<'a>,
-    port_mask: Cell<'a>,
+    collect_pebs_record: FieldText<'a>,
+    port_mask: FieldText<'a>,
     #[serde(rename = "FCMask")]
-    fc_mask: Cell<'a>,
-    filter: Cell<'a>,
+    fc_mask: FieldText<'a>,
+    filter: FieldText<'a>,
     #[serde(rename = "FILTER_VALUE")]
-    filter_value: Cell<'a>,
-    en_all_cores: Cell<'a>,
-    en_all_slices: Cell<'a>,
-    slice_id: Cell<'a>,
-    thread_mask: Cell<'a>,
-    rd_wr_mask: Cell<'a>,
+    filter_value: FieldText<'a>,
+    en_all_cores: FieldText<'a>,
+    en_all_slices: FieldText<'a>,
+    slice_id: FieldText<'a>,
+    thread_mask: FieldText<'a>,
+    rd_wr_mask: FieldText<'a>,
 }
 
 /// The events of a table. `smt` chooses between its two lists of counters.
-pub fn parse(text: &str, smt: bool) -> serde_json::Result<Vec<Definition>> {
-    let rows: Vec<Row<'_>> = rows(text)?;
+pub fn parse(text: &str, smt: bool) -> serde_json::Result<Vec<VendorEvent>> {
+    let rows: Vec<X86Event<'_>> = rows(text)?;
     // The kernel's files mix events with metrics, which have no event name.
     let events = rows.iter().filter(|row| !row.event_name.text().is_empty());
     Ok(events.map(|row| row.definition(smt)).collect())
@@ -74,7 +74,7 @@ pub fn rows<'a, T: Deserialize<'a>>(text: &'a str) -> serde_json::Result<Vec<T>>
     serde_json::from_str(text).map(|file: WithHeader<T>| file.events)
 }
 
-impl Cell<'_> {
+impl FieldText<'_> {
     fn text(&self) -> &str {
         self.0.trim()
     }
@@ -98,8 +98,8 @@ impl Cell<'_> {
     }
 }
 
-impl Row<'_> {
-    fn definition(&self, smt: bool) -> Definition {
+impl X86Event<'_> {
+    fn definition(&self, smt: bool) -> VendorEvent {
         let has_other_list = !smt && !self.counter_without_smt.text().is_empty();
         let counters = if has_other_list {
             &self.counter_without_smt
@@ -119,7 +119,7 @@ impl Row<'_> {
         let is_register = ["Filter", "filter", "Match"]
             .iter()
             .any(|word| filter.contains(word));
-        Definition {
+        VendorEvent {
             name: self.name(),
             description: self.brief_description.text().to_owned(),
             boxes: self.boxes(),

@@ -29,7 +29,7 @@ struct Entry<'a> {
     counter: Option<String>,
     coverage: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
-    reason: Option<&'a str>,
+    reason: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     read: bool,
 }
@@ -57,7 +57,7 @@ impl PlanView<'_> {
                     group: numbered.number,
                     counter: counter.map(|counter| counter.to_string()),
                     coverage: group.coverage,
-                    reason: group.shortfall.as_deref(),
+                    reason: group.shortfall.as_ref().map(ToString::to_string),
                     read: numbered.is_read,
                 };
                 events.push((event.entry, entry));
@@ -66,7 +66,7 @@ impl PlanView<'_> {
         events.sort_by_key(|(typed_at, _)| *typed_at);
         let document = Document {
             events: events.into_iter().map(|(_, entry)| entry).collect(),
-            warnings: [self.warnings(), self.plan.shortfalls()].concat(),
+            warnings: self.diagnostics().iter().map(ToString::to_string).collect(),
         };
         serde_json::to_writer(&mut out, &document)?;
         writeln!(out)

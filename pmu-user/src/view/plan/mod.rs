@@ -3,6 +3,7 @@
 mod json;
 mod picture;
 
+use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::event::Event;
 use crate::machine::{CpuSet, Machine, Pmu, PmuKind};
 use crate::plan::{Plan, PlannedGroup};
@@ -53,8 +54,8 @@ impl PlanView<'_> {
         served.iter().filter(chosen).collect()
     }
 
-    /// The plan's warnings, and one for each event that no chosen CPU can count.
-    fn warnings(&self) -> Vec<String> {
+    /// The plan's own, one for each event that no chosen CPU can count, and the shortfalls.
+    fn diagnostics(&self) -> Vec<Diagnostic> {
         let events = self.groups().flat_map(|numbered| &numbered.group.events);
         let unserved = events.filter(|event| {
             event.pmu.kind == PmuKind::Core
@@ -65,16 +66,12 @@ impl PlanView<'_> {
                     .is_some_and(|served| !self.cpus.iter().any(|cpu| served.contains(cpu)))
         });
         let warn = |event: &Event| {
-            format!(
-                "{}: {} serves none of CPUs {}",
-                event.name, event.pmu.name, self.cpus
-            )
+            let cause = format!("{} serves none of CPUs {}", event.pmu.name, self.cpus);
+            Diagnostic::new(DiagnosticKind::Target, cause).about(&event.name)
         };
-        self.plan
-            .warnings
-            .iter()
-            .cloned()
-            .chain(unserved.map(warn))
+        let own = self.plan.diagnostics.iter().cloned();
+        own.chain(unserved.map(warn))
+            .chain(self.plan.shortfalls())
             .collect()
     }
 }

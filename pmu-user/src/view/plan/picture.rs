@@ -6,7 +6,7 @@ use pmu_common::schedule::Counter;
 
 use super::PlanView;
 use crate::event::{Encoding, Event};
-use crate::plan::{Holder, PlannedPmu};
+use crate::plan::{PinnedBy, PlannedPmu};
 use crate::view::{Align, Table, printable};
 
 const UNUSED: &str = ".";
@@ -40,8 +40,8 @@ impl fmt::Display for PlanView<'_> {
             rows.iter().for_each(|row| table.row(row));
             write!(f, "{table}")?;
         }
-        for note in self.warnings().iter().chain(&self.plan.shortfalls()) {
-            writeln!(f, "\n{}", printable(note))?;
+        for note in self.diagnostics() {
+            writeln!(f, "\n{}", printable(&note.to_string()))?;
         }
         Ok(())
     }
@@ -105,7 +105,7 @@ impl PlanView<'_> {
             let holder = |counter| {
                 let (_, holder) = pmu.taken.iter().find(|(taken, _)| *taken == counter)?;
                 Some(
-                    if *holder == Holder::Watchdog {
+                    if *holder == PinnedBy::Watchdog {
                         "watchdog"
                     } else {
                         "other"

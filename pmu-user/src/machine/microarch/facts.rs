@@ -1,11 +1,6 @@
-//! What each microarchitecture's PMU has, and which events may use what.
+//! The facts that are kept of each kind of core.
 
-mod cores;
-mod uncore;
-
-pub(crate) use uncore::UncoreBox;
-
-use super::{CpuId, Pmu, Vendor};
+use pmu_common::schedule::Counters;
 
 /// The family of a core PMU, which decides how its `config` is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +28,7 @@ impl Codes {
 }
 
 /// Events and the mask of the general counters that they may use. The first match wins.
-pub(crate) type Rows = &'static [(Codes, u32)];
+pub(crate) type Constraints = &'static [(Codes, u32)];
 
 /// One offcore response register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,9 +54,9 @@ pub(crate) struct Microarch {
     pub(crate) fixed: &'static [(u16, u8)],
     /// How many topdown metrics the hardware derives from `slots`.
     pub(crate) metrics: u8,
-    pub(crate) rows: Rows,
-    /// Tried before `rows`, and before the fixed counters, for a precise event.
-    pub(crate) precise_rows: Rows,
+    pub(crate) constraints: Constraints,
+    /// Tried before `constraints`, and before the fixed counters, for a precise event.
+    pub(crate) pebs_constraints: Constraints,
     /// The general counters that can serve `:ppp`.
     pub(crate) most_precise: u32,
     pub(crate) offcore: &'static [OffcoreRegister],
@@ -76,58 +71,18 @@ pub(crate) struct Microarch {
 }
 
 impl Microarch {
-    /// The facts of the core PMU named `pmu` on this processor, if it is one that we know.
-    pub(crate) fn find(cpu_id: CpuId, pmu: &str) -> Option<&'static Self> {
-        match cpu_id {
-            CpuId::X86 {
-                vendor,
-                family,
-                model,
-                ..
-            } => match vendor {
-                Vendor::Intel => cores::intel(family, model, pmu),
-                Vendor::Amd => cores::amd(family, model),
-            },
-            CpuId::Arm { .. } => Some(&cores::ARMV8),
-            CpuId::Unknown => pmu.starts_with("armv").then_some(&cores::ARMV8),
+    /// The fixed counter for `code`, or none.
+    pub(crate) fn fixed_counter(&self, code: u16) -> Counters {
+        let fixed = self.fixed.iter().find(|(wired, _)| *wired == code);
+        fixed.map_or(Counters::NONE, |(_, at)| Counters::fixed(1 << at))
+    }
+
+    /// The code that the kernel gives `cycles`.
+    pub(crate) fn cycles_code(&self) -> u16 {
+        match self.family {
+            Family::Intel => 0x003c,
+            Family::Amd => 0x0076,
+            Family::Arm => 0x0011,
         }
-    }
-
-    /// Like [`Self::find`], but else the least that a processor of this make has.
-    pub(crate) fn find_or_assume(cpu_id: CpuId, pmu: &Pmu) -> &'static Self {
-        Self::find(cpu_id, &pmu.name).unwrap_or_else(|| match cpu_id {
-            CpuId::X86 {
-                vendor: Vendor::Amd,
-                ..
-            } => &cores::AMD,
-            _ if pmu.aliases().any(|name| name == "slots") => &cores::INTEL_WITH_TOPDOWN,
-            _ => &cores::INTEL,
-        })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn name(vendor: Vendor, family: u32, model: u32, pmu: &str) -> Option<&'static str> {
-        let cpu_id = CpuId::X86 {
-            vendor,
-            family,
-            model,
-            stepping: 0,
-        };
-        Microarch::find(cpu_id, pmu).map(|facts| facts.name)
-    }
-
-    /// On a hybrid processor the PMU's name picks the core, and a future model is not guessed.
-    #[test]
-    fn the_pmu_picks_the_core() {
-        let intel = |model, pmu| name(Vendor::Intel, 6, model, pmu);
-        assert_eq!(intel(0x97, "cpu_core"), Some("Golden Cove"));
-        assert_eq!(intel(0x97, "cpu_atom"), Some("Gracemont"));
-        assert_eq!(intel(0xc5, "cpu_lowpower"), Some("Crestmont"));
-        assert_eq!(intel(0xfe, "cpu"), None);
-        assert_eq!(name(Vendor::Amd, 25, 0x11, "cpu"), Some("Zen 4"));
     }
 }

@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use pmu_common::schedule::{Counter, Counters, Demand, Schedule};
 
-use super::{Measured, Measurements, Request, demand};
+use super::request::Request;
 use crate::event::Event;
-use crate::machine::{Family, Machine, Microarch, Pmu, PmuKind, UncoreBox};
+use crate::machine::{Family, Machine, Measured, Measurements, Microarch, Pmu, PmuKind, UncoreBox};
 
 /// What holds a counter before any of the plan's events is opened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Holder {
+pub enum PinnedBy {
     Watchdog,
     /// A pinned event of another program.
-    Stranger,
+    OtherProgram,
 }
 
 /// How a PMU turns an event into a demand.
@@ -31,7 +31,7 @@ pub(super) enum Rules {
 }
 
 /// One hardware PMU. All of its CPUs or domains are planned alike.
-pub(super) struct Unit {
+pub(super) struct HardwarePmu {
     pub(super) pmu: Arc<Pmu>,
     pub(super) rules: Rules,
     /// We have this PMU's own rules, rather than an assumption.
@@ -39,10 +39,10 @@ pub(super) struct Unit {
     /// Its number of counters is known or was measured.
     pub(super) sized: bool,
     pub(super) empty: Schedule,
-    pub(super) holders: Vec<(Holder, Demand)>,
+    pub(super) holders: Vec<(PinnedBy, Demand)>,
 }
 
-impl Unit {
+impl HardwarePmu {
     fn new(machine: &Machine, pmu: &Arc<Pmu>, measured: Option<&Measured>) -> Self {
         let plain = |rules, known, counters| Self {
             pmu: Arc::clone(pmu),
@@ -81,7 +81,7 @@ impl Unit {
     }
 
     /// The PMU with those of its holders that `keep` chooses.
-    pub(super) fn held_by(&self, keep: impl Fn(Holder) -> bool) -> Schedule {
+    pub(super) fn held_by(&self, keep: impl Fn(PinnedBy) -> bool) -> Schedule {
         let kept = self.holders.iter().filter(|(holder, _)| keep(*holder));
         kept.fold(self.empty.clone(), |board, (_, demand)| {
             board.with(&[*demand]).unwrap_or(board)
@@ -89,7 +89,7 @@ impl Unit {
     }
 
     /// The counters that are held, each with its holder.
-    pub(super) fn taken(&self) -> Vec<(Counter, Holder)> {
+    pub(super) fn taken(&self) -> Vec<(Counter, PinnedBy)> {
         let held = self.held();
         let taken = held.assignment().zip(&self.holders);
         taken
@@ -124,18 +124,18 @@ fn core_counters(facts: &Microarch, smt: bool, measured: Option<&Measured>) -> C
         | Counters::metrics((1 << metrics) - 1)
 }
 
-/// The watchdog counts cycles. What else a measurement found taken is put down to strangers.
+/// The watchdog counts cycles. What else a measurement found taken is put down to other programs.
 fn holders(
     watchdog: bool,
     facts: &Microarch,
     counters: Counters,
     measured: Option<&Measured>,
-) -> Vec<(Holder, Demand)> {
-    let cycles = demand::fixed_counter(facts, demand::cycles_code(facts)) & counters;
+) -> Vec<(PinnedBy, Demand)> {
+    let cycles = facts.fixed_counter(facts.cycles_code()) & counters;
     let Some((present, free)) = measured.and_then(|found| Some((found.present, found.free?)))
     else {
         let demand = Demand::any_of(cycles | Counters::ANY_GENERAL);
-        return Vec::from_iter(watchdog.then_some((Holder::Watchdog, demand)));
+        return Vec::from_iter(watchdog.then_some((PinnedBy::Watchdog, demand)));
     };
     let held_fixed = present.fixed & !free.fixed;
     let fixed = (0..16).map(|at| Counters::fixed(held_fixed & 1 << at));
@@ -145,9 +145,9 @@ fn holders(
         let is_watchdog = unnamed && (held == cycles || held == Counters::ANY_GENERAL);
         unnamed &= !is_watchdog;
         let holder = if is_watchdog {
-            Holder::Watchdog
+            PinnedBy::Watchdog
         } else {
-            Holder::Stranger
+            PinnedBy::OtherProgram
         };
         (holder, Demand::any_of(held))
     };
@@ -159,31 +159,31 @@ fn holders(
 }
 
 /// Every hardware PMU of a request.
-pub(super) struct Units<'m> {
+pub(super) struct HardwarePmus<'m> {
     pub(super) machine: &'m Machine,
     /// In the machine's order.
-    units: Vec<Unit>,
+    pmus: Vec<HardwarePmu>,
     by_name: BTreeMap<&'m str, usize>,
 }
 
-impl<'m> Units<'m> {
+impl<'m> HardwarePmus<'m> {
     pub(super) fn new(machine: &'m Machine, request: &Request, measured: &Measurements) -> Self {
         let used = request
             .events()
             .filter_map(|event| hardware_pmu(machine, event));
         let used: BTreeSet<_> = used.map(|pmu| &pmu.name).collect();
         let pmus = machine.pmus.iter().filter(|pmu| used.contains(&pmu.name));
-        let unit = |pmu: &Arc<Pmu>| Unit::new(machine, pmu, measured.get(&pmu.name));
+        let hw = |pmu: &Arc<Pmu>| HardwarePmu::new(machine, pmu, measured.get(&pmu.name));
         Self {
             machine,
-            units: pmus.clone().map(unit).collect(),
+            pmus: pmus.clone().map(hw).collect(),
             by_name: pmus.map(|pmu| pmu.name.as_str()).zip(0..).collect(),
         }
     }
 
     /// The PMU that counts `event`, unless software does.
-    pub(super) fn of(&self, event: &Event) -> Option<&Unit> {
-        self.units.get(self.position(event)?)
+    pub(super) fn of(&self, event: &Event) -> Option<&HardwarePmu> {
+        self.pmus.get(self.position(event)?)
     }
 
     /// Where that PMU stands among the others.
@@ -192,8 +192,8 @@ impl<'m> Units<'m> {
         self.by_name.get(pmu.name.as_str()).copied()
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = &Unit> {
-        self.units.iter()
+    pub(super) fn iter(&self) -> impl Iterator<Item = &HardwarePmu> {
+        self.pmus.iter()
     }
 }
 

@@ -8,7 +8,7 @@ use super::grammar::scale_and_unit;
 /// One metric in either format. perf's files mix events in, which have no `MetricName`.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
-pub struct Row {
+pub struct VendorMetric {
     metric_name: String,
     brief_description: String,
     metric_group: String,
@@ -32,7 +32,7 @@ struct Alias {
     alias: String,
 }
 
-impl Row {
+impl VendorMetric {
     /// `pmu` is the kind of core that a hybrid machine's table is for.
     pub fn definition(self, pmu: Option<&str>) -> Option<Definition> {
         if self.metric_name.is_empty() {

@@ -6,12 +6,12 @@ use std::process::{Command, Stdio};
 use clap::ValueEnum;
 use serde_json::Value;
 
+use super::finding::{Finding, Outcome};
 use super::workload::Workload;
 use crate::error::{During, Result};
 use crate::event::Catalog;
 use crate::machine::{Machine, Microarch, PmuKind};
 use crate::sys::CACHE_LINE;
-use crate::view::doctor::{Finding, Outcome};
 
 const FAULTS: u32 = 5_000;
 const LOOPS: u32 = 100_000_000;

@@ -2,26 +2,26 @@
 
 use std::collections::HashMap;
 
-use super::Purpose;
 use super::demand::{SLOTS, code, metric_index};
-use super::unit::Units;
+use super::hardware::HardwarePmus;
+use super::request::Purpose;
 use crate::event::{Encoding, Entry, Event, Modifiers};
 
 const MEM_LOADS: u16 = 0x01cd;
 const MEM_LOADS_AUX: u16 = 0x8203;
 
 /// Adds leaders to groups. An added event comes after all that the user typed.
-pub(super) struct Helpers<'u> {
-    units: &'u Units<'u>,
+pub(super) struct RequiredLeaders<'u> {
+    pmus: &'u HardwarePmus<'u>,
     purpose: Purpose,
     first_entry: usize,
     entries: HashMap<u16, Entry>,
 }
 
-impl<'u> Helpers<'u> {
-    pub(super) fn new(units: &'u Units, purpose: Purpose, typed: usize) -> Self {
+impl<'u> RequiredLeaders<'u> {
+    pub(super) fn new(pmus: &'u HardwarePmus, purpose: Purpose, typed: usize) -> Self {
         Self {
-            units,
+            pmus,
             purpose,
             first_entry: typed,
             entries: HashMap::new(),
@@ -29,7 +29,7 @@ impl<'u> Helpers<'u> {
     }
 
     pub(super) fn is_metric(&self, event: &Event) -> bool {
-        let facts = self.units.of(event).and_then(|unit| unit.facts());
+        let facts = self.pmus.of(event).and_then(|hw| hw.facts());
         facts.is_some_and(|facts| metric_index(facts, event).is_some())
     }
 
@@ -38,12 +38,12 @@ impl<'u> Helpers<'u> {
     }
 
     fn has_code(&self, event: &Event, wanted: u16) -> bool {
-        let facts = self.units.of(event).and_then(|unit| unit.facts());
+        let facts = self.pmus.of(event).and_then(|hw| hw.facts());
         facts.is_some_and(|facts| code(facts, event.encoding) == wanted)
     }
 
     fn needs_aux(&self, event: &Event) -> bool {
-        let facts = self.units.of(event).and_then(|unit| unit.facts());
+        let facts = self.pmus.of(event).and_then(|hw| hw.facts());
         self.purpose == Purpose::Sample
             && facts.is_some_and(|facts| facts.loads_need_aux)
             && self.has_code(event, MEM_LOADS)
@@ -61,7 +61,7 @@ impl<'u> Helpers<'u> {
         };
         let mut leader = match events.iter().position(|event| self.has_code(event, code)) {
             Some(at) => events.remove(at),
-            None => self.helper(name, code, follower),
+            None => self.new_leader(name, code, follower),
         };
         // Only a leader can be pinned or exclusive.
         if let Some(former) = events.first_mut() {
@@ -71,7 +71,7 @@ impl<'u> Helpers<'u> {
         events.insert(0, leader);
     }
 
-    fn helper(&mut self, name: &str, code: u16, follower: &Event) -> Event {
+    fn new_leader(&mut self, name: &str, code: u16, follower: &Event) -> Event {
         let next = Entry(self.first_entry + self.entries.len());
         let encoding = Encoding {
             type_id: follower.encoding.type_id,

@@ -1,21 +1,13 @@
 //! `pmu doctor`.
 
-mod hardware;
-mod kernel;
-mod selftest;
-mod snapshot;
-mod workload;
-
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::{Global, notice};
-use crate::capture::probe;
+use crate::doctor::{self, Workload};
 use crate::event::Catalog;
-use crate::machine::Machine;
-use crate::view::doctor::{Diagnosis, Section};
-use workload::Workload;
+use crate::machine::{Machine, counters, snapshot};
 
 /// Show what works on this machine, why not, and how to fix it
 #[derive(clap::Args)]
@@ -48,7 +40,7 @@ impl Args {
             return Ok(ExitCode::SUCCESS);
         }
         let machine = Machine::current()?;
-        let measured = probe::measure(&machine, machine.core_pmus(), &machine.topology.online);
+        let measured = counters::measure(&machine, machine.core_pmus(), &machine.topology.online);
         if let Some(dir) = &self.snapshot {
             snapshot::save(&machine, &measured, dir)?;
             notice(format_args!(
@@ -59,24 +51,8 @@ impl Args {
         }
 
         let catalog = Catalog::new(&machine, global.events_dir.as_deref());
-        let section = |title, checks| Section { title, checks };
-        let mut diagnosis = Diagnosis {
-            sections: vec![
-                section("Machine", hardware::identity(&machine)),
-                section("Rights", kernel::rights(&machine, &catalog)?),
-                section("Kernel", kernel::features(&machine)),
-                section("PMUs", hardware::pmus(&machine, &catalog, &measured)),
-            ],
-            verdict: None,
-        };
-        let mut passed = true;
-        if self.selftest {
-            let checks = selftest::run(&machine, &catalog)?;
-            let verdict;
-            (passed, verdict) = selftest::verdict(&checks);
-            diagnosis.verdict = Some(verdict);
-            diagnosis.sections.push(section("Self-test", checks));
-        }
+        let mut diagnosis = doctor::examine(&machine, &catalog, &measured)?;
+        let passed = !self.selftest || doctor::self_test(&machine, &catalog, &mut diagnosis)?;
         match self.json {
             true => writeln!(io::stdout(), "{}", serde_json::to_string(&diagnosis)?)?,
             false => write!(io::stdout(), "{diagnosis}")?,

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use crate::event::{Catalog, memory};
-use crate::machine::{CpuId, Machine, Microarch, Pmu, PmuKind, Vendor};
-use crate::plan::{Measured, Measurements, Tally, WATCHDOG_FIX};
-use crate::view::doctor::Finding;
+use super::finding::Finding;
+use crate::event::{Catalog, ibs};
+use crate::machine::{
+    CounterCounts, Machine, Measured, Measurements, Microarch, Pmu, PmuKind, Vendor,
+};
+use crate::plan::WATCHDOG_FIX;
 
 pub(super) fn identity(machine: &Machine) -> Vec<Finding> {
     let (system, topology) = (rustix::system::uname(), &machine.topology);
@@ -108,26 +110,26 @@ fn core(machine: &Machine, pmu: &Pmu, measured: Option<&Measured>) -> Vec<Findin
         ),
     };
     let name = &format!("{name} counters");
-    let tally = |tally: Tally| {
+    let spelled = |counts: CounterCounts| {
         format!(
             "{} general and {} fixed",
-            tally.general,
-            tally.fixed.count_ones()
+            counts.general,
+            counts.fixed.count_ones()
         )
     };
     let counters = match measured.map(|measured| (measured.present, measured.free)) {
         Some((present, Some(free))) if present == free => {
-            Finding::ok(name, format!("{}, all free", tally(present)))
+            Finding::ok(name, format!("{}, all free", spelled(present)))
         }
         Some((present, Some(free))) => {
-            let total = |tally: Tally| tally.general + tally.fixed.count_ones();
+            let total = |counts: CounterCounts| counts.general + counts.fixed.count_ones();
             let fix = match machine.nmi_watchdog && total(present) == total(free) + 1 {
                 true => WATCHDOG_FIX,
                 false => "stop the programs that pin events, such as a monitoring daemon",
             };
             Finding::limited(
                 name,
-                format!("{}, of which {} are free", tally(present), tally(free)),
+                format!("{}, of which {} are free", spelled(present), spelled(free)),
                 fix,
             )
         }
@@ -146,15 +148,9 @@ fn ibs(machine: &Machine) -> Option<Finding> {
     if !found.is_empty() {
         return Some(Finding::ok("IBS", found.join(", ")));
     }
-    let why = memory::missing_ibs(machine, "IBS");
-    matches!(
-        machine.cpu_id,
-        CpuId::X86 {
-            vendor: Vendor::Amd,
-            ..
-        }
-    )
-    .then(|| Finding::missing("IBS", why.rule, why.fix))
+    let why = ibs::missing_ibs(machine, "IBS");
+    (machine.cpu_id.vendor() == Some(Vendor::Amd))
+        .then(|| Finding::missing("IBS", why.rule, why.fix))
 }
 
 /// The PMUs of one kind, as in `power, uncore_imc (8)`.

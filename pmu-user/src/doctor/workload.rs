@@ -12,7 +12,7 @@ use crate::sys::{CACHE_LINE, counted_loop};
 const LINES: usize = 1 << 23;
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
-pub(super) enum Workload {
+pub enum Workload {
     /// Takes one page fault in each round.
     Faults,
     /// Retires two instructions, one of them a branch, in each round.
@@ -22,7 +22,7 @@ pub(super) enum Workload {
 }
 
 impl Workload {
-    pub(super) fn run(self, rounds: u32) -> Result<()> {
+    pub fn run(self, rounds: u32) -> Result<()> {
         let map = |bytes| MmapMut::map_anon(bytes).during("map the workload's memory");
         match self {
             Self::Faults => {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use rustix::process::{Resource, getrlimit};
 
+use super::finding::Finding;
 use crate::capture::bpf::{self, Programs};
 use crate::capture::open::{Scope, counting_attr, open};
 use crate::capture::rights::grant;
@@ -11,7 +12,6 @@ use crate::error::Result;
 use crate::event::Catalog;
 use crate::machine::{Machine, kernel_image, kernel_setting};
 use crate::record::Tid;
-use crate::view::doctor::Finding;
 
 /// Enough descriptors on each CPU for the default events with every `-d`, and some to spare.
 const FILES_FOR_EACH_CPU: u64 = 32;

@@ -1,39 +1,37 @@
-//! A group on its way into a plan.
+//! A group before it is scheduled, with what each of its events needs.
 
 use pmu_common::schedule::{Conflict, Demand, Schedule};
 
 use super::demand::demand;
-use super::unit::{Unit, Units};
+use super::hardware::{HardwarePmu, HardwarePmus};
 use crate::event::{Entry, Event};
 
 /// An event, and what it needs if that includes a counter.
 #[derive(Clone)]
-pub(super) struct Member {
+pub(super) struct EventDemand {
     pub(super) event: Event,
     pub(super) demand: Option<Demand>,
 }
 
 /// Events that will be opened together. At most one hardware PMU counts them.
-pub(super) struct Draft<'u> {
-    pub(super) members: Vec<Member>,
-    pub(super) unit: Option<&'u Unit>,
+pub(super) struct CandidateGroup<'u> {
+    pub(super) members: Vec<EventDemand>,
+    pub(super) hw: Option<&'u HardwarePmu>,
     /// The user did not ask for these to be together, so others may join them.
     pub(super) loose: bool,
 }
 
-impl<'u> Draft<'u> {
-    pub(super) fn new(units: &'u Units, events: Vec<Event>, loose: bool) -> Self {
-        let unit = events.iter().find_map(|event| units.of(event));
+impl<'u> CandidateGroup<'u> {
+    pub(super) fn new(pmus: &'u HardwarePmus, events: Vec<Event>, loose: bool) -> Self {
+        let hw = events.iter().find_map(|event| pmus.of(event));
         let alone = events.len() == 1;
-        let member = |event| Member {
-            demand: units
-                .of(&event)
-                .and_then(|unit| demand(unit, &event, alone)),
+        let member = |event| EventDemand {
+            demand: pmus.of(&event).and_then(|hw| demand(hw, &event, alone)),
             event,
         };
         Self {
             members: events.into_iter().map(member).collect(),
-            unit,
+            hw,
             loose,
         }
     }
@@ -43,9 +41,9 @@ impl<'u> Draft<'u> {
     }
 
     /// Where the group stands among what the user typed, and then among the PMUs.
-    pub(super) fn position(&self, units: &Units) -> Option<(Entry, Option<usize>)> {
+    pub(super) fn position(&self, pmus: &HardwarePmus) -> Option<(Entry, Option<usize>)> {
         self.events()
-            .map(|event| (event.entry, units.position(event)))
+            .map(|event| (event.entry, pmus.position(event)))
             .min()
     }
 
@@ -57,8 +55,8 @@ impl<'u> Draft<'u> {
             .collect()
     }
 
-    pub(super) fn is_on(&self, unit: &Unit) -> bool {
-        self.unit.is_some_and(|own| std::ptr::eq(own, unit))
+    pub(super) fn is_on(&self, hw: &HardwarePmu) -> bool {
+        self.hw.is_some_and(|own| std::ptr::eq(own, hw))
     }
 
     pub(super) fn is_pinned(&self) -> bool {
@@ -75,8 +73,8 @@ impl<'u> Draft<'u> {
 
     /// Whether the kernel would let the group be opened.
     pub(super) fn validate(&self) -> Result<(), Conflict> {
-        self.unit
-            .map_or(Ok(()), |unit| unit.empty.validate(&self.demands()))
+        self.hw
+            .map_or(Ok(()), |hw| hw.empty.validate(&self.demands()))
     }
 
     /// Whether the group can be opened, and can then run beside what is on `board`.

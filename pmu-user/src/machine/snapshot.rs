@@ -1,12 +1,14 @@
 //! Saves the parts of sysfs that describe a machine's events, and what sysfs does not tell.
 
-use std::fs;
+use std::collections::BTreeMap;
 use std::path::Path;
+use std::{fs, io};
 
-use crate::capture::probe;
+use super::{Machine, Measurements};
 use crate::error::{During, Refusal, Result};
-use crate::machine::Machine;
-use crate::plan::Measurements;
+
+/// The file that holds the measurements, under the id of their processor.
+const MEASUREMENTS: &str = "counters.json";
 
 /// Each folder's pattern, with those of the files that are kept from it.
 const KEPT: [(&str, &str); 7] = [
@@ -29,7 +31,8 @@ const KEPT: [(&str, &str); 7] = [
     ("kernel/tracing/events/*/*", "id"),
 ];
 
-pub(super) fn save(machine: &Machine, measured: &Measurements, dir: &Path) -> Result<()> {
+/// Describes `machine` in `dir`, which must be new or empty.
+pub fn save(machine: &Machine, measured: &Measurements, dir: &Path) -> Result<()> {
     if fs::read_dir(dir).is_ok_and(|mut entries| entries.next().is_some()) {
         let subject = format!("--snapshot {}", dir.display());
         let rule = "the folder is not empty, and two machines must not be mixed";
@@ -53,12 +56,26 @@ pub(super) fn save(machine: &Machine, measured: &Measurements, dir: &Path) -> Re
             }
         }
     }
+    let measured = serde_json::json!({ machine.cpu_id.to_string(): measured });
     for (file, text) in [
         ("cpuid", machine.cpu_id.to_string()),
         ("nmi_watchdog", u8::from(machine.nmi_watchdog).to_string()),
-        (probe::SAVED, probe::to_save(machine, measured)),
+        (MEASUREMENTS, measured.to_string()),
     ] {
         write(Path::new(file), format!("{text}\n").as_bytes())?;
     }
     Ok(())
+}
+
+/// The measurements in the snapshot that `machine` was read from, if they are of its processor.
+pub fn measurements(machine: &Machine) -> Result<Measurements> {
+    let path = machine.sysfs.join(MEASUREMENTS);
+    let parse = |text: Vec<u8>| Ok(serde_json::from_slice(&text)?);
+    let mut saved: BTreeMap<String, Measurements> = match fs::read(&path).and_then(parse) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => BTreeMap::new(),
+        saved => saved.during(format_args!("read {}", path.display()))?,
+    };
+    Ok(saved
+        .remove(&machine.cpu_id.to_string())
+        .unwrap_or_default())
 }

@@ -1,0 +1,67 @@
+//! A metric whose names have become counts and facts.
+
+use super::expr::{self, Expr, Outcome};
+use crate::diagnostic::{Diagnostic, DiagnosticKind};
+use crate::event::Entry;
+
+/// What a resolved formula needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Input {
+    /// A position in the metric's events.
+    Count(usize),
+    Fact(Fact),
+}
+
+/// What is known only once there is a row to give a value for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fact {
+    Seconds,
+    Cpus,
+    Cores,
+    Dies,
+    Packages,
+}
+
+/// A metric on one machine.
+#[derive(Clone, Debug)]
+pub struct Metric {
+    pub name: String,
+    pub unit: String,
+    /// Or the cause that this machine cannot have it.
+    pub formula: Result<Formula, String>,
+}
+
+impl Metric {
+    /// Why it will have no value, if this machine lacks an input.
+    pub fn absence(&self) -> Option<Diagnostic> {
+        let cause = format!("it will have no value: {}", self.formula.as_ref().err()?);
+        Some(Diagnostic::new(DiagnosticKind::Event, cause).about(&self.name))
+    }
+}
+
+/// How a metric follows from counts.
+#[derive(Clone, Debug)]
+pub struct Formula {
+    pub(super) tree: Expr<Input>,
+    pub(super) scale: f64,
+    /// Its events, with their names.
+    pub inputs: Vec<(Entry, String)>,
+}
+
+impl Formula {
+    /// The value, given that of each event in its own unit.
+    pub fn evaluate(
+        &self,
+        mut count: impl FnMut(Entry, &str) -> Outcome,
+        fact: impl Fn(Fact) -> f64,
+    ) -> Outcome {
+        let value = self.tree.evaluate(&mut |input| match *input {
+            Input::Count(position) => {
+                let (entry, name) = &self.inputs[position];
+                count(*entry, name)
+            }
+            Input::Fact(which) => Ok(fact(which)),
+        })?;
+        expr::Operator::Multiply.apply(value, self.scale)
+    }
+}
