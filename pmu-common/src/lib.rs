@@ -5,3 +5,4 @@ pub mod maps;
 pub mod memory;
 pub mod ring;
 pub mod schedule;
+pub mod unwind;

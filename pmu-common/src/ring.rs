@@ -9,6 +9,8 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 /// The most frames in each of a sample's two stacks: the kernel's default limit.
 pub const MAX_FRAMES: usize = 127;
+/// The most frames in a user stack that is unwound.
+pub const MAX_USER_FRAMES: usize = 1024;
 /// The most bytes of user stack in a sample.
 pub const MAX_USER_STACK: usize = 32 * 1024;
 /// Room for the start of `pt_regs` on any architecture.

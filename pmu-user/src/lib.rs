@@ -48,6 +48,6 @@ pub use record::{
     Absence, Address, BuildId, Comm, CpuChange, CpuState, Decoded, Delta, EventIndex, EventInfo,
     Exit, Fork, Gap, GapReason, Header, Ibs, IbsFetch, IbsOp, Loss, LossReason, Mem, MemLevel,
     MemOp, Mmap, Mode, Multiplexed, Pid, Record, Sample, Summary, Task, Throttle, Tid, Time,
-    UncoreReading,
+    Truncation, UncoreReading,
 };
 pub use symbols::{Location, Symbolizer};

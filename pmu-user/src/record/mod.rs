@@ -7,6 +7,7 @@ pub mod mem;
 mod notice;
 mod process;
 mod sample;
+mod stack;
 pub mod wire;
 
 pub use crate::machine::{Pid, Tid};
@@ -18,9 +19,10 @@ pub use notice::{
     CpuChange, CpuState, Gap, GapReason, Loss, LossReason, Multiplexed, Summary, Throttle,
 };
 pub use process::{BuildId, Comm, Exit, Fork, Inode, Mmap};
-#[cfg(test)]
-pub use sample::UserState;
 pub use sample::{Absence, Delta, Mode, Sample, UncoreReading, Weight};
+pub use stack::Truncation;
+#[cfg(test)]
+pub use stack::UserState;
 
 /// One thing that happened. Sources yield records in time order and lend each from a buffer
 /// that they reuse, so that a sample costs no allocation.

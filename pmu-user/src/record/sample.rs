@@ -1,5 +1,6 @@
 //! One overflow of a sampling event.
 
+use super::stack::{Truncation, UserState};
 use super::{Address, EventIndex, Task, Time};
 use crate::machine::Cpu;
 
@@ -25,6 +26,8 @@ pub struct Sample {
     pub kernel_stack: Vec<Address>,
     /// User frames, likewise.
     pub user_stack: Vec<Address>,
+    /// Why they do not reach the thread's first frame, if they were unwound and do not.
+    pub truncated: Option<Truncation>,
     /// One for each of [`Header::counters`](super::Header::counters), or none at all.
     pub counters: Vec<Delta>,
     /// What the sampled event itself counted in the time that `counters` cover, if not its period.
@@ -71,8 +74,8 @@ impl Sample {
         self.event_delta = None;
         self.uncore.clear();
         self.raw.clear();
-        self.user_state.registers.clear();
-        self.user_state.stack.clear();
+        self.truncated = None;
+        self.user_state.clear();
     }
 }
 
@@ -129,13 +132,4 @@ pub struct Weight {
     /// Intel's instruction latency, or AMD's tag-to-retire.
     pub instruction: u16,
     pub retire: u16,
-}
-
-/// What DWARF unwinding starts from. Both parts are empty without `--call-graph dwarf`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct UserState {
-    /// One value for each bit of [`Fields::user_registers`](super::Fields), lowest first.
-    pub registers: Vec<u64>,
-    /// The bytes from the stack pointer up.
-    pub stack: Vec<u8>,
 }

@@ -1,46 +1,60 @@
 //! A sample to its addresses: the call chains that it holds, or what its copy of the stack yields.
 
-use super::maps::{AddressSpaces, Libraries, LibraryKind, Mapping, ProcessState};
-use super::ranges::Ranges;
-use super::unwind::{Code, CodeMap, UnwindTable, Unwinder, unwinder};
-use crate::record::{Address, Header, Mode, Sample};
+use super::maps::{AddressSpaces, ProcessState};
+use super::unwind::Code;
+use super::walker::{MappedCode, Walker};
+use crate::record::{Address, Header, Mode, Sample, Truncation};
 
 /// The addresses of one sample at a time, innermost first.
 pub struct Callchain {
-    unwinder: Option<Box<dyn Unwinder>>,
+    /// Only for a stream whose samples have copies of the stack.
+    walker: Option<Walker>,
+    unwound: Vec<Address>,
     pub kernel: Vec<Code>,
     pub user: Vec<Code>,
+    /// Why the stack is known to end early.
+    pub truncated: Option<Truncation>,
 }
 
 impl Callchain {
     pub fn new(header: &Header) -> Self {
+        let fields = || header.events.iter().map(|event| event.fields);
+        let has_copies = fields().any(|fields| fields.user_stack_bytes > 0);
+        let masks = fields().map(|fields| fields.user_registers).collect();
         Self {
-            unwinder: unwinder(header),
+            walker: has_copies.then(|| Walker::new(header, masks)),
+            unwound: Vec::new(),
             kernel: Vec::new(),
             user: Vec::new(),
+            truncated: None,
         }
     }
 
     /// Whether it needs the binaries' unwind tables.
     pub fn unwinds(&self) -> bool {
-        self.unwinder.is_some()
+        self.walker.is_some()
     }
 
     pub fn read<S: ProcessState>(&mut self, sample: &Sample, spaces: &mut AddressSpaces<S>) {
-        self.kernel.clear();
-        self.kernel.extend(codes(&sample.kernel_stack));
-        self.user.clear();
-        if let Some(unwinder) = &mut self.unwinder
-            && let Some(process) = sample.task.and_then(|task| spaces.processes.get(task.pid))
+        let mut user = &sample.user_stack;
+        self.truncated = sample.truncated;
+        if let Some(walker) = &mut self.walker
+            && !sample.user_state.registers.is_empty()
         {
-            let mut code = MappedCode {
-                mappings: &process.mappings,
-                libraries: &mut spaces.libraries,
-            };
-            unwinder.unwind(sample, &mut code, &mut self.user);
+            self.unwound.clone_from(user);
+            let mut code = MappedCode::of(sample, spaces);
+            self.truncated = walker.finish(sample, &mut code, &mut self.unwound).err();
+            user = &self.unwound;
         }
-        if self.user.is_empty() {
-            self.user.extend(codes(&sample.user_stack));
+        for (codes, addresses) in [
+            (&mut self.kernel, &sample.kernel_stack),
+            (&mut self.user, user),
+        ] {
+            codes.clear();
+            codes.extend(addresses.iter().enumerate().map(|(depth, ip)| Code {
+                address: ip.0,
+                returned_to: depth > 0,
+            }));
         }
     }
 
@@ -54,27 +68,6 @@ impl Callchain {
     }
 }
 
-struct MappedCode<'a> {
-    mappings: &'a Ranges<Mapping>,
-    libraries: &'a mut Libraries,
-}
-
-impl CodeMap for MappedCode<'_> {
-    fn is_code(&self, address: u64) -> bool {
-        (self.mappings.get(address)).is_some_and(|mapping| mapping.executable)
-    }
-
-    fn table(&mut self, address: u64) -> Option<(Option<&UnwindTable>, u64)> {
-        let mapping = (self.mappings.get(address)).filter(|mapping| mapping.executable)?;
-        if self.libraries.get(mapping.library).kind == LibraryKind::Jit {
-            return Some((None, address));
-        }
-        let image = self.libraries.image(mapping.library)?;
-        let address = image.segments.address_of(mapping.offset_of(address))?;
-        Some((Some(image.unwind.as_ref()?), address))
-    }
-}
-
 pub fn in_upper_half(address: Address) -> bool {
     address.0 >> 63 == 1
 }
@@ -85,11 +78,4 @@ pub fn mode(sample: &Sample) -> Mode {
         Mode::Unknown => Mode::User,
         known => known,
     }
-}
-
-fn codes(stack: &[Address]) -> impl Iterator<Item = Code> {
-    stack.iter().enumerate().map(|(depth, ip)| Code {
-        address: ip.0,
-        returned_to: depth > 0,
-    })
 }

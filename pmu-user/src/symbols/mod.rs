@@ -19,6 +19,8 @@ mod image;
 
 mod maps;
 
+mod walker;
+
 mod callchain;
 mod frames;
 mod jit;

@@ -3,6 +3,7 @@
 mod dwarf;
 mod file;
 mod functions;
+mod gopclntab;
 pub mod plt;
 mod segments;
 pub mod symtab;
@@ -10,4 +11,5 @@ pub mod symtab;
 pub use dwarf::Dwarf;
 pub use file::{DebugLink, Elf, addresses, section_bytes};
 pub use functions::Functions;
+pub use gopclntab::{GoFunction, Gopclntab};
 pub use segments::Segments;

@@ -1,12 +1,15 @@
-//! Walks a copy of a user stack with the binaries' unwind tables.
+//! How to leave each function of a binary: its call frame information, Go's frame sizes, or a guess.
 //!
-//! Each binary has a table in its own addresses, so processes share tables and cached rules.
+//! A table is in the binary's own addresses, so processes share it.
 
-mod arch;
+mod cfi;
 mod code;
+mod compact;
+mod go;
+mod registers;
 mod table;
-mod walker;
 
 pub use code::Code;
+pub use compact::CompactTable;
+pub use registers::{Registers, arch_named};
 pub use table::UnwindTable;
-pub use walker::{CodeMap, Unwinder, unwinder};

@@ -1,99 +1,206 @@
-//! How to leave each function of one binary.
+//! Which source of rules covers each address of a binary.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use framehop::aarch64::UnwinderAarch64;
-use framehop::x86_64::UnwinderX86_64;
-use framehop::{ExplicitModuleSectionInfo, Module};
-use gimli::{BaseAddresses, CieOrFde, EhFrame, LittleEndian, UnwindSection};
-use object::{Architecture, Object, ObjectSegment};
+use gimli::UnwindContext;
+use object::{Architecture, Object, ObjectSection, ObjectSymbol, SectionKind};
+use pmu_common::unwind::{Arch, Frame, Rule, RuleKind};
 
-use crate::symbols::elf::{Elf, addresses, section_bytes};
+use super::cfi::CallFrames;
+use super::go;
+use super::registers::Registers;
+use crate::symbols::elf::{Elf, Gopclntab, addresses};
 
-pub type X86 = UnwinderX86_64<Arc<[u8]>>;
-pub type Arm = UnwinderAarch64<Arc<[u8]>>;
+/// The C runtime's own functions have no information, and are shorter than this together.
+const LONGEST_STUBS: u64 = 512;
+/// Nor has the dynamic linker's entry point, which is shorter than this.
+const LONGEST_ENTRY: u64 = 128;
+/// A shorter gap only aligns the next function.
+pub(super) const ALIGNMENT: u64 = 16;
 
-/// A binary's call frame information, in the binary's own addresses.
+/// A binary's rules, in the binary's own addresses.
 pub struct UnwindTable {
-    pub(super) rules: Rules,
-    signal_returns: Vec<Range<u64>>,
+    arch: Arch,
+    sections: Vec<CallFrames>,
+    go: Option<Gopclntab>,
+    /// In order, and disjoint. What none covers is left by its frame pointer.
+    pub(super) functions: Vec<Function>,
 }
 
-pub enum Rules {
-    X86(X86),
-    Arm(Arm),
+pub(super) struct Function {
+    pub addresses: Range<u64>,
+    rules: RuleSource,
+}
+
+#[derive(Clone, Copy)]
+enum RuleSource {
+    Fde { section: u8, offset: u32 },
+    Go { index: u32 },
+    Assumed(RuleKind),
 }
 
 impl UnwindTable {
     pub fn load<'a>(elf: &Elf<'a>, debug: Option<&Elf<'a>>) -> Option<Self> {
-        let range = |name| elf.section_by_name(name).as_ref().map(addresses);
-        let base = elf.segments().map(|segment| segment.address()).min()?;
-        // A file whose own code has no `.eh_frame` entries still has the C runtime's few.
-        let debug_frame = [Some(elf), debug]
-            .into_iter()
-            .flatten()
-            .find_map(|elf| section_bytes(elf, ".debug_frame"));
-        let eh_frame = section_bytes(elf, ".eh_frame").filter(|eh_frame| {
-            debug_frame
-                .as_ref()
-                .is_none_or(|other| eh_frame.len() >= other.len())
-        });
-        let signal_returns = eh_frame
-            .as_deref()
-            .zip(range(".eh_frame"))
-            .map(|(bytes, at)| signal_returns(bytes, at.start));
-        let sections = ExplicitModuleSectionInfo {
-            base_svma: base,
-            text_svma: range(".text"),
-            got_svma: range(".got"),
-            eh_frame_svma: range(".eh_frame"),
-            eh_frame,
-            eh_frame_hdr_svma: range(".eh_frame_hdr"),
-            eh_frame_hdr: section_bytes(elf, ".eh_frame_hdr"),
-            debug_frame,
-            ..ExplicitModuleSectionInfo::default()
-        };
-        let module = Module::new(String::new(), base..u64::MAX, base, sections);
-        let rules = match elf.architecture() {
-            Architecture::X86_64 => Rules::X86(with_module(module)),
-            Architecture::Aarch64 => Rules::Arm(with_module(module)),
+        let arch = match elf.architecture() {
+            Architecture::X86_64 => Arch::X86_64,
+            Architecture::Aarch64 => Arch::Aarch64,
             _ => return None,
         };
+        let go = Gopclntab::of(elf);
+        // Go's `.debug_frame` only repeats its frame sizes.
+        let mut files = [Some(elf), debug]
+            .into_iter()
+            .flatten()
+            .filter(|_| go.is_none());
+        let debug_frame = files.find_map(|elf| CallFrames::debug_frame(elf, arch));
+        let sections = [CallFrames::eh_frame(elf, arch), debug_frame];
+        let sections: Vec<_> = sections.into_iter().flatten().collect();
+
+        let mut functions = Vec::from_iter(signal_return(elf));
+        for (index, function) in go.iter().flat_map(Gopclntab::functions) {
+            let (addresses, index) = (function.addresses, index as u32);
+            let rules = RuleSource::Go { index };
+            functions.push(Function { addresses, rules });
+        }
+        for (section, frames) in (0..).zip(&sections) {
+            frames.functions(|addresses, offset| {
+                let offset = offset as u32;
+                let rules = RuleSource::Fde { section, offset };
+                functions.push(Function { addresses, rules });
+            });
+        }
+        // Linkers leave the entries of discarded functions at address 0.
+        functions
+            .retain(|function| function.addresses.start != 0 && !function.addresses.is_empty());
+        make_disjoint(&mut functions);
+        functions.extend(assumed(elf, &functions));
+        make_disjoint(&mut functions);
         Some(Self {
-            rules,
-            signal_returns: signal_returns.unwrap_or_default(),
+            arch,
+            sections,
+            go,
+            functions,
         })
     }
 
-    /// Whether `address` is in code that signal handlers return to.
-    pub(super) fn ends_a_signal(&self, address: u64) -> bool {
-        self.signal_returns
-            .iter()
-            .any(|code| code.contains(&address))
+    fn function_at(&self, address: u64) -> Option<&Function> {
+        let after =
+            (self.functions).partition_point(|function| function.addresses.start <= address);
+        let function = self.functions.get(after.checked_sub(1)?)?;
+        function.addresses.contains(&address).then_some(function)
+    }
+
+    /// Calls `row` with the start and the rule of each stretch of `function`, in order.
+    pub(super) fn rules(
+        &self,
+        function: &Function,
+        context: &mut UnwindContext<usize>,
+        mut row: impl FnMut(u64, Rule),
+    ) {
+        let found = match function.rules {
+            RuleSource::Fde { section, offset } => {
+                self.sections[usize::from(section)].rules(offset as usize, context, &mut row)
+            }
+            RuleSource::Go { index } => (self.go.as_ref())
+                .and_then(|go| go.function(index as usize))
+                .map(|function| go::rules(&function, self.arch, &mut row)),
+            RuleSource::Assumed(kind) => return row(function.addresses.start, Rule::of(kind)),
+        };
+        if found.is_none() {
+            row(function.addresses.start, Rule::of(RuleKind::Expression));
+        }
+    }
+
+    pub fn rule(&self, address: u64) -> Rule {
+        let mut found = Rule::of(RuleKind::FramePointer);
+        if let Some(function) = self.function_at(address) {
+            self.rules(function, &mut UnwindContext::new(), |start, rule| {
+                found = if start <= address { rule } else { found };
+            });
+        }
+        found
+    }
+
+    /// The caller of a frame at `address`, whose rule is an [`Expression`](RuleKind::Expression).
+    pub fn evaluate(
+        &self,
+        address: u64,
+        frame: &Frame,
+        innermost: Option<Registers>,
+        read: &dyn Fn(u64) -> Option<u64>,
+    ) -> Option<Frame> {
+        let RuleSource::Fde { section, offset } = self.function_at(address)?.rules else {
+            return None;
+        };
+        let place = (offset as usize, address);
+        self.sections[usize::from(section)].caller(place, frame, innermost, read)
+    }
+
+    /// How many functions it has, which is the measure of what compacting it costs.
+    pub fn size(&self) -> usize {
+        self.functions.len()
     }
 }
 
-fn with_module<U: framehop::Unwinder + Default>(module: U::Module) -> U {
-    let mut unwinder = U::default();
-    unwinder.add_module(module);
-    unwinder
+/// Sorts them. Of two that overlap, the lower one stays, or else the one that came first.
+fn make_disjoint(functions: &mut Vec<Function>) {
+    functions.sort_by_key(|function| function.addresses.start);
+    functions.dedup_by(|later, kept| later.addresses.start < kept.addresses.end);
 }
 
-/// The code that is marked as a signal trampoline. framehop cannot evaluate its rules.
-fn signal_returns(eh_frame: &[u8], address: u64) -> Vec<Range<u64>> {
-    let section = EhFrame::new(eh_frame, LittleEndian);
-    let bases = BaseAddresses::default().set_eh_frame(address);
-    let (mut entries, mut marked, mut found) = (section.entries(&bases), None, Vec::new());
-    while let Ok(Some(entry)) = entries.next() {
-        match (entry, &marked) {
-            (CieOrFde::Cie(cie), _) if cie.is_signal_trampoline() => marked = Some(cie),
-            (CieOrFde::Fde(fde), Some(cie)) if fde.cie_offset().0 == cie.offset() => {
-                let fde = fde.parse(|_, _, _| Ok(cie.clone()));
-                found.extend(fde.map(|fde| fde.initial_address()..fde.end_address()));
+/// Where arm64's signal handlers return to. The vDSO has no information for it.
+fn signal_return(elf: &Elf) -> Option<Function> {
+    elf.section_by_name(".interp").is_none().then_some(())?;
+    (elf.architecture() == Architecture::Aarch64).then_some(())?;
+    let mut symbols = elf.dynamic_symbols();
+    let symbol = symbols.find(|symbol| symbol.name() == Ok("__kernel_rt_sigreturn"))?;
+    Some(Function {
+        addresses: symbol.address().checked_sub(4)?..symbol.address().checked_add(8)?,
+        rules: RuleSource::Assumed(RuleKind::Signal),
+    })
+}
+
+/// What can be said of the code between `known` functions, other than that it has frame pointers.
+fn assumed(elf: &Elf, known: &[Function]) -> Vec<Function> {
+    // Old linkers give a library an entry point too, which nothing enters.
+    let has = |name| elf.section_by_name(name).is_some();
+    let entry = Some(elf.entry()).filter(|_| has(".interp") || !has(".gnu.version_r"));
+    let mut found = Vec::new();
+    let mut assume = |addresses: Range<u64>, kind| {
+        let rules = RuleSource::Assumed(kind);
+        found.extend((!addresses.is_empty()).then_some(Function { addresses, rules }));
+    };
+    for section in elf
+        .sections()
+        .filter(|section| section.kind() == SectionKind::Text)
+    {
+        let is_plt = section.name().is_ok_and(|name| name.contains("plt"));
+        for mut gap in gaps(known, addresses(&section)) {
+            if let Some(entry) = entry.filter(|entry| gap.contains(entry)) {
+                let end = gap.end.min(entry.saturating_add(LONGEST_ENTRY));
+                assume(entry..end, RuleKind::Outermost);
+                gap.start = end;
             }
-            _ => {}
+            let len = gap.end - gap.start;
+            let only_aligns =
+                len < ALIGNMENT && gap.start % ALIGNMENT != 0 && gap.end % ALIGNMENT == 0;
+            if is_plt || len <= LONGEST_STUBS && !only_aligns {
+                assume(gap, RuleKind::Stub);
+            }
         }
     }
     found
+}
+
+/// The parts of `within` that no function covers.
+fn gaps(functions: &[Function], within: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+    let first = functions.partition_point(|function| function.addresses.end <= within.start);
+    let covered = (functions[first..].iter())
+        .map(|function| function.addresses.clone())
+        .take_while(move |addresses| addresses.start < within.end)
+        .chain(std::iter::once(within.end..within.end));
+    let gaps = covered.scan(within.start, |end, next| {
+        Some(std::mem::replace(end, next.end)..next.start)
+    });
+    gaps.filter(|gap| !gap.is_empty())
 }
