@@ -131,10 +131,3 @@ fn suspend_cycles_the_cpus() {
     assert!(since.contains("CPU 3 is now offline"), "{since}");
     assert_eq!(online_cpus(), [0, 1, 2, 3]);
 }
-
-/// The SMT boot has two cores of two threads.
-#[test]
-fn smt_can_be_switched_off() {
-    let _off = guest::Setting::file("/sys/devices/system/cpu/smt/control", "off");
-    assert_eq!(online_cpus(), [0, 2]);
-}

@@ -6,7 +6,9 @@ use pmu_tests::guest::{
     GETPPID, Setting, arrive_and_cycle, call_on, call_on_arrival, offline, online_cpus, read,
     set_online, suspend, write,
 };
-use pmu_tests::{Counted, Counting, Ran, Run, Serving, Unprivileged, perf, pmu, wait_until};
+use pmu_tests::{
+    Counted, Counting, Ran, Run, Serving, Unprivileged, perf, pmu, run_on, wait_until,
+};
 
 const CALLS: u64 = 50;
 
@@ -148,7 +150,6 @@ fn counting_resumes_after_a_rolled_back_offline() {
 }
 
 /// Switching SMT off and on takes away and brings back every second CPU at once.
-#[test]
 fn smt_off_and_on_loses_nothing() {
     let counting = Counting::start(&mut stat("--per-core --hotplug-hold 1000"));
     call_on(1, CALLS);
@@ -164,6 +165,7 @@ fn smt_off_and_on_loses_nothing() {
         [2 * CALLS, CALLS]
     );
 }
+run_on!(smt_off_and_on_loses_nothing: skylake_6_1, skylake_6_12);
 
 /// Rows of CPUs and of cores have the columns, labels and counts that perf gives.
 #[test]

@@ -19,9 +19,6 @@ struct Args {
     /// Run only the tests whose names contain this
     #[arg(long, default_value = "")]
     filter: String,
-    /// Run the tests named `smt_*` instead of the others
-    #[arg(long)]
-    smt: bool,
     /// Seconds that one test may take
     #[arg(long, default_value_t = 300)]
     timeout: u64,
@@ -65,7 +62,7 @@ impl Args {
         list.lines()
             .filter_map(|line| line.strip_suffix(": test"))
             .filter(|name| !name.starts_with("host::"))
-            .filter(|name| name.contains("::smt_") == self.smt)
+            .filter(|name| guest::is_for_this_guest(name))
             .map(str::to_owned)
             .collect()
     }

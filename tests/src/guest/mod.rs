@@ -3,6 +3,7 @@
 mod cpus;
 mod cycling;
 mod kernel_log;
+mod machine;
 mod models;
 mod setting;
 
@@ -12,8 +13,9 @@ use std::path::Path;
 pub use cpus::{CpuState, offline, online, online_cpus, set_online, suspend};
 pub use cycling::{Burst, GETPPID, arrive_and_cycle, call_on, call_on_arrival};
 pub use kernel_log::KernelLog;
+pub use machine::{Machine, is_for_this_guest, machine, rate_of};
 pub use models::Model;
-pub use setting::Setting;
+pub use setting::{SampleRateLimit, Setting};
 
 /// Whether this is a guest that `cargo xtask` booted.
 pub fn in_guest() -> bool {
@@ -22,12 +24,22 @@ pub fn in_guest() -> bool {
 }
 
 /// Ends the process unless this is a guest.
-pub extern "C" fn refuse_elsewhere() {
+pub fn refuse_elsewhere() {
     if !in_guest() {
         eprintln!(
-            "these tests change the machine: run them with `cargo xtask test guest` or `arm`"
+            "these tests change the machine: run them with `cargo xtask test guest`, `drivers` or `arm`"
         );
         std::process::exit(1);
+    }
+}
+
+/// Ends a test program outside a guest, unless it is only to list its tests.
+pub extern "C" fn only_list_elsewhere() {
+    if std::env::args_os()
+        .nth(1)
+        .is_none_or(|first| first != "--list")
+    {
+        refuse_elsewhere();
     }
 }
 
@@ -38,7 +50,7 @@ macro_rules! only_in_a_guest {
         #[used]
         #[allow(unsafe_code, reason = "the test harness has no hook before main")]
         #[unsafe(link_section = ".init_array")]
-        static ONLY_IN_A_GUEST: extern "C" fn() = $crate::guest::refuse_elsewhere;
+        static ONLY_IN_A_GUEST: extern "C" fn() = $crate::guest::only_list_elsewhere;
     };
 }
 

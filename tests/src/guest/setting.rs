@@ -36,3 +36,32 @@ impl Drop for Setting {
         }
     }
 }
+
+/// A lower `kernel.perf_event_max_sample_rate` on a machine with a PMU, until it is dropped.
+///
+/// Those boot with the kernel's own lowering switched off, and it then refuses any change.
+#[must_use = "dropping it undoes the change"]
+pub struct SampleRateLimit(String);
+
+impl SampleRateLimit {
+    const PATH: &str = "/proc/sys/kernel/perf_event_max_sample_rate";
+
+    /// Throttles every event that samples more often than this in a second.
+    #[track_caller]
+    pub fn new(rate: u32) -> Self {
+        let earlier = read(Self::PATH);
+        Self::set(&rate.to_string());
+        Self(earlier)
+    }
+
+    fn set(rate: &str) {
+        let _lowering = Setting::sysctl("kernel.perf_cpu_time_max_percent", "99");
+        write(Self::PATH, rate);
+    }
+}
+
+impl Drop for SampleRateLimit {
+    fn drop(&mut self) {
+        Self::set(&self.0);
+    }
+}

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 
 use super::{cache, lock};
 use crate::arch::Arch;
@@ -106,6 +106,40 @@ impl Archive {
             }
         }
         Ok(())
+    }
+
+    /// Unpacks Debian 12's source of `package` as the new `folder`, with Debian's patches.
+    pub fn unpack_source(&self, package: &str, folder: &Path) -> Result<()> {
+        install(&["dpkg-dev"])?;
+        // Few systems list source packages, so ask the mirror that has their binaries.
+        let mirrors = self
+            .apt("apt-get", "indextargets --format $(REPO_URI)")
+            .args(["Origin: Debian", "Codename: bookworm"])
+            .read()?;
+        let mirror = mirrors.lines().next().context("apt lists no Debian 12")?;
+        let private = Self {
+            arch: self.arch,
+            state: folder.with_extension("apt"),
+        };
+        fs::create_dir_all(private.state.join("lists/partial"))?;
+        let list = private.state.join("sources.list");
+        let key = "signed-by=/usr/share/keyrings/debian-archive-keyring.gpg";
+        fs::write(&list, format!("deb-src [{key}] {mirror} bookworm main\n"))?;
+        for words in ["update", &format!("source --download-only {package}")] {
+            private
+                .apt("apt-get", words)
+                .arg(assignment("-oDir::Etc::SourceList", &list))
+                .arg("-oDir::Etc::SourceParts=-")
+                .current_dir(&private.state)
+                .read()?;
+        }
+        let mut descriptions = files_below(&private.state)?;
+        descriptions.retain(|file| file.extension().is_some_and(|extension| extension == "dsc"));
+        command("dpkg-source", "--no-copy -x")
+            .args(descriptions)
+            .arg(folder)
+            .read()?;
+        Ok(fs::remove_dir_all(private.state)?)
     }
 
     fn apt(&self, program: &str, words: &str) -> Command {

@@ -3,6 +3,7 @@
 mod licences;
 mod lint;
 mod packages;
+mod places;
 mod suites;
 mod tally;
 
@@ -12,20 +13,21 @@ use std::thread;
 use anyhow::Result;
 use tempfile::TempDir;
 
-use self::suites::{IN_GUEST, ON_ARM, ON_HOST, Suites};
+use self::suites::{IN_GUEST, ON_ARM, ON_DRIVERS, ON_HOST, ON_X86, Suites};
 use self::tally::Tally;
 use crate::arch::Arch;
 use crate::ebpf;
 use crate::programs::{self, Programs};
 use crate::setup::{rust, tools};
-use crate::vm::{Guest, Series};
+use crate::vm::{Guest, Machine, Series};
 
 /// Run the tests: one stage, or all of them
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   cargo xtask test
   cargo xtask test host record::
-  cargo xtask test guest --kernel 6.1 hotplug")]
+  cargo xtask test guest --kernel 6.1 hotplug
+  cargo xtask test drivers --machine zen4 ibs::")]
 pub struct Args {
     stage: Option<Stage>,
     /// Run only the tests whose names contain this
@@ -34,6 +36,9 @@ pub struct Args {
     /// Boot only this kernel
     #[arg(long)]
     kernel: Option<Series>,
+    /// Boot only this machine
+    #[arg(long, ignore_case = true)]
+    machine: Option<Machine>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -46,11 +51,13 @@ enum Stage {
     Host,
     /// tests/command and tests/guest, in x86-64 guests
     Guest,
+    /// tests/drivers, on Intel's and AMD's drivers in x86-64 guests with an emulated PMU
+    Drivers,
     /// tests/arm, in an arm64 guest
     Arm,
     /// The .deb and the tarball, made from the unoptimised pmu and unpacked
     Packages,
-    /// The guest stage on freshly built BPF objects, unless they equal the checked-in ones
+    /// The guests' stages on freshly built BPF objects, unless they equal the checked-in ones
     FreshBpf,
 }
 
@@ -59,6 +66,7 @@ impl Args {
         let suites = Suites {
             filter: self.filter,
             kernel: self.kernel,
+            machine: self.machine,
             tally: Tally::default(),
         };
         match self.stage {
@@ -85,7 +93,10 @@ fn run(suites: &Suites, stage: Stage, built: Option<&Programs>) {
         }),
         Stage::Packages => tally.check("packages", || packages::check(&programs(Arch::HOST, &[])?)),
         Stage::Guest => tally.stage("guest tests", || {
-            suites.guest(&programs(Arch::X86_64, &IN_GUEST)?)
+            suites.x86(&programs(Arch::X86_64, &IN_GUEST)?, &IN_GUEST)
+        }),
+        Stage::Drivers => tally.stage("driver tests", || {
+            suites.x86(&programs(Arch::X86_64, &ON_DRIVERS)?, &ON_DRIVERS)
         }),
         Stage::Arm => tally.stage("arm64 tests", || {
             suites.arm(&programs(Arch::Aarch64, &ON_ARM)?)
@@ -101,11 +112,11 @@ fn run_all(suites: &Suites) {
     let built = thread::scope(|scope| {
         scope.spawn(|| download_ahead().ok());
         run(suites, Stage::Unit, None);
-        Programs::build(Arch::HOST, &[&ON_HOST[..], &IN_GUEST].concat()).ok()
+        Programs::build(Arch::HOST, &[&ON_HOST[..], &ON_X86].concat()).ok()
     });
     thread::scope(|scope| {
         scope.spawn(|| in_background(|| Programs::build(Arch::Aarch64, &ON_ARM)).ok());
-        for stage in [Stage::Host, Stage::Packages, Stage::Guest] {
+        for stage in [Stage::Host, Stage::Packages, Stage::Guest, Stage::Drivers] {
             run(suites, stage, built.as_ref());
         }
     });
@@ -131,8 +142,9 @@ fn download_ahead() -> Result<()> {
     tools::provide(tools::HOST_ONLY)?;
     programs::cross_toolchain(Arch::Aarch64)?;
     for kernel in Series::ALL {
-        Guest::new(Arch::X86_64, kernel).prepare()?;
+        Guest::x86(Machine::Plain, kernel).prepare()?;
     }
+    Guest::x86(Machine::Zen4, Series::V6_12).prepare()?;
     Guest::new(Arch::Aarch64, suites::ARM_KERNEL).prepare()
 }
 

@@ -1,31 +1,37 @@
 //! The stages that run tests.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
 use std::path::Path;
+use std::sync::Mutex;
 use std::thread;
 
 use anyhow::Result;
 
+use super::places::Place;
 use super::tally::Tally;
 use crate::arch::Arch;
 use crate::ebpf;
 use crate::programs::Programs;
 use crate::setup::tools;
 use crate::shell::{Finish, as_root, cargo, command, root, run_into};
-use crate::vm::{Guest, Series};
+use crate::vm::{Guest, Machine, Series};
 
 pub const ARM_KERNEL: Series = Series::V6_12;
 
 /// The test programs that each place runs.
 pub const ON_HOST: [&str; 3] = ["offline", "command", "hardware"];
 pub const IN_GUEST: [&str; 2] = ["command", "guest"];
+pub const ON_DRIVERS: [&str; 1] = ["drivers"];
+pub const ON_X86: [&str; 3] = ["command", "guest", "drivers"];
 pub const ON_ARM: [&str; 2] = ["arm", "hardware"];
 
 /// Which tests to run, and their results.
 pub struct Suites {
     pub filter: String,
     pub kernel: Option<Series>,
+    pub machine: Option<Machine>,
     pub tally: Tally,
 }
 
@@ -63,52 +69,55 @@ impl Suites {
         Ok(())
     }
 
-    pub fn guest(&self, programs: &Programs) -> Result<()> {
-        let on = |kernel| {
-            let mut guest = Guest::new(Arch::X86_64, kernel);
-            self.run_each(&guest, programs, &IN_GUEST, "")?;
-            // A filter saves the second guest, unless it asks for those tests.
-            if self.filter.is_empty() || self.filter.contains("smt") {
-                guest.cpus = "4,sockets=1,cores=2,threads=2".into();
-                // On the default model, an AMD without topology leaves, 6.1 sees no siblings.
-                guest.cpu_model = Some("qemu64,vendor=GenuineIntel".into());
-                self.run_each(&guest, programs, &["guest"], "--smt")?;
+    /// The guests that the chosen tests of these programs ask for.
+    pub fn places(&self, programs: &Programs, suites: &[&str]) -> Result<BTreeSet<Place>> {
+        let mut places = BTreeSet::new();
+        for suite in suites {
+            let mut list = command(programs.path(suite)?, "--list");
+            places.extend(Place::of_tests(&list.arg(&self.filter).read()?)?);
+        }
+        places.retain(|place| {
+            self.kernel.is_none_or(|kernel| kernel == place.kernel)
+                && self.machine.is_none_or(|machine| machine == place.machine)
+        });
+        Ok(places)
+    }
+
+    /// Runs these programs' tests in their guests, one guest on each of the host's cores.
+    pub fn x86(&self, programs: &Programs, suites: &[&str]) -> Result<()> {
+        let waiting = Mutex::new(self.places(programs, suites)?);
+        let next = || waiting.lock().expect("no panic under the lock").pop_first();
+        let work = || {
+            while let Some(place) = next() {
+                let guest = Guest::x86(place.machine, place.kernel);
+                let name = place.to_string();
+                let run = || self.run_each(&guest, &name, programs, suites);
+                self.tally.stage(&name, run);
             }
-            Ok(())
         };
-        let kernels = self
-            .kernel
-            .map_or(Series::ALL.to_vec(), |kernel| vec![kernel]);
-        thread::scope(|scope| {
-            let start = |kernel| scope.spawn(move || on(kernel));
-            let guests: Vec<_> = kernels.into_iter().map(start).collect();
-            guests
-                .into_iter()
-                .try_for_each(|guest| guest.join().expect("no panic"))
-        })
+        let cores = thread::available_parallelism()?.get();
+        thread::scope(|scope| (0..cores).for_each(|_| _ = scope.spawn(work)));
+        Ok(())
     }
 
     pub fn arm(&self, programs: &Programs) -> Result<()> {
         let guest = Guest::new(Arch::Aarch64, self.kernel.unwrap_or(ARM_KERNEL));
-        self.run_each(&guest, programs, &ON_ARM, "")
+        self.run_each(&guest, "arm64", programs, &ON_ARM)
     }
 
     fn run_each(
         &self,
         guest: &Guest,
+        place: &str,
         programs: &Programs,
         suites: &[&str],
-        options: &str,
     ) -> Result<()> {
-        let words = ["run-each", "--filter", &self.filter]
-            .into_iter()
-            .chain(options.split_whitespace());
-        let mut words: Vec<_> = words.map(OsString::from).collect();
+        let words = ["run-each", "--filter", &self.filter];
+        let mut words = Vec::from(words.map(OsString::from));
         for suite in suites {
             words.push(programs.path(suite)?.into());
         }
-        let place = format!("{} {}", guest.kernel.name(), guest.arch.debian());
-        self.tally.tests(&place, |output| {
+        self.tally.tests(place, |output| {
             Ok(guest.run(programs.folder()?, &words, Some(output))? == 0)
         })
     }
@@ -132,14 +141,14 @@ impl Suites {
             let built = Programs::build(
                 arch,
                 if arch == Arch::X86_64 {
-                    &IN_GUEST
+                    &ON_X86
                 } else {
                     &ON_ARM
                 },
             );
             copy_objects(kept.path(), &checked_in)?;
             match arch {
-                Arch::X86_64 => self.guest(&built?)?,
+                Arch::X86_64 => self.x86(&built?, &ON_X86)?,
                 Arch::Aarch64 => self.arm(&built?)?,
             }
         }

@@ -23,7 +23,9 @@ const LIMIT: Duration = Duration::from_secs(600);
 pub fn saved(guest: &Guest) -> Result<PathBuf> {
     let kernel = Kernel::get(guest.kernel, guest.arch)?;
     let init = root().join("tests/vm/init");
-    let version = qemu::program(guest.arch)?.arg("--version").read()?;
+    let mut program = qemu::program(guest)?;
+    // The path of a QEMU with our PMU holds the PMU's hash.
+    let version = (program.arg("--version").read()?, format!("{program:?}"));
     let mut hash = DefaultHasher::new();
     (version, qemu::machine(guest), fs::read(&init)?).hash(&mut hash);
     let name = format!("booted-{}-{:x}", kernel.release, hash.finish());

@@ -26,7 +26,7 @@ const BOOT_MODULES: [&str; 11] = [
 ];
 
 /// A kernel series of Debian 12.
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Series {
     #[value(name = "6.1")]
     V6_1,

@@ -1,8 +1,10 @@
 //! QEMU guests that run the host's programs on Debian's kernels. `tests/vm` has the guest's side.
 
 mod boot;
+mod emulated_pmu;
 mod job;
 mod kernel;
+mod machine;
 mod models;
 mod qemu;
 
@@ -17,6 +19,7 @@ use anyhow::{Context as _, Result, anyhow};
 
 use self::job::Job;
 pub use self::kernel::Series;
+pub use self::machine::Machine;
 use self::qemu::Ports;
 use crate::arch::Arch;
 use crate::programs::Programs;
@@ -27,6 +30,7 @@ use crate::setup::tools;
 #[command(after_help = "Examples:
   cargo xtask vm -- pmu stat -a -- workload getppid 1000
   cargo xtask vm --kernel 6.1 --share out -- pmu record -g -- workload spin 500
+  cargo xtask vm --machine zen4 -- pmu stat -e cycles,instructions -- workload spin 100
   cargo xtask vm --arch arm64 -- pmu stat -e cycles -- workload spin 100
   cargo xtask vm -- bash")]
 pub struct Args {
@@ -61,11 +65,19 @@ pub struct Guest {
     /// An arm64 guest has an emulated PMU, and a small root of its own
     #[arg(long, default_value = "x86_64")]
     pub arch: Arch,
-    /// The topology, as QEMU's -smp takes it
-    #[arg(long, default_value = Self::TWO_SOCKETS)]
-    pub cpus: String,
-    /// The CPU, as QEMU's -cpu takes it, such as Skylake-Server or EPYC-Milan
+    /// The x86 machine. All but the plain one have an emulated PMU, on which the real drivers run
+    #[arg(
+        long,
+        default_value = "plain",
+        ignore_case = true,
+        conflicts_with = "arch"
+    )]
+    pub machine: Machine,
+    /// The topology, as QEMU's -smp takes it [default: the machine's]
     #[arg(long)]
+    pub cpus: Option<String>,
+    /// The CPU, as QEMU's -cpu takes it, such as Skylake-Server or EPYC-Milan
+    #[arg(long, conflicts_with = "machine")]
     pub cpu_model: Option<String>,
     /// More kernel parameters, such as maxcpus=3
     #[arg(long, default_value = "")]
@@ -79,7 +91,6 @@ pub struct Guest {
 }
 
 impl Guest {
-    const TWO_SOCKETS: &str = "4,sockets=2,cores=2";
     const TIMEOUT: u64 = 1800;
 
     /// The default machine.
@@ -87,11 +98,20 @@ impl Guest {
         Self {
             kernel,
             arch,
-            cpus: Self::TWO_SOCKETS.into(),
+            machine: Machine::Plain,
+            cpus: None,
             cpu_model: None,
             append: String::new(),
             share: None,
             timeout: Self::TIMEOUT,
+        }
+    }
+
+    /// An x86 machine.
+    pub fn x86(machine: Machine, kernel: Series) -> Self {
+        Self {
+            machine,
+            ..Self::new(Arch::X86_64, kernel)
         }
     }
 

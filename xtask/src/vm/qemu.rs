@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::Guest;
 use super::kernel::Kernel;
+use super::{Guest, Machine, emulated_pmu};
 use crate::arch::Arch;
 use crate::setup::apt::{Archive, With};
 use crate::setup::cached;
@@ -19,18 +19,32 @@ use crate::shell::{command, find_program};
 const KERNEL_PARAMETERS: &str = concat!(
     "PMU_GUEST=1 loglevel=5 panic=-1 oops=panic suspend.pm_test_delay=0 ",
     // A busy host would set off these alarms.
-    "nowatchdog rcupdate.rcu_cpu_stall_suppress=1 ",
+    "nosoftlockup rcupdate.rcu_cpu_stall_suppress=1 ",
     // These save time under emulation. With fixed addresses, QEMU translates a program only once.
     "mitigations=off norandmaps init_on_alloc=0 transparent_hugepage=madvise apparmor=0 audit=0 ",
     "cryptomgr.notests",
 );
 
-/// The QEMU on `PATH`, or else Debian's, unpacked: installing it can remove other packages.
-pub fn program(arch: Arch) -> Result<Command> {
-    let name = format!("qemu-system-{}", arch.name());
+const WITH_PMU: [&str; 4] = [
+    // An instruction takes 4 ns, however busy the host is. So no counter sees the host stall.
+    "-icount",
+    "shift=2",
+    // pmu knows a guest by its firmware's vendor too.
+    "-smbios",
+    "type=1,manufacturer=Model",
+];
+
+/// On so slow a CPU, the kernel would go on lowering its limit on the sampling rate.
+const PARAMETERS_WITH_PMU: &str = "sysctl.kernel.perf_cpu_time_max_percent=0";
+
+/// Our own build for a machine with a PMU. For others the QEMU on `PATH`, or else Debian's,
+/// unpacked: installing it can remove other packages.
+pub fn program(guest: &Guest) -> Result<Command> {
+    let name = format!("qemu-system-{}", guest.arch.name());
     // So that no guest outlives xtask.
     let mut qemu = command("setpriv", "--pdeathsig TERM");
-    if let Some(installed) = find_program(&name) {
+    let has_pmu = guest.machine != Machine::Plain;
+    if let Some(installed) = find_program(&name).filter(|_| !has_pmu) {
         qemu.arg(installed);
         return Ok(qemu);
     }
@@ -44,11 +58,15 @@ pub fn program(arch: Arch) -> Result<Command> {
         ];
         Archive::open(Arch::HOST)?.unpack(&packages, With::WhatTheHostLacks, folder)
     })?;
-    let libraries = format!("lib/{}-linux-gnu", Arch::HOST.name());
-    let libraries = [folder.join("usr").join(&libraries), folder.join(libraries)];
-    qemu.arg(folder.join("usr/bin").join(name))
-        .env("QEMU_MODULE_DIR", libraries[0].join("qemu"))
-        .env("LD_LIBRARY_PATH", std::env::join_paths(libraries)?);
+    if has_pmu {
+        qemu.arg(emulated_pmu::qemu()?);
+    } else {
+        let libraries = format!("lib/{}-linux-gnu", Arch::HOST.name());
+        let libraries = [folder.join("usr").join(&libraries), folder.join(libraries)];
+        qemu.arg(folder.join("usr/bin").join(name))
+            .env("QEMU_MODULE_DIR", libraries[0].join("qemu"))
+            .env("LD_LIBRARY_PATH", std::env::join_paths(libraries)?);
+    }
     for firmware in ["qemu", "seabios"] {
         qemu.arg("-L").arg(folder.join("usr/share").join(firmware));
     }
@@ -60,23 +78,30 @@ pub fn machine(guest: &Guest) -> Vec<String> {
     let (board, cpu, parameters) = match guest.arch {
         Arch::X86_64 => (
             "q35,sata=off,smbus=off",
-            "qemu64",
+            &*guest.machine.cpu(),
             "console=ttyS0 tsc=reliable no_timer_check",
         ),
         Arch::Aarch64 => ("virt,gic-version=3", "cortex-a57,pmu=on", "console=ttyAMA0"),
     };
+    let topology = guest.cpus.as_deref().unwrap_or(guest.machine.topology());
+    let (for_pmu, pmu_parameters): (&[&str], _) = match guest.machine {
+        Machine::Plain => (&[], "nowatchdog"),
+        _ => (&WITH_PMU, PARAMETERS_WITH_PMU),
+    };
+    let parameters = format!(
+        "{KERNEL_PARAMETERS} {parameters} {pmu_parameters} PMU_MACHINE={} {}",
+        guest.machine.name(),
+        guest.append
+    );
     let options = [
         ["-M", board],
         ["-m", "2G"],
-        ["-smp", &guest.cpus],
+        ["-smp", topology],
         // Not KVM: some hosts offer one that boots nothing, and the arm64 tests need QEMU's PMU.
         // With a thread for each CPU, spinning on a descheduled one wastes a small host's time.
         ["-accel", "tcg,thread=single"],
         ["-cpu", guest.cpu_model.as_deref().unwrap_or(cpu)],
-        [
-            "-append",
-            &format!("{KERNEL_PARAMETERS} {parameters} {}", guest.append),
-        ],
+        ["-append", &parameters],
         ["-device", "virtio-serial-pci"],
         ["-device", "virtconsole,chardev=tty"],
         ["-device", "virtserialport,chardev=stdout,nr=1"],
@@ -86,6 +111,7 @@ pub fn machine(guest: &Guest) -> Vec<String> {
     options
         .as_flattened()
         .iter()
+        .chain(for_pmu)
         .map(|&word| word.to_owned())
         .collect()
 }
@@ -103,7 +129,7 @@ pub enum Ports {
 
 /// QEMU for a guest that boots from `boot`, and keeps its files in `job`.
 pub fn command_line(guest: &Guest, boot: &Path, job: &Path, ports: Ports) -> Result<Command> {
-    let mut qemu = program(guest.arch)?;
+    let mut qemu = program(guest)?;
     qemu.args("-nodefaults -display none -nic none -no-reboot".split(' '))
         .args(machine(guest))
         .arg("-kernel")

@@ -1,0 +1,6 @@
+//! Tests on Intel's and AMD's drivers, in guests with an emulated PMU. Each says where it runs.
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+mod machines;
+
+pmu_tests::only_in_a_guest!();
