@@ -20,3 +20,6 @@ jobs:
       - uses: actions/checkout@v4
       - run: rustup component add clippy rustfmt
       - run: .ci/run
+        env:
+          # Other people's recordings and event tables are not in the repository.
+          PMU_TEST_WITHOUT_DATA: 1

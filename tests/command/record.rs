@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use pmu_tests::samples::{Sampling, count, excused_threads};
+use pmu_tests::samples::{Sampling, count, excused_threads, until_none_is_excused};
 use pmu_tests::{
     Run, Signal, Unprivileged, perf, pmu, pmu_path, require_root, scratch, tool, wait_until,
     workload,
@@ -118,31 +118,35 @@ fn running_processes_are_attached_to() {
 #[test]
 fn ids_are_of_the_tools_namespace() {
     require_root!();
-    let mut inside = tool("unshare", "--pid --fork --mount-proc");
-    inside
-        .arg(pmu_path())
-        .words("stream --json --read page-faults")
-        .words(EVERY_FAULT);
-    let ran = inside
-        .words("-- unshare --pid --fork")
-        .arg(pmu_tests::workload_path())
-        .words("faults 100")
-        .succeeds();
-    let samples = ran.records("sample");
-    let touches: Vec<_> = samples
-        .iter()
-        .filter(|sample| sample["symbol"] == "touch_pages")
-        .collect();
-    assert_eq!(touches.len(), 100);
-    let is_exact = excused_threads(&samples).is_empty();
-    for sample in touches {
-        assert!(
-            (2..1000).contains(&sample["pid"].as_u64().unwrap()),
-            "{sample}"
-        );
-        let delta = &sample["counters"]["page-faults"]["delta"];
-        assert!(*delta == 1 || delta.is_null() && !is_exact, "{sample}");
-    }
+    until_none_is_excused(|| {
+        let mut inside = tool("unshare", "--pid --fork --mount-proc");
+        inside
+            .arg(pmu_path())
+            .words("stream --json --read page-faults")
+            .words(EVERY_FAULT);
+        let ran = inside
+            .words("-- unshare --pid --fork")
+            .arg(pmu_tests::workload_path())
+            .words("faults 100")
+            .succeeds();
+        let samples = ran.records("sample");
+        let touches: Vec<_> = samples
+            .iter()
+            .filter(|sample| sample["symbol"] == "touch_pages")
+            .collect();
+        assert_eq!(touches.len(), 100);
+        let excused = excused_threads(&samples);
+        let is_exact = excused.is_empty();
+        for sample in touches {
+            assert!(
+                (2..1000).contains(&sample["pid"].as_u64().unwrap()),
+                "{sample}"
+            );
+            let delta = &sample["counters"]["page-faults"]["delta"];
+            assert!(*delta == 1 || delta.is_null() && !is_exact, "{sample}");
+        }
+        excused
+    });
 }
 
 /// `--max-samples` stops at exactly that many, and `-D` leaves out what comes before.

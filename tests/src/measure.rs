@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
 
+use crate::announce;
+
 /// The time on `CLOCK_MONOTONIC`.
 pub fn now() -> Duration {
     let time = clock_gettime(ClockId::Monotonic);
@@ -25,10 +27,16 @@ pub fn assert_near(seen: f64, wanted: f64, tolerance: f64) {
     );
 }
 
-/// Runs a check that sets an emulated counter against a clock. A host that stops the guest between
-/// the two readings spoils it, so a failure is forgiven if two more runs in a row pass.
+/// Runs a check that sets the arm64 guest's counter against a clock. A host that stops the guest
+/// between the two readings spoils it, so one failure is reported, and forgiven if two more runs pass.
 pub fn despite_a_stall(check: impl Fn()) {
-    if catch_unwind(AssertUnwindSafe(&check)).is_err() {
+    if let Err(panic) = catch_unwind(AssertUnwindSafe(&check)) {
+        let message = panic.downcast_ref::<String>();
+        let why = message.and_then(|message| message.lines().next());
+        announce(&format!(
+            "retried: {}",
+            why.unwrap_or("an assertion failed")
+        ));
         check();
         check();
     }

@@ -35,10 +35,14 @@ macro_rules! require_root {
 }
 
 /// A path under `PMU_TEST_DATA`. Without that variable, says what is left out and gives `None`.
+///
+/// `cargo xtask test` fails a run in CI that lacks it, for the unit tests' sake too.
 #[track_caller]
 pub fn test_data(relative: &str) -> Option<PathBuf> {
     let Some(root) = env::var_os("PMU_TEST_DATA") else {
-        announce(&format!("left out {relative}: PMU_TEST_DATA is not set"));
+        announce(&format!(
+            "left out: {relative}, since PMU_TEST_DATA is not set"
+        ));
         return None;
     };
     let path = Path::new(&root).join(relative);
@@ -47,9 +51,11 @@ pub fn test_data(relative: &str) -> Option<PathBuf> {
 }
 
 /// Writes past the test harness, which hides what a passing test prints.
-fn announce(message: &str) {
+///
+/// `cargo xtask test` repeats at its end what starts with `retried:`, `skipped:` or `left out:`.
+pub fn announce(message: &str) {
     let line = format!("{}: {message}\n", thread::current().name().unwrap_or("?"));
-    io::stderr().write_all(line.as_bytes()).ok();
+    io::stdout().write_all(line.as_bytes()).ok();
 }
 
 /// Mounts tracefs for the calling thread and its children alone, where the machine has not.

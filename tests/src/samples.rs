@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 
 use crate::guest::in_guest;
-use crate::{Ran, Run, Running};
+use crate::{Ran, Run, Running, announce};
 
 /// How many of `samples` have `value` under `key`.
 pub fn count(samples: &[Value], key: &str, value: impl Into<Value>) -> u64 {
@@ -27,6 +27,7 @@ pub fn used_by_thread(samples: &[Value], counter: &str) -> BTreeMap<u64, u64> {
 /// The threads whose deltas cannot add up, because the kernel left a switch to them unannounced.
 ///
 /// Some hosts do that now and then. The guests' kernels never do, so there it excuses no thread.
+/// Hand the result to [`until_none_is_excused`].
 pub fn excused_threads(samples: &[Value]) -> BTreeSet<u64> {
     let is_absent = |counter: &Value| counter["absent"].is_string();
     let has_absent = |sample: &&Value| {
@@ -37,6 +38,23 @@ pub fn excused_threads(samples: &[Value]) -> BTreeSet<u64> {
     excused
         .filter_map(|sample| sample["tid"].as_u64())
         .collect()
+}
+
+/// Runs a check, which gives the threads that it excused, until it has held with no excuse at all.
+///
+/// Every run must pass, and each further one is reported.
+#[track_caller]
+pub fn until_none_is_excused(check: impl Fn() -> BTreeSet<u64>) {
+    const MOST_RUNS: usize = 12;
+    for _ in 0..MOST_RUNS {
+        match check().len() {
+            0 => return,
+            threads => announce(&format!(
+                "retried: switches of {threads} threads were unannounced"
+            )),
+        }
+    }
+    panic!("each of {MOST_RUNS} runs had to excuse a thread");
 }
 
 /// A `pmu stream` or `pmu record` that samples until it is told to stop.

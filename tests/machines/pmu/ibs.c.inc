@@ -51,6 +51,7 @@ static void tag_op(Core *core, uint64_t rip)
     static const uint8_t sources[][4] = { [ZEN3] = { 0, 2, 4, 3 }, [ZEN4] = { 0, 1, 5, 3 } };
     unsigned step = core->ops_tagged++ % ARRAY_SIZE(op_script);
     uint64_t *ibs = core->ibs, access = op_script[step].access, latency = op_script[step].latency;
+    uint64_t offset = step * 0x1000 + (access & STORE ? own_word(core) : 0);
 
     core->ops = (Count){ 0 };
     if (ibs[OP_CTL] & OP_L3_ONLY && op_script[step].source <= OWN_L3) {
@@ -62,8 +63,8 @@ static void tag_op(Core *core, uint64_t rip)
     ibs[OP_DATA] = op_script[step].data | (latency + 10) << 16 | 3; /* tag to retire, completion to retire */
     ibs[OP_DATA2] = sources[core->kind][op_script[step].source] | op_script[step].flags;
     ibs[OP_DATA3] = access ? access | ADDRESSES_VALID | EIGHT_BYTES | latency << 32 : 0;
-    ibs[OP_ADDRESS] = access ? 0x10000000 + step * 0x1000 : 0;
-    ibs[OP_PHYSICAL] = access ? 0x20000000 + step * 0x1000 : 0;
+    ibs[OP_ADDRESS] = access ? 0x10000000 + offset : 0;
+    ibs[OP_PHYSICAL] = access ? 0x20000000 + offset : 0;
     interrupt_through(core, core->extended_lvt[0]);
 }
 

@@ -32,7 +32,7 @@ static bool tag_access(Core *core, unsigned event, Access *access)
     static const unsigned stores[] = { [SKYLAKE] = 0x82d0, [GOLDEN_COVE] = 0x2cd, [GRACEMONT] = 0x6d0 };
 
     if (extra_register(core, event) != &core->load_latency) {
-        *access = event == stores[core->kind] ? (Access){ 0x10003000, FROM_L1 } : (Access){ 0 };
+        *access = event == stores[core->kind] ? (Access){ 0x10003000 + own_word(core), FROM_L1 } : (Access){ 0 };
         return true;
     }
     for (int tries = 0; tries < ARRAY_SIZE(load_script); tries++) {

@@ -112,3 +112,6 @@ static CPUState *cpu_of(const Core *core) { return qemu_get_cpu(core - state.cor
 static CPUX86State *env_of(const Core *core) { return cpu_of(core)->env_ptr; }
 static int64_t now(void) { return qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL); }
 static bool is_amd(const Core *core) { return core->kind == ZEN3 || core->kind == ZEN4; }
+
+/* Sampled stores go to each core's own word of one cache line, which is so falsely shared. */
+static unsigned own_word(const Core *core) { return (core - state.cores) % 8 * 8; }

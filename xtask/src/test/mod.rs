@@ -8,9 +8,9 @@ mod suites;
 mod tally;
 
 use std::process::ExitCode;
-use std::thread;
+use std::{env, thread};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
 use self::suites::{IN_GUEST, ON_ARM, ON_DRIVERS, ON_HOST, ON_X86, Suites};
@@ -63,6 +63,7 @@ enum Stage {
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
+        require_data_in_ci()?;
         let suites = Suites {
             filter: self.filter,
             kernel: self.kernel,
@@ -75,6 +76,17 @@ impl Args {
         }
         Ok(suites.tally.finish())
     }
+}
+
+/// Tests pass without their outside data. In CI, that must be no accident.
+fn require_data_in_ci() -> Result<()> {
+    let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
+    ensure!(
+        !is_set("CI") || is_set("PMU_TEST_DATA") || is_set("PMU_TEST_WITHOUT_DATA"),
+        "CI is set and PMU_TEST_DATA is not, so tests would be left out: \
+         name the data's folder, or set PMU_TEST_WITHOUT_DATA=1"
+    );
+    Ok(())
 }
 
 /// Runs a stage on programs that are already `built`, or else builds those that it needs.

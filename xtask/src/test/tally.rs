@@ -7,6 +7,9 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
+/// How a test says that it passed with less than it should: `NAME: KIND: why`.
+const CONCESSIONS: [&str; 3] = ["left out", "skipped", "retried"];
+
 /// The results so far.
 #[derive(Default)]
 pub struct Tally(Mutex<Results>);
@@ -15,6 +18,8 @@ pub struct Tally(Mutex<Results>);
 struct Results {
     passed: u64,
     failures: Vec<String>,
+    /// Each with its kind.
+    concessions: Vec<(&'static str, String)>,
 }
 
 impl Tally {
@@ -65,7 +70,17 @@ impl Tally {
 
     /// Prints the verdict.
     pub fn finish(self) -> ExitCode {
-        let Results { passed, failures } = &*self.results();
+        let Results {
+            passed,
+            failures,
+            concessions,
+        } = &*self.results();
+        let counts = CONCESSIONS.map(|kind| {
+            let lines = concessions.iter().filter(|(its_kind, _)| *its_kind == kind);
+            let printed = lines.inspect(|(_, line)| println!("{line}")).count();
+            format!("{printed} {kind}")
+        });
+        println!("{}", counts.join(", "));
         for failure in failures {
             println!("FAILED: {failure}");
         }
@@ -102,6 +117,11 @@ impl Write for Output<'_> {
 impl Output<'_> {
     fn count(&mut self, line: &str) {
         println!("[{}] {line}", self.place);
+        let is_said = |kind: &&str| line.contains(&format!(": {kind}: "));
+        if let Some(kind) = CONCESSIONS.into_iter().find(is_said) {
+            let line = format!("[{}] {line}", self.place);
+            self.tally.results().concessions.push((kind, line));
+        }
         match line
             .strip_prefix("test ")
             .and_then(|rest| rest.split_once(" ... "))
@@ -123,18 +143,21 @@ impl Output<'_> {
 mod tests {
     use super::*;
 
-    /// Verdicts count however the output is cut, and a crash without one is an error.
+    /// Verdicts and retries count however the output is cut, and a crash without one is an error.
     #[test]
     fn verdicts_and_crashes_count() {
         let tally = Tally::default();
         let counted = tally.tests("here", |output| {
             output.write_all(b"test a ... o")?;
             output.write_all(b"k\ntest b ... FAILED (1s)\ntest result: FAILED. 1 passed\n")?;
+            output.write_all(b"a: retried: 3 is not 2\n")?;
             Ok(false)
         });
         assert!(counted.is_ok());
         assert_eq!(tally.results().passed, 1);
         assert_eq!(tally.results().failures, ["b (here)"]);
+        let retry = ("retried", "[here] a: retried: 3 is not 2".to_owned());
+        assert_eq!(tally.results().concessions, [retry]);
         assert!(tally.tests("here", |_| Ok(false)).is_err());
     }
 }
