@@ -57,6 +57,7 @@ static unsigned rate_of_event(const Core *core, uint64_t code)
     case 0x0c5: return RATE_BRANCH_MISSES;
     case 0x13c: return RATE_REF_CYCLES;
     case 0x1a4: return RATE_SLOTS;
+    case 0x10ad: return 0; /* dropped uops, which topdown subtracts */
     default: return !extra ? rate_of_code(code) : *extra ? rate_of_code(*extra) : 0;
     }
 }
