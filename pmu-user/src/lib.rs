@@ -30,6 +30,9 @@ mod perfdata;
 mod doctor;
 
 #[cfg(feature = "cli")]
+mod analysis;
+
+#[cfg(feature = "cli")]
 mod view;
 
 #[cfg(feature = "cli")]

@@ -1,18 +1,35 @@
 //! `pmu export`: a recording in another tool's format.
 
-use std::io::IsTerminal;
+use std::io::{BufWriter, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
-use super::input::InputArgs;
+use super::input::{Input, InputArgs};
 use super::notice;
 use super::output::Output;
 use super::symbols::SymbolArgs;
+use crate::analysis::profile::SortKeys;
+use crate::analysis::{Report, Wanted};
 use crate::error::Refusal;
-use crate::view::export::{Export, Format, Weight};
+use crate::record::Summary;
+use crate::view::export::folded::{self, Weight};
+use crate::view::export::{Firefox, Parquet, SampleExport, SampleWriter, pprof};
 use crate::view::totals;
+
+/// What to export to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    /// JSON for the Firefox Profiler, with a track for each counter
+    Firefox,
+    /// For `go tool pprof` and profile stores
+    Pprof,
+    /// A line for each stack, for flame graph tools
+    Folded,
+    /// A row for each sample, for DuckDB or Spark
+    Parquet,
+}
 
 /// Convert a recording for the Firefox Profiler, pprof, flame graph tools or SQL
 #[derive(clap::Args)]
@@ -40,8 +57,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
-        let folded = self.format == Format::Folded;
-        if self.weight.is_some() && !folded {
+        let is_text = self.format == Format::Folded;
+        if self.weight.is_some() && !is_text {
             let rule = "only folded stacks take it, as the other formats hold every value";
             return Err(
                 Refusal::new("--weight", rule, "leave it out, or use --format folded").into(),
@@ -55,7 +72,7 @@ impl Args {
             .map(|text| Weight::parse(text, &header))
             .transpose()?;
         let (output, file) = Output::create(&self.output)?;
-        if file.is_terminal() && !folded {
+        if file.is_terminal() && !is_text {
             return Err(Refusal::new(
                 "--output",
                 "this format is not for a terminal",
@@ -63,21 +80,46 @@ impl Args {
             )
             .into());
         }
-        let cannot_write = || format!("cannot write {}", self.output.display());
-        let symbols = self.symbols.options(&header);
-        let mut export = Export::new(
-            &header,
-            self.format,
-            weight.unwrap_or_default(),
-            symbols,
-            file,
-        )
-        .with_context(cannot_write)?;
-        input.for_each(|record| export.add(record).with_context(cannot_write))?;
-        export.take_warnings().into_iter().for_each(notice);
-        let summary = export.finish().with_context(cannot_write)?;
+        let (out, cannot_write) = (BufWriter::new(file), || self.cannot_write());
+        let summary = match self.format {
+            Format::Firefox => self.write_samples(&mut input, Firefox::new(&header, out))?,
+            Format::Parquet => {
+                let writer = Parquet::new(&header, out).with_context(cannot_write)?;
+                self.write_samples(&mut input, writer)?
+            }
+            Format::Pprof => {
+                let report = self.analyze(&mut input, pprof::keys(self.symbols.lines))?;
+                pprof::write(&report, out).with_context(cannot_write)?;
+                report.caveats.summary
+            }
+            Format::Folded => {
+                let report = self.analyze(&mut input, folded::keys())?;
+                folded::write(&report.profile, &weight.unwrap_or_default(), out)
+                    .with_context(cannot_write)?;
+                report.caveats.summary
+            }
+        };
         output.commit()?;
         notice(format_args!("exported {}", totals(&summary)));
         Ok(ExitCode::SUCCESS)
+    }
+
+    fn analyze(&self, input: &mut Input, keys: SortKeys) -> Result<Report> {
+        let symbols = self.symbols.options(input.header());
+        let report = input.analyze(symbols, keys, Wanted::default())?;
+        report.unnamed.iter().for_each(notice);
+        Ok(report)
+    }
+
+    fn write_samples(&self, input: &mut Input, writer: impl SampleWriter) -> Result<Summary> {
+        let symbols = self.symbols.options(input.header());
+        let mut export = SampleExport::new(input.header(), symbols, writer);
+        input.for_each(|record| export.add(record).with_context(|| self.cannot_write()))?;
+        export.take_diagnostics().iter().for_each(notice);
+        export.finish().with_context(|| self.cannot_write())
+    }
+
+    fn cannot_write(&self) -> String {
+        format!("cannot write {}", self.output.display())
     }
 }

@@ -11,8 +11,12 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{FileType, fstat};
 
 use super::notice;
+use crate::analysis::profile::SortKeys;
+use crate::analysis::{Analyzer, Report, Wanted};
+use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::perfdata::Reader;
 use crate::record::{Header, Record};
+use crate::symbols::Options;
 
 /// A smaller file is read before a bar could be seen.
 const LARGE_BYTES: u64 = 64 << 20;
@@ -115,7 +119,7 @@ impl Input {
             }
         }
         drop(bar);
-        if let Some(damage) = self.damage() {
+        if let Some(damage) = self.reader.damage() {
             notice(format_args!(
                 "read what is whole of {}: {damage}",
                 self.name
@@ -124,8 +128,19 @@ impl Input {
         Ok(())
     }
 
-    /// What could not be read, once [`for_each`](Self::for_each) has returned.
-    pub fn damage(&self) -> Option<String> {
-        self.reader.damage().map(ToString::to_string)
+    /// Reads the whole recording into a report.
+    pub fn analyze(&mut self, symbols: Options, keys: SortKeys, wanted: Wanted) -> Result<Report> {
+        let mut analyzer = Analyzer::new(self.header(), symbols, keys, wanted);
+        self.for_each(|record| {
+            analyzer.add(record);
+            Ok(())
+        })?;
+        let damage = self.reader.damage().map(|damage| {
+            Diagnostic::new(
+                DiagnosticKind::File,
+                format!("the file is damaged: {damage}"),
+            )
+        });
+        Ok(analyzer.finish(damage))
     }
 }

@@ -11,13 +11,11 @@ use super::input::{Input, InputArgs};
 use super::notice;
 use super::output::Output;
 use super::symbols::InlineArgs;
+use crate::analysis::profile::{SortKey, SortKeys};
+use crate::analysis::{Ranking, Report, Wanted};
 use crate::error::Refusal;
-use crate::record::Record;
-use crate::view::html::{Page, Timeline};
-use crate::view::mem::{MemoryProfile, MemoryReport};
-use crate::view::printable;
-use crate::view::profile::{Caveats, Key, Keys, Labeller, Profile};
-use crate::view::report::{Report, Selection};
+use crate::view::html::Page;
+use crate::view::report::{self, Selection};
 
 /// The rows of a table that fit a terminal.
 const SCREENFUL: usize = 25;
@@ -80,20 +78,20 @@ pub struct SortArgs {
     /// cpu, or perf's sym, srcline, dso, tid, pid and comm
     #[arg(short, long, value_name = "KEYS", value_delimiter = ',', value_parser = key)]
     #[arg(default_value = "symbol")]
-    sort: Vec<Key>,
+    sort: Vec<SortKey>,
 }
 
 impl SortArgs {
-    pub fn keys(&self) -> Keys {
-        Keys::new(&self.sort)
+    pub fn keys(&self) -> SortKeys {
+        SortKeys::new(&self.sort)
     }
 }
 
-fn key(text: &str) -> Result<Key, String> {
-    Key::from_str(text.trim(), true).map_err(|_| {
-        let keys = Key::value_variants()
+fn key(text: &str) -> Result<SortKey, String> {
+    SortKey::from_str(text.trim(), true).map_err(|_| {
+        let keys = SortKey::value_variants()
             .iter()
-            .filter_map(Key::to_possible_value);
+            .filter_map(SortKey::to_possible_value);
         let names: Vec<_> = keys.map(|key| key.get_name().to_owned()).collect();
         format!("the keys are {}", names.join(", "))
     })
@@ -106,69 +104,33 @@ fn percentage(text: &str) -> Result<f64, &'static str> {
     }
 }
 
-/// What one pass over the recording gives.
-struct Gathered {
-    report: Report,
-    profile: Profile,
-    labeller: Labeller,
-    timeline: Timeline,
-    memory: Option<MemoryReport>,
-}
-
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let mut input = self.input.open()?;
         match &self.html {
             Some(path) => self.write_page(&mut input, path)?,
-            None => self.print(self.gather(&mut input)?)?,
+            None => self.print(&self.analyze(&mut input)?)?,
         }
         Ok(ExitCode::SUCCESS)
     }
 
-    fn gather(&self, input: &mut Input) -> Result<Gathered> {
-        let (header, page) = (input.header().clone(), self.html.is_some());
-        let options = self.inline.options(&header);
+    fn analyze(&self, input: &mut Input) -> Result<Report> {
+        let page = self.html.is_some();
         let keys = match page {
-            true => Keys::new(&[Key::Symbol, Key::Library, Key::Command]),
+            true => SortKeys::new(&[SortKey::Symbol, SortKey::Library, SortKey::Command]),
             false => self.sort.keys(),
         };
-        let mut labeller = Labeller::new(&header, options, keys);
-        let mut profile = Profile::new(&header);
-        let mut caveats = Caveats::new(&header);
-        let mut timeline = Timeline::new(&header);
-        let mut memory = MemoryProfile::default();
-        input.for_each(|record| {
-            caveats.add(record);
-            profile.add(record, &mut labeller);
-            if page {
-                timeline.add(record);
-            }
-            if let (Record::Sample(sample), true) = (record, page || self.mem) {
-                memory.add(&header, sample, &mut labeller.resolver);
-            }
-            Ok(())
-        })?;
-        if self.mem && memory.is_empty() {
+        let wanted = Wanted {
+            timeline: page,
+            memory: page || self.mem,
+        };
+        let report = input.analyze(self.inline.options(input.header()), keys, wanted)?;
+        if self.mem && report.memory.is_none() {
             let rule = "no sample in this recording is a memory access";
             let fix = "record with -d and a memory event, as in `pmu record -d -e mem-loads`";
             return Err(Refusal::new("--mem", rule, fix).into());
         }
-        let report = Report {
-            caveats,
-            damage: input.damage(),
-            unnamed: labeller.resolver.take_warnings(),
-            rankings: profile
-                .sampled()
-                .map(|section| section.rank(&labeller))
-                .collect(),
-        };
-        Ok(Gathered {
-            memory: (!memory.is_empty()).then(|| memory.finish(&labeller.resolver)),
-            report,
-            profile,
-            labeller,
-            timeline,
-        })
+        Ok(report)
     }
 
     fn selection(&self) -> Selection {
@@ -180,39 +142,31 @@ impl Args {
         }
     }
 
-    fn print(&self, Gathered { report, memory, .. }: Gathered) -> Result<()> {
+    fn print(&self, report: &Report) -> Result<()> {
         let mut selection = self.selection();
         let mut out = BufWriter::new(io::stdout().lock());
         if self.json {
-            serde_json::to_writer(&mut out, &report.json(&selection, memory))
+            let rankings = Ranking::all(&report.profile);
+            serde_json::to_writer(&mut out, &report::json(report, &rankings, &selection))
                 .map_err(io::Error::from)?;
             writeln!(out)?;
-        } else if let Some(memory) = memory {
-            report.write_cautions(&mut out)?;
-            writeln!(out, "# {}", memory.summary())?;
-            for (title, table) in memory.tables(self.limit.unwrap_or(SCREENFUL)) {
-                write!(out, "\n# {}\n{table}", printable(&title))?;
-            }
+        } else if let Some(memory) = &report.memory {
+            report::write_memory(report, memory, self.limit.unwrap_or(SCREENFUL), &mut out)?;
         } else {
             selection.limit = self
                 .limit
                 .or(io::stdout().is_terminal().then_some(SCREENFUL));
-            report.write_text(&selection, self.calls, &mut out)?;
+            report::write_text(report, &selection, self.calls, &mut out)?;
         }
         out.flush().context("cannot write the report")
     }
 
     fn write_page(&self, input: &mut Input, path: &Path) -> Result<()> {
         let (output, mut file) = Output::create(path)?;
-        let gathered = self.gather(input)?;
+        let report = self.analyze(input)?;
         let page = Page {
-            header: input.header(),
-            report: &gathered.report,
+            report: &report,
             selection: &self.selection(),
-            profile: &gathered.profile,
-            labeller: &gathered.labeller,
-            timeline: gathered.timeline,
-            memory: gathered.memory.as_ref(),
         };
         let name = path.display();
         page.write(&mut file)

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use super::input::InputArgs;
 use super::notice;
 use super::symbols::SymbolArgs;
-use crate::view::lines::{Format, Lines};
+use crate::view::script::{Format, RecordPrinter};
 
 /// Print a recording's samples, as `stream` prints them live
 #[derive(clap::Args)]
@@ -42,7 +42,7 @@ impl Args {
         } else {
             Format::Text
         };
-        let mut lines = Lines::new(
+        let mut lines = RecordPrinter::new(
             input.header(),
             format,
             self.symbols.options(input.header()),

@@ -13,7 +13,7 @@ use super::target::block_on;
 use super::{Global, notice};
 use crate::record::Record;
 use crate::symbols;
-use crate::view::lines::{Format, Lines};
+use crate::view::script::{Format, RecordPrinter};
 
 /// Print samples as they are taken, with symbols
 #[derive(clap::Args)]
@@ -44,7 +44,7 @@ impl Args {
         block_on(async {
             let mut live = Live::open(sampling)?;
             let symbols = symbols::Options::live(live.header());
-            let mut lines = Lines::new(live.header(), format, symbols, io::stdout());
+            let mut lines = RecordPrinter::new(live.header(), format, symbols, io::stdout());
             live.launch()?;
             live.run(&mut lines).await?;
             lines.finish()?;
@@ -53,7 +53,7 @@ impl Args {
     }
 }
 
-impl Consumer for Lines<Stdout> {
+impl Consumer for RecordPrinter<Stdout> {
     fn record(&mut self, record: &Record) -> Result<()> {
         Ok(self.write(record)?)
     }

@@ -8,7 +8,7 @@ use crate::symbols;
 pub struct SymbolArgs {
     /// Look up each frame's source file and line
     #[arg(long)]
-    lines: bool,
+    pub lines: bool,
     #[command(flatten)]
     inline: InlineArgs,
 }

@@ -11,10 +11,11 @@ use super::live::{Consumer, Live};
 use super::report::SortArgs;
 use super::sampling::SamplingArgs;
 use super::target::block_on;
+use crate::analysis::Window;
+use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::record::Record;
 use crate::symbols::Options;
-use crate::view::profile::Labeller;
-use crate::view::top::{Dashboard, Screen, Window};
+use crate::view::top::{Dashboard, Screen};
 
 /// Show the hottest functions, live
 #[derive(clap::Args)]
@@ -51,8 +52,12 @@ impl Args {
         block_on(async {
             let mut live = Live::open(sampling)?;
             let header = live.header();
-            let labeller = Labeller::new(header, Options::live(header), self.sort.keys());
-            let window = Window::new(header, labeller, self.refresh);
+            let window = Window::new(
+                header,
+                Options::live(header),
+                self.sort.keys(),
+                self.refresh,
+            );
             live.launch()?;
             live.run(&mut Dashboard::new(Screen::open()?, window))
                 .await?;
@@ -72,6 +77,6 @@ impl Consumer for Dashboard {
     }
 
     fn notice(&mut self, message: String) {
-        self.tell(message);
+        self.tell(Diagnostic::new(DiagnosticKind::Target, message));
     }
 }

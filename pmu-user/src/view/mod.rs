@@ -1,23 +1,23 @@
-//! What people and other tools see. The same code serves live and recorded data.
+//! Answers as text, JSON, pages and exports. It only renders.
 
+mod columns;
 pub mod doctor;
 pub mod export;
 pub mod html;
-pub mod lines;
 pub mod list;
-pub mod mem;
+mod memory;
 pub mod metric;
 mod notices;
 mod plan;
-pub mod profile;
 pub mod prometheus;
 pub mod report;
+pub mod script;
 pub mod stat;
 mod table;
 mod text;
 pub mod top;
 
-pub use notices::{Notice, json_name, totals};
+pub use notices::totals;
 pub use plan::PlanView;
 pub use table::{Align, Table};
-pub use text::{Grouped, UNKNOWN, printable};
+pub use text::{Grouped, printable};

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::Grouped;
+use super::text::Grouped;
+use crate::analysis::multiplexed;
 use crate::machine::Cpu;
-use crate::record::{Header, LossReason, Multiplexed, Record, Summary, Time};
+use crate::record::{Header, LossReason, Record, Summary, Time};
 
 /// A CPU change, a gap, a loss, throttling or multiplexing.
 pub struct Notice {
@@ -54,17 +55,6 @@ impl Notice {
             _ => return None,
         };
         Some(Self { time, cpu, text })
-    }
-}
-
-/// How much of the run an event sampled.
-pub fn multiplexed(event: &str, share: &Multiplexed) -> String {
-    match share.running_ns {
-        0 => format!("{event} never got a counter, and took no samples"),
-        _ => {
-            let percent = 100.0 * share.coverage();
-            format!("{event} was multiplexed, and sampled {percent:.0}% of the time")
-        }
     }
 }
 

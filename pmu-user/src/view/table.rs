@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
-use super::printable;
+use super::text::printable;
 
 /// The side of its column that a cell keeps to: names left, numbers right.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -33,6 +33,17 @@ impl fmt::Display for Grouped {
     }
 }
 
+/// A ratio or a rate, with the digits that matter.
+pub fn figure(value: f64) -> String {
+    match value {
+        1000.0.. => Grouped(value.round() as u64).to_string(),
+        100.0.. => format!("{value:.1}"),
+        0.0 | 0.1.. => format!("{value:.2}"),
+        0.001.. => format!("{value:.4}"),
+        _ => format!("{value:.2e}"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,5 +1,6 @@
 //! The Firefox Profiler's format: a track for each thread and counter, and markers for notices.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 use std::time::UNIX_EPOCH;
 
@@ -10,13 +11,15 @@ use fxprof_processed_profile::{
 };
 use rustc_hash::FxHashMap;
 
-use super::{Exporter, Named, label};
+use super::frame::frame_name;
+use super::samples::{NamedSample, SampleWriter};
 use crate::event::Rate;
 use crate::record::{
     EventIndex, EventInfo, Header, Pid, Record, Summary, Task, Tid, Time, UncoreReading,
 };
 use crate::symbols::{FrameId, Name, Resolver};
-use crate::view::{Notice, UNKNOWN, totals};
+use crate::view::notices::{Notice, totals};
+use crate::view::text::UNKNOWN;
 
 /// Holds what belongs to no process: uncore counters and notices. No real id is this large.
 const MACHINE: u32 = i32::MAX as u32;
@@ -123,7 +126,7 @@ impl<'a, W> Firefox<'a, W> {
     fn tracks(
         &mut self,
         resolver: &Resolver,
-        named: &Named,
+        named: &NamedSample,
         now: Timestamp,
     ) -> (ThreadHandle, Pid) {
         let (header, profile) = (self.header, &mut self.profile);
@@ -205,8 +208,8 @@ impl<'a, W> Firefox<'a, W> {
     }
 }
 
-impl<W: Write> Exporter for Firefox<'_, W> {
-    fn sample(&mut self, resolver: &mut Resolver, named: &Named) -> io::Result<()> {
+impl<W: Write> SampleWriter for Firefox<'_, W> {
+    fn sample(&mut self, resolver: &mut Resolver, named: &NamedSample) -> io::Result<()> {
         let sample = named.sample;
         let now = self.timestamp(sample.time);
         let (thread, pid) = self.tracks(resolver, named, now);
@@ -218,7 +221,7 @@ impl<W: Write> Exporter for Firefox<'_, W> {
                 } else {
                     self.user
                 };
-                let frame = Frame::Label(profile.intern_string(&label(resolver, site.frame)));
+                let frame = Frame::Label(profile.intern_string(&name(resolver, site.frame)));
                 profile.intern_frame(
                     thread,
                     FrameInfo {
@@ -273,7 +276,7 @@ impl<W: Write> Exporter for Firefox<'_, W> {
         self.profile.add_marker(thread, timing, Marker(name));
     }
 
-    fn finish(mut self: Box<Self>, _: &Resolver, summary: &Summary) -> io::Result<()> {
+    fn finish(mut self, summary: &Summary) -> io::Result<()> {
         self.profile
             .set_product(format!("{} ({})", self.header.host.name, totals(summary)).trim());
         if let Some(start) = self
@@ -286,6 +289,12 @@ impl<W: Write> Exporter for Firefox<'_, W> {
         serde_json::to_writer(&mut self.out, &self.profile)?;
         self.out.flush()
     }
+}
+
+fn name(resolver: &Resolver, id: FrameId) -> Cow<'_, str> {
+    let frame = resolver.frame(id);
+    let dso = frame.library.map(|id| &*resolver.library(id).name);
+    frame_name(frame.symbol.map(|name| resolver.text(name)), dso)
 }
 
 /// The nanoseconds that a thread runs between two samples, where the event's rate tells.

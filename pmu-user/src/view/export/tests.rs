@@ -4,30 +4,27 @@ use ::parquet::file::reader::{FileReader, SerializedFileReader};
 use serde_json::{Value, json};
 
 use super::*;
+use crate::analysis::{Analyzer, Wanted};
 use crate::machine::Cpu;
 use crate::record::*;
+use crate::symbols::Options;
 
-/// Three samples of two events, 1 ms apart, of which the last two share an uncore reading.
-fn export(format: Format) -> Vec<u8> {
+fn header() -> Header {
     let named = |name: &str| EventInfo {
         name: name.into(),
         ..EventInfo::default()
     };
-    let header = Header {
+    Header {
         events: vec![named("cycles"), named("faults")],
         counters: vec![named("instructions"), named("branches")],
         uncore: vec![named("imc/reads/")],
         ..Header::default()
-    };
-    let mut out = Vec::new();
-    let mut export = Export::new(
-        &header,
-        format,
-        folded::Weight::Samples,
-        symbols::Options::recorded(&header),
-        &mut out,
-    )
-    .unwrap();
+    }
+}
+
+/// Three samples of two events, 1 ms apart, of which the last two share an uncore reading.
+fn records() -> Vec<Record> {
+    let mut records = Vec::new();
     for (event, ms, read_ms) in [(0, 1, 1), (0, 2, 2), (1, 3, 2)] {
         let sample = Sample {
             event: EventIndex(event),
@@ -42,7 +39,7 @@ fn export(format: Format) -> Vec<u8> {
             }],
             ..Sample::default()
         };
-        export.add(&Record::Sample(Box::new(sample))).unwrap();
+        records.push(Record::Sample(Box::new(sample)));
     }
     let gap = Gap {
         cpu: Cpu(2),
@@ -50,16 +47,29 @@ fn export(format: Format) -> Vec<u8> {
         end: Time(6_000_000),
         reason: GapReason::Rearm,
     };
-    export.add(&Record::Gap(gap)).unwrap();
+    records.push(Record::Gap(gap));
+    records
+}
+
+fn export(writer: impl SampleWriter) {
+    let mut export = SampleExport::new(&header(), Options::recorded(&header()), writer);
+    for record in records() {
+        export.add(&record).unwrap();
+    }
     export.finish().unwrap();
-    out
 }
 
 /// Samples of two events are not added up.
 #[test]
 fn folded_events_stay_apart() {
+    let (header, mut out) = (header(), Vec::new());
+    let symbols = Options::recorded(&header);
+    let mut analyzer = Analyzer::new(&header, symbols, folded::keys(), Wanted::default());
+    records().iter().for_each(|record| analyzer.add(record));
+    let profile = analyzer.finish(None).profile;
+    folded::write(&profile, &folded::Weight::Samples, &mut out).unwrap();
     assert_eq!(
-        export(Format::Folded),
+        out,
         b"cycles;[unknown];[unknown] 2\nfaults;[unknown];[unknown] 1\n"
     );
 }
@@ -67,7 +77,9 @@ fn folded_events_stay_apart() {
 /// An absent counter is null and not 0, and an uncore reading keeps its own time.
 #[test]
 fn parquet_holds_absences_and_uncore() {
-    let file = SerializedFileReader::new(bytes::Bytes::from(export(Format::Parquet))).unwrap();
+    let mut out = Vec::new();
+    export(Parquet::new(&header(), &mut out).unwrap());
+    let file = SerializedFileReader::new(bytes::Bytes::from(out)).unwrap();
     let row = file
         .get_row_iter(None)
         .unwrap()
@@ -88,7 +100,9 @@ fn parquet_holds_absences_and_uncore() {
 /// An uncore track counts each reading once, and a gap is a marker of its length.
 #[test]
 fn firefox_shows_uncore_and_gaps() {
-    let profile: Value = serde_json::from_slice(&export(Format::Firefox)).unwrap();
+    let mut out = Vec::new();
+    export(Firefox::new(&header(), &mut out));
+    let profile: Value = serde_json::from_slice(&out).unwrap();
     let named = |list: &str, name: &str| {
         profile[list]
             .as_array()

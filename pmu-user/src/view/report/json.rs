@@ -4,16 +4,22 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Report, Selection};
-use crate::view::profile::{Caveats, Label, Ranking, Row, Tally, percent};
+use super::selection::Selection;
+use crate::analysis::memory::MemoryReport;
+use crate::analysis::profile::{Label, Weights, percent};
+use crate::analysis::{Caveats, Ranking, Report, Row};
+use crate::diagnostic::Diagnostic;
 
 #[derive(Serialize)]
-struct Whole<'a, M> {
+struct Whole<'a> {
     summary: &'a Caveats,
+    /// The diagnostics as sentences.
     warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    diagnostics: Vec<Diagnostic>,
     events: Vec<Event<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    mem: Option<M>,
+    mem: Option<&'a MemoryReport>,
 }
 
 #[derive(Serialize)]
@@ -58,24 +64,27 @@ struct Neighbour<'a> {
     period: u64,
 }
 
-impl Report {
-    /// `mem` is the memory report, if one was asked for.
-    pub fn json(&self, selection: &Selection, mem: Option<impl Serialize>) -> impl Serialize {
-        let events = self.rankings.iter().map(|ranking| {
-            let (rows, rows_left_out) = selection.rows(ranking);
-            Event {
-                event: &ranking.event,
-                sums: sums(ranking, &ranking.whole),
-                rows: rows.into_iter().map(|row| entry(ranking, row)).collect(),
-                rows_left_out,
-            }
-        });
-        Whole {
-            summary: &self.caveats,
-            warnings: [self.missing(), self.unnamed.clone()].concat(),
-            events: events.collect(),
-            mem,
+pub fn json<'a>(
+    report: &'a Report,
+    rankings: &'a [Ranking],
+    selection: &Selection,
+) -> impl Serialize + use<'a> {
+    let events = rankings.iter().map(|ranking| {
+        let (rows, rows_left_out) = selection.rows(ranking);
+        Event {
+            event: &ranking.event.name,
+            sums: sums(ranking, &ranking.whole),
+            rows: rows.into_iter().map(|row| entry(ranking, row)).collect(),
+            rows_left_out,
         }
+    });
+    let diagnostics = [report.caveats.diagnostics(), report.unnamed.clone()].concat();
+    Whole {
+        summary: &report.caveats,
+        warnings: diagnostics.iter().map(ToString::to_string).collect(),
+        diagnostics,
+        events: events.collect(),
+        mem: report.memory.as_ref(),
     }
 }
 
@@ -97,23 +106,15 @@ fn entry<'a>(ranking: &'a Ranking, row: &'a Row) -> Entry<'a> {
     }
 }
 
-fn sums<'a>(
-    Ranking {
-        measures, whole, ..
-    }: &'a Ranking,
-    tally: &Tally,
-) -> Sums<'a> {
-    let counters = measures.counters.iter().zip(tally.counters(measures));
-    let ratios = measures.ratios.iter().zip(tally.ratios(measures));
+fn sums<'a>(Ranking { event, whole, .. }: &'a Ranking, weights: &Weights) -> Sums<'a> {
+    let counters =
+        (event.counters()).filter_map(|(at, of)| Some((&*of.title, weights.counter(at)?)));
+    let ratios = (event.ratios()).filter_map(|(at, of)| Some((&*of.title, weights.value(at, of)?)));
     Sums {
-        percent: percent(tally.period, whole.period),
-        samples: tally.samples,
-        period: tally.period,
-        counters: counters
-            .filter_map(|(name, sum)| Some((name.as_str(), sum?)))
-            .collect(),
-        ratios: ratios
-            .filter_map(|(ratio, value)| Some((ratio.title.as_str(), value?)))
-            .collect(),
+        percent: percent(weights.period, whole.period),
+        samples: weights.samples,
+        period: weights.period,
+        counters: counters.collect(),
+        ratios: ratios.collect(),
     }
 }

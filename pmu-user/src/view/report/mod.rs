@@ -1,61 +1,9 @@
-//! A recording's rankings as text or JSON.
+//! A report as text or JSON.
 
 mod json;
+mod selection;
 mod text;
 
-pub use text::table;
-
-use super::profile::{Caveats, Column, Ranking, Row};
-
-/// Which rows a report shows, and in what order.
-#[derive(Clone, Debug, Default)]
-pub struct Selection {
-    /// By total rather than by self.
-    pub by_total: bool,
-    /// The least share, in the column that gives the order.
-    pub least_percent: f64,
-    /// The most rows of an event.
-    pub limit: Option<usize>,
-    /// Text that a row must hold.
-    pub filter: String,
-}
-
-impl Selection {
-    /// The rows to show, and how many more the limits left out.
-    pub fn rows<'a>(&self, ranking: &'a Ranking) -> (Vec<&'a Row>, usize) {
-        let column = if self.by_total {
-            Column::Total
-        } else {
-            Column::Own
-        };
-        let mut rows = ranking.ordered_by(column);
-        rows.retain(|row| row.label.matches(&ranking.keys, &self.filter));
-        let matching = rows.len();
-        rows.retain(|row| ranking.value(row, column) >= Some(self.least_percent));
-        rows.truncate(self.limit.unwrap_or(matching));
-        let left_out = matching - rows.len();
-        (rows, left_out)
-    }
-}
-
-/// What `pmu report` prints.
-pub struct Report {
-    pub caveats: Caveats,
-    /// What could not be read of the file.
-    pub damage: Option<String>,
-    /// Why names are missing.
-    pub unnamed: Vec<String>,
-    /// One for each event that has samples.
-    pub rankings: Vec<Ranking>,
-}
-
-impl Report {
-    /// A sentence for each way in which samples or counts are missing.
-    pub fn missing(&self) -> Vec<String> {
-        let damage = self
-            .damage
-            .iter()
-            .map(|damage| format!("the file is damaged: {damage}"));
-        damage.chain(self.caveats.sentences()).collect()
-    }
-}
+pub use json::json;
+pub use selection::Selection;
+pub use text::{table, write_memory, write_text};

@@ -2,9 +2,15 @@
 
 use std::io::{self, Write};
 
-use super::{Report, Selection};
-use crate::view::profile::{Ranking, Row, figure, percent};
-use crate::view::{Align, Grouped, Table, printable, totals};
+use super::selection::Selection;
+use crate::analysis::memory::MemoryReport;
+use crate::analysis::profile::percent;
+use crate::analysis::{Ranking, Report, Row};
+use crate::view::columns::{cell, key_cells, key_titles, title};
+use crate::view::memory;
+use crate::view::notices::totals;
+use crate::view::table::{Align, Table};
+use crate::view::text::{Grouped, figure, printable};
 
 /// The most callers, and the most callees, that are shown for a row.
 const NEIGHBOURS: usize = 8;
@@ -13,63 +19,63 @@ const UNNAMED: usize = 5;
 /// Longer names are cut, so that one template does not push a column off the screen.
 const LONGEST_NAME: usize = 100;
 
-impl Report {
-    pub fn write_cautions(&self, out: &mut impl Write) -> io::Result<()> {
-        writeln!(out, "# {}", totals(&self.caveats.summary))?;
-        let mut cautions = self.missing();
-        cautions.extend(self.unnamed.iter().take(UNNAMED).cloned());
-        if self.unnamed.len() > UNNAMED {
-            cautions.push("more names are missing: --json lists the reasons".into());
-        }
-        cautions
-            .iter()
-            .try_for_each(|text| writeln!(out, "# ! {}", printable(text)))
+fn write_caveats(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "# {}", totals(&report.caveats.summary))?;
+    let missing = report.caveats.diagnostics();
+    for diagnostic in missing.iter().chain(report.unnamed.iter().take(UNNAMED)) {
+        writeln!(out, "# ! {}", printable(&diagnostic.to_string()))?;
     }
-
-    /// Shows the callers and callees of the first `calls` rows of each event.
-    pub fn write_text(
-        &self,
-        selection: &Selection,
-        calls: usize,
-        out: &mut impl Write,
-    ) -> io::Result<()> {
-        self.write_cautions(out)?;
-        for ranking in &self.rankings {
-            let (rows, left_out) = selection.rows(ranking);
-            writeln!(out, "\n# {}", printable(&heading(ranking)))?;
-            write!(out, "{}", table(ranking, &rows))?;
-            if left_out > 0 {
-                let more = Grouped(left_out as u64);
-                writeln!(out, "# and {more} more: see --limit and --percent-limit")?;
-            }
-            if ranking.has_stacks && calls > 0 && !rows.is_empty() {
-                writeln!(out, "\n# Callers (<-) and callees (->)")?;
-                write!(
-                    out,
-                    "{}",
-                    neighbours(ranking, &rows[..calls.min(rows.len())])
-                )?;
-            }
-        }
-        Ok(())
+    if report.unnamed.len() > UNNAMED {
+        writeln!(out, "# ! more names are missing: --json lists the reasons")?;
     }
+    Ok(())
 }
 
-fn heading(ranking: &Ranking) -> String {
-    let Ranking {
-        event,
-        whole,
-        measures,
-        ..
-    } = ranking;
+/// Shows the callers and callees of the first `calls` rows of each event.
+pub fn write_text(
+    report: &Report,
+    selection: &Selection,
+    calls: usize,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    write_caveats(report, out)?;
+    for ranking in &Ranking::all(&report.profile) {
+        let (rows, left_out) = selection.rows(ranking);
+        writeln!(out, "\n# {}", printable(&heading(ranking)))?;
+        write!(out, "{}", table(ranking, &rows))?;
+        if left_out > 0 {
+            let more = Grouped(left_out as u64);
+            writeln!(out, "# and {more} more: see --limit and --percent-limit")?;
+        }
+        if ranking.has_stacks && calls > 0 && !rows.is_empty() {
+            let table = neighbours(ranking, &rows[..calls.min(rows.len())]);
+            write!(out, "\n# Callers (<-) and callees (->)\n{table}")?;
+        }
+    }
+    Ok(())
+}
+
+/// The memory views, each with at most `limit` rows.
+pub fn write_memory(
+    report: &Report,
+    views: &MemoryReport,
+    limit: usize,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    write_caveats(report, out)?;
+    writeln!(out, "# {}", memory::summary(views))?;
+    for (title, table) in memory::tables(views, limit) {
+        write!(out, "\n# {}\n{table}", printable(&title))?;
+    }
+    Ok(())
+}
+
+fn heading(Ranking { event, whole, .. }: &Ranking) -> String {
     let (samples, period) = (Grouped(whole.samples), Grouped(whole.period));
-    let mut heading = format!("{event}: {samples} samples, event count {period}");
-    for (ratio, value) in measures.ratios.iter().zip(whole.ratios(measures)) {
-        heading += &format!(
-            ", {} {}",
-            ratio.title,
-            value.map_or("absent".into(), figure)
-        );
+    let mut heading = format!("{}: {samples} samples, event count {period}", event.name);
+    for (index, ratio) in event.ratios() {
+        let value = whole.value(index, ratio).map_or("absent".into(), figure);
+        heading += &format!(", {} {value}", ratio.title);
     }
     heading
 }
@@ -79,7 +85,7 @@ fn names(ranking: &Ranking, row: &Row) -> Vec<String> {
         Some((end, _)) => format!("{}…", &name[..end]),
         None => name,
     };
-    row.label.cells(&ranking.keys).map(shorten).collect()
+    key_cells(&row.label, &ranking.keys).map(shorten).collect()
 }
 
 /// Some rows of a ranking, with all of its columns.
@@ -87,18 +93,18 @@ pub fn table(ranking: &Ranking, rows: &[&Row]) -> Table {
     let columns = ranking.columns();
     let numbers = columns
         .iter()
-        .map(|&column| (ranking.title(column), Align::Right));
+        .map(|&column| (title(ranking, column), Align::Right));
     let mut table =
-        Table::new(numbers.chain(ranking.keys.titles().map(|title| (title, Align::Left))));
+        Table::new(numbers.chain(key_titles(&ranking.keys).map(|title| (title, Align::Left))));
     for row in rows {
-        let numbers = columns.iter().map(|&column| ranking.cell(row, column));
+        let numbers = columns.iter().map(|&column| cell(ranking, row, column));
         table.row(numbers.chain(names(ranking, row)));
     }
     table
 }
 
 fn neighbours(ranking: &Ranking, rows: &[&Row]) -> Table {
-    let titles = ranking.keys.titles().map(|title| (title, Align::Left));
+    let titles = key_titles(&ranking.keys).map(|title| (title, Align::Left));
     let mut table = Table::new([("Total", Align::Right)].into_iter().chain(titles));
     let share = |period| format!("{:.2}%", percent(period, ranking.whole.period));
     for (index, row) in rows.iter().enumerate() {

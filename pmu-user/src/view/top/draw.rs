@@ -7,10 +7,10 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, Padding, Paragraph, Row, Table};
 
 use super::controls::Controls;
-use super::strip::bar;
-use super::window::{Snapshot, UncoreRate};
-use crate::view::profile::{Column, Ranking, figure};
-use crate::view::{Grouped, printable};
+use super::cpus::{self, bar};
+use crate::analysis::{Column, Ranking, Snapshot, UncoreRate};
+use crate::view::columns::{cell, holds, key_cells, key_titles, title};
+use crate::view::text::{Grouped, figure, printable};
 
 /// The width of the bar beside each row.
 const GAUGE: u16 = 8;
@@ -18,15 +18,15 @@ const GAUGE: u16 = 8;
 pub fn draw(frame: &mut Frame, snapshot: &Snapshot, controls: &mut Controls) {
     let area = frame.area();
     let inside = usize::from(area.width.saturating_sub(4));
-    let cpus = snapshot.strip.lines(inside);
+    let cpus = cpus::lines(&snapshot.cpus, inside);
     let uncore = uncore(&snapshot.uncore, inside);
-    let caveats = &snapshot.cautions;
+    let caveats = &snapshot.diagnostics;
     // The functions keep at least a third of the screen.
     let height = |lines: usize, border: usize| match lines {
         0 => 0,
         _ => (lines + border).min(usize::from(area.height / 4)) as u16,
     };
-    let [head, notes, strip, rates, rows, foot] = area.layout(&Layout::vertical([
+    let [head, notes, activity, rates, rows, foot] = area.layout(&Layout::vertical([
         Constraint::Length(1),
         Constraint::Length(height(caveats.len(), 0).min(4)),
         Constraint::Length(height(cpus.len(), 2)),
@@ -38,7 +38,7 @@ pub fn draw(frame: &mut Frame, snapshot: &Snapshot, controls: &mut Controls) {
     frame.render_widget(headline(snapshot, controls), head);
     let caveats = caveats
         .iter()
-        .map(|text| format!(" {}", printable(text)).yellow());
+        .map(|caveat| format!(" {}", printable(&caveat.to_string())).yellow());
     frame.render_widget(
         Paragraph::new(caveats.map(Line::from).collect::<Vec<_>>()),
         notes,
@@ -49,8 +49,8 @@ pub fn draw(frame: &mut Frame, snapshot: &Snapshot, controls: &mut Controls) {
         " !".yellow(),
         " gap ".gray(),
     ]);
-    let block = panel("CPUs", snapshot.strip.census()).title(key.right_aligned());
-    frame.render_widget(Paragraph::new(cpus).block(block), strip);
+    let block = panel("CPUs", cpus::online(&snapshot.cpus)).title(key.right_aligned());
+    frame.render_widget(Paragraph::new(cpus).block(block), activity);
     let block = panel("Uncore", "rates".into());
     frame.render_widget(Paragraph::new(uncore).block(block), rates);
     let events = snapshot.rankings.len();
@@ -160,7 +160,7 @@ fn functions(
     let sorted = columns[controls.column.rem_euclid(columns.len() as isize) as usize];
     let keys = &ranking.keys;
     let mut rows = ranking.ordered_by(sorted);
-    rows.retain(|row| row.label.matches(keys, &controls.filter));
+    rows.retain(|row| holds(&row.label, keys, &controls.filter));
     let room = usize::from(area.height.saturating_sub(3));
     controls.scroll = controls.scroll.min(rows.len().saturating_sub(room));
     let peak = rows.first().and_then(|row| ranking.value(row, sorted));
@@ -173,7 +173,7 @@ fn functions(
                 (Column::Ratio(_), Some(_)) => Color::Green,
                 _ => Color::Reset,
             };
-            Line::styled(ranking.cell(row, column), colour).right_aligned()
+            Line::styled(cell(ranking, row, column), colour).right_aligned()
         });
         let share = ranking
             .value(row, sorted)
@@ -185,13 +185,13 @@ fn functions(
             Color::Reset
         };
         let colours = [colour].into_iter().chain(std::iter::repeat(Color::Gray));
-        let names = row.label.cells(keys).zip(colours);
+        let names = key_cells(&row.label, keys).zip(colours);
         let names = names.map(|(name, colour)| Line::styled(printable(&name).into_owned(), colour));
         numbers.chain([gauge(share).into()]).chain(names).collect()
     });
     let lines: Vec<Vec<Line>> = lines.collect();
     let titles = columns.iter().map(|&column| {
-        let title = printable(ranking.title(column));
+        let title = printable(title(ranking, column));
         let title = if column == sorted {
             format!("▼{title}").cyan()
         } else {
@@ -200,7 +200,7 @@ fn functions(
         Line::from(title).right_aligned()
     });
     let titles: Vec<Line> = titles
-        .chain([""].into_iter().chain(keys.titles()).map(Line::from))
+        .chain([""].into_iter().chain(key_titles(keys)).map(Line::from))
         .collect();
 
     let widest = |index: usize| {
@@ -230,6 +230,6 @@ fn functions(
     }
     let table = Table::new(lines.into_iter().map(Row::new), widths)
         .header(Row::new(titles).style(Style::new().bold()))
-        .block(panel(&ranking.event, detail));
+        .block(panel(&ranking.event.name, detail));
     frame.render_widget(table, area);
 }

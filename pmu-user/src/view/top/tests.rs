@@ -7,12 +7,12 @@ use ratatui::backend::TestBackend;
 
 use super::controls::Controls;
 use super::draw::draw;
-use super::window::{Snapshot, Window};
+use crate::analysis::fixture::{event, header};
+use crate::analysis::profile::{SortKey, SortKeys};
+use crate::analysis::{Snapshot, Window};
 use crate::machine::Cpu;
 use crate::record::{Comm, Loss, LossReason, Record, Sample, Task, Time, UncoreReading};
 use crate::symbols::Options;
-use crate::view::profile::fixture::{event, header};
-use crate::view::profile::{Key, Keys, Labeller};
 
 const SECOND: u64 = 1_000_000_000;
 
@@ -20,12 +20,11 @@ const SECOND: u64 = 1_000_000_000;
 fn snapshot() -> Snapshot {
     let mut header = header("cycles", &["instructions"]);
     header.uncore.push(event("imc/reads/"));
-    let labeller = Labeller::new(
-        &header,
+    let (symbols, keys) = (
         Options::recorded(&header),
-        Keys::new(&[Key::Command]),
+        SortKeys::new(&[SortKey::Command]),
     );
-    let mut window = Window::new(&header, labeller, Duration::from_secs(1));
+    let mut window = Window::new(&header, symbols, keys, Duration::from_secs(1));
     let (start, task) = (Time::now(), Task::default());
     let name = "db\x1b[2J".into();
     window.add(&Record::Comm(Comm {

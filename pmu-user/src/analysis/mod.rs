@@ -1,0 +1,23 @@
+//! Records to answers. It does no I/O of its own, and serves live and recorded data alike.
+
+mod call_tree;
+mod caveats;
+mod cpu_history;
+#[cfg(test)]
+pub mod fixture;
+pub mod memory;
+pub mod profile;
+mod ranking;
+pub mod ratio;
+mod report;
+mod timeline;
+mod uncore;
+mod window;
+
+pub use call_tree::{CallTree, NodeKind};
+pub use caveats::{Caveats, multiplexed};
+pub use cpu_history::{CpuActivity, CpuHistory, CpuInterval};
+pub use ranking::{Column, Ranking, Row};
+pub use report::{Analyzer, Report, Wanted};
+pub use timeline::Timeline;
+pub use window::{Snapshot, UncoreRate, Window};

@@ -1,0 +1,225 @@
+//! Samples into a profile, told apart only by what its keys ask for.
+
+use rustc_hash::FxHashMap;
+
+use super::label::{CodeLabel, SortKey, SortKeys, TaskLabel};
+use super::stacks::{CodeId, EventId, Profile, SampledEvent, TaskId};
+use super::weights::{Measure, MeasureKind};
+use crate::analysis::ratio::{Term, sampled_ratios};
+use crate::machine::Cpu;
+use crate::record::{Absence, BuildId, EventInfo, Header, Pid, Sample, Task, Tid};
+use crate::symbols::{Frame, Name, Resolver, Site};
+
+/// A [`TaskLabel`] without its texts, and so quick to hash.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct TaskKey {
+    pid: Option<Pid>,
+    process: Option<Name>,
+    tid: Option<Tid>,
+    comm: Option<Name>,
+    cpu: Option<Cpu>,
+}
+
+/// Sums the samples of one stream.
+pub struct ProfileBuilder {
+    profile: Profile,
+    /// Each of the header's events, with the terms of each of its measures.
+    events: Vec<(EventId, Vec<[Term; 2]>)>,
+    tasks: FxHashMap<TaskKey, TaskId>,
+    /// The code of each of the resolver's frames.
+    code: Vec<Option<CodeId>>,
+    sites: Vec<Site>,
+    frames: Vec<CodeId>,
+}
+
+impl ProfileBuilder {
+    pub fn new(header: &Header, keys: SortKeys) -> Self {
+        let events = header.events.iter().map(|event| describe(event, header));
+        let (events, terms): (Vec<_>, Vec<_>) = events.unzip();
+        let profile = Profile::new(keys, events);
+        Self {
+            events: profile.events().zip(terms).collect(),
+            profile,
+            tasks: FxHashMap::default(),
+            code: Vec::new(),
+            sites: Vec::new(),
+            frames: Vec::new(),
+        }
+    }
+
+    pub fn keys(&self) -> &SortKeys {
+        self.profile.keys()
+    }
+
+    /// `resolver` must have observed every record up to `sample`.
+    pub fn add(&mut self, sample: &Sample, resolver: &mut Resolver) {
+        if sample.event.0 >= self.events.len() {
+            return;
+        }
+        let task = self.task_of(sample, resolver);
+        self.find_frames(sample, resolver);
+        let (event, terms) = &self.events[sample.event.0];
+        let weights = self.profile.weights_mut(*event, task, &self.frames);
+        // A sample without a period stands for one event.
+        let period = sample.period.unwrap_or(1);
+        weights.add_samples(1, period);
+        let value = |term| match term {
+            Term::Period => Some(period),
+            Term::Presence(index) => sample.counters.get(index)?.is_ok().then_some(1),
+            Term::Counter(index) => match sample.counters.get(index)? {
+                Ok(delta) => Some(*delta),
+                // The next sample has the amount, so this one's period still belongs in a ratio.
+                Err(Absence::Switching) => Some(0),
+                Err(_) => None,
+            },
+        };
+        for (index, &[above, below]) in terms.iter().enumerate().rev() {
+            if let (Some(above), Some(below)) = (value(above), value(below)) {
+                weights.add_pair(index, [above, below]);
+            }
+        }
+    }
+
+    pub fn finish(self) -> Profile {
+        self.profile
+    }
+
+    fn task_of(&mut self, sample: &Sample, resolver: &Resolver) -> TaskId {
+        let keys = self.profile.keys();
+        let task = |key| sample.task.filter(|_| keys.has(key));
+        let main_thread = |Task { pid, .. }| Task {
+            pid,
+            tid: Tid(pid.0),
+        };
+        let named = task(SortKey::Thread).or(task(SortKey::Command));
+        let key = TaskKey {
+            pid: task(SortKey::Process).map(|task| task.pid),
+            process: task(SortKey::Process).and_then(|task| resolver.comm(main_thread(task))),
+            tid: task(SortKey::Thread).map(|task| task.tid),
+            comm: named.and_then(|task| resolver.comm(task)),
+            cpu: sample.cpu.filter(|_| keys.has(SortKey::Cpu)),
+        };
+        *self.tasks.entry(key).or_insert_with(|| {
+            self.profile.intern_task(&TaskLabel {
+                pid: key.pid,
+                process: key.process.map(|name| resolver.text(name).into()),
+                tid: key.tid,
+                comm: key.comm.map(|name| resolver.text(name).into()),
+                cpu: key.cpu,
+            })
+        })
+    }
+
+    fn find_frames(&mut self, sample: &Sample, resolver: &mut Resolver) {
+        self.frames.clear();
+        if self.profile.keys().name_code() {
+            resolver.charged_stack(sample, &mut self.sites);
+        }
+        for Site { frame, .. } in &self.sites {
+            if self.code.len() <= frame.index() {
+                self.code.resize(frame.index() + 1, None);
+            }
+            let id = self.code[frame.index()].get_or_insert_with(|| {
+                let label = code_label(resolver.frame(*frame), resolver, self.profile.keys());
+                self.profile.intern_code(&label)
+            });
+            self.frames.push(*id);
+        }
+    }
+}
+
+/// An event with its counters and ratios, and the two terms that each of those sums.
+fn describe(event: &EventInfo, header: &Header) -> (SampledEvent, Vec<[Term; 2]>) {
+    let counters = header.counters.iter().enumerate().map(|(index, counter)| {
+        let (title, is_clock) = (counter.name.clone(), counter.encoding.is_clock());
+        let kind = MeasureKind::Counter { is_clock };
+        let terms = [Term::Counter(index), Term::Presence(index)];
+        (Measure { title, kind }, terms)
+    });
+    let ratios = sampled_ratios(event, &header.counters);
+    let ratios = ratios.into_iter().map(|ratio| {
+        let kind = MeasureKind::Ratio {
+            scale: ratio.scale,
+            higher_is_better: ratio.higher_is_better,
+        };
+        let title = ratio.title;
+        (Measure { title, kind }, ratio.terms)
+    });
+    let (measures, terms) = counters.chain(ratios).unzip();
+    let event = SampledEvent {
+        name: event.name.clone(),
+        is_clock: event.encoding.is_clock(),
+        measures,
+    };
+    (event, terms)
+}
+
+fn code_label(frame: &Frame, resolver: &Resolver, keys: &SortKeys) -> CodeLabel {
+    let symbol = frame.symbol.filter(|_| keys.has(SortKey::Symbol));
+    let source = frame.source.filter(|_| keys.has(SortKey::Line));
+    let library = frame.library.map(|id| resolver.library(id));
+    let build = library.filter(|_| keys.by_build_id);
+    let build_id = build.and_then(|library| library.build_id.as_ref());
+    CodeLabel {
+        symbol: symbol.map(|name| resolver.text(name).into()),
+        dso: library.map(|library| library.name.as_str().into()),
+        file: source.map(|source| resolver.text(source.file).into()),
+        line: source.map(|source| source.line),
+        address: frame.address.filter(|_| keys.has(SortKey::Address)),
+        inlined: frame.inlined && symbol.is_some(),
+        kernel: frame.kernel,
+        build_id: build_id.map(BuildId::hex).map(Into::into),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::fixture::{header, profile_of};
+    use crate::analysis::{Column, Ranking};
+    use crate::record::{Delta, Record};
+
+    /// Samples of 100 cycles each that have these deltas of one counter.
+    fn counted(counter: &str, deltas: &[Delta]) -> Profile {
+        let samples = deltas.iter().map(|&delta| {
+            Record::Sample(Box::new(Sample {
+                period: Some(100),
+                counters: vec![delta],
+                ..Sample::default()
+            }))
+        });
+        profile_of(&header("cycles", &[counter]), samples)
+    }
+
+    fn ipc(instructions: &[Delta]) -> Option<f64> {
+        let ranking = &Ranking::all(&counted("instructions", instructions))[0];
+        ranking.value(&ranking.rows[0], Column::Ratio(1))
+    }
+
+    /// An absent count neither lowers a ratio nor shows as zero, and a late one does not raise it.
+    #[test]
+    fn absent_counts_do_not_bend_a_ratio() {
+        assert_eq!(ipc(&[Ok(200), Err(Absence::OffPmu)]), Some(2.0));
+        assert_eq!(ipc(&[Err(Absence::Unwatched)]), None);
+        assert_eq!(ipc(&[Err(Absence::Switching), Ok(400)]), Some(2.0));
+    }
+
+    /// A merged counter or ratio covers only the samples that had it.
+    #[test]
+    fn measures_merge_by_name() {
+        let mut merged = counted("instructions", &[Ok(200)]);
+        merged.merge(&counted("faults", &[Ok(7)]));
+        merged.merge(&counted("instructions", &[Ok(400)]));
+        let ranking = &Ranking::all(&merged)[0];
+        let measures = ranking.event.measures.iter().enumerate();
+        let values = measures.map(|(at, of)| (of.title.as_str(), ranking.whole.value(at, of)));
+        let expected = [
+            ("instructions", Some(600.0)),
+            ("IPC", Some(3.0)),
+            ("faults", Some(7.0)),
+            ("faults/cycles", Some(0.07)),
+        ];
+        assert_eq!(values.collect::<Vec<_>>(), expected);
+        assert_eq!((ranking.rows.len(), ranking.whole.period), (1, 300));
+    }
+}

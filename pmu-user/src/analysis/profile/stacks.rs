@@ -1,0 +1,192 @@
+//! Distinct stacks and their weights.
+
+use std::hash::Hash;
+
+use indexmap::{Equivalent, IndexMap, IndexSet};
+use rustc_hash::FxBuildHasher;
+
+use super::label::{CodeLabel, SortKeys, TaskLabel};
+use super::weights::{Measure, MeasureKind, Weights};
+
+/// A [`CodeLabel`] of one profile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CodeId(u32);
+
+/// A [`TaskLabel`] of one profile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TaskId(u32);
+
+/// A [`SampledEvent`] of one profile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct EventId(u32);
+
+/// A sampling event, and what is summed with it.
+#[derive(Clone, Debug)]
+pub struct SampledEvent {
+    pub name: String,
+    /// Whether its periods are nanoseconds.
+    pub is_clock: bool,
+    pub measures: Vec<Measure>,
+}
+
+impl SampledEvent {
+    /// Each counter, with its position among the measures.
+    pub fn counters(&self) -> impl Iterator<Item = (usize, &Measure)> {
+        let measures = self.measures.iter().enumerate();
+        measures.filter(|(_, measure)| matches!(measure.kind, MeasureKind::Counter { .. }))
+    }
+
+    /// Likewise for the rest.
+    pub fn ratios(&self) -> impl Iterator<Item = (usize, &Measure)> {
+        let measures = self.measures.iter().enumerate();
+        measures.filter(|(_, measure)| !matches!(measure.kind, MeasureKind::Counter { .. }))
+    }
+}
+
+/// The samples that share an event, a task and a stack.
+#[derive(Clone, Copy)]
+pub struct Stack<'a> {
+    pub event: EventId,
+    pub task: TaskId,
+    /// Innermost first. It is empty if the samples or the keys name no code.
+    pub frames: &'a [CodeId],
+    pub weights: &'a Weights,
+}
+
+impl<'a> Stack<'a> {
+    /// The frames, or one of which nothing is known.
+    pub fn frames_or_unknown(&self) -> &'a [CodeId] {
+        match self.frames {
+            [] => &[CodeId(0)],
+            frames => frames,
+        }
+    }
+}
+
+/// Samples summed by event, task and stack. It holds its own names, so it outlives its resolver,
+/// and dropping it frees them.
+#[derive(Clone)]
+pub struct Profile {
+    keys: SortKeys,
+    events: Vec<SampledEvent>,
+    tasks: IndexSet<TaskLabel, FxBuildHasher>,
+    code: IndexSet<CodeLabel, FxBuildHasher>,
+    stacks: IndexSet<Box<[CodeId]>, FxBuildHasher>,
+    /// The last part of the key is a position in `stacks`.
+    weights: IndexMap<(EventId, TaskId, u32), Weights, FxBuildHasher>,
+}
+
+impl Profile {
+    pub(super) fn new(keys: SortKeys, events: Vec<SampledEvent>) -> Self {
+        Self {
+            keys,
+            events,
+            tasks: IndexSet::default(),
+            code: [CodeLabel::default()].into_iter().collect(),
+            stacks: IndexSet::default(),
+            weights: IndexMap::default(),
+        }
+    }
+
+    pub fn keys(&self) -> &SortKeys {
+        &self.keys
+    }
+
+    pub fn event(&self, id: EventId) -> &SampledEvent {
+        &self.events[id.0 as usize]
+    }
+
+    pub fn task(&self, id: TaskId) -> &TaskLabel {
+        &self.tasks[id.0 as usize]
+    }
+
+    pub fn code(&self, id: CodeId) -> &CodeLabel {
+        &self.code[id.0 as usize]
+    }
+
+    pub fn events(&self) -> impl Iterator<Item = EventId> + use<> {
+        (0..self.events.len() as u32).map(EventId)
+    }
+
+    /// The events that have samples.
+    pub fn sampled(&self) -> impl Iterator<Item = EventId> {
+        (self.events()).filter(|&event| self.stacks_of(event).next().is_some())
+    }
+
+    /// The distinct stacks, in the order in which they first came.
+    pub fn stacks(&self) -> impl Iterator<Item = Stack<'_>> {
+        (self.weights.iter()).map(|(&(event, task, stack), weights)| Stack {
+            event,
+            task,
+            frames: &self.stacks[stack as usize],
+            weights,
+        })
+    }
+
+    pub fn stacks_of(&self, event: EventId) -> impl Iterator<Item = Stack<'_>> {
+        self.stacks().filter(move |stack| stack.event == event)
+    }
+
+    /// Adds a profile that has the same keys. Events, measures, tasks and code are matched by name.
+    pub fn merge(&mut self, other: &Self) {
+        let events = positions(&mut self.events, &other.events, |event| &event.name);
+        let measures = events.iter().zip(&other.events).map(|(&ours, theirs)| {
+            let ours = &mut self.events[ours].measures;
+            positions(ours, &theirs.measures, |measure| &measure.title)
+        });
+        let measures: Vec<_> = measures.collect();
+        let tasks = other.tasks.iter().map(|task| self.intern_task(task));
+        let tasks: Vec<_> = tasks.collect();
+        let code = other.code.iter().map(|code| self.intern_code(code));
+        let code: Vec<_> = code.collect();
+        let mut frames = Vec::new();
+        for stack in other.stacks() {
+            frames.clear();
+            frames.extend(stack.frames.iter().map(|id| code[id.0 as usize]));
+            let (event, task) = (stack.event.0 as usize, tasks[stack.task.0 as usize]);
+            self.weights_mut(EventId(events[event] as u32), task, &frames)
+                .add_mapped(stack.weights, |index| measures[event][index]);
+        }
+    }
+
+    pub(super) fn intern_task(&mut self, task: &TaskLabel) -> TaskId {
+        TaskId(intern(&mut self.tasks, task, || task.clone()))
+    }
+
+    pub(super) fn intern_code(&mut self, code: &CodeLabel) -> CodeId {
+        CodeId(intern(&mut self.code, code, || code.clone()))
+    }
+
+    /// The sums of a stack. One that was seen before costs no allocation.
+    pub(super) fn weights_mut(
+        &mut self,
+        event: EventId,
+        task: TaskId,
+        frames: &[CodeId],
+    ) -> &mut Weights {
+        let stack = intern(&mut self.stacks, frames, || frames.into());
+        self.weights.entry((event, task, stack)).or_default()
+    }
+}
+
+fn intern<T: Hash + Eq>(
+    set: &mut IndexSet<T, FxBuildHasher>,
+    item: &(impl Hash + Equivalent<T> + ?Sized),
+    own: impl FnOnce() -> T,
+) -> u32 {
+    let known = set.get_index_of(item);
+    known.unwrap_or_else(|| set.insert_full(own()).0) as u32
+}
+
+/// Where each of `items` is in `list`, to which the new ones are added. Namesakes stay apart.
+fn positions<T: Clone>(list: &mut Vec<T>, items: &[T], name: fn(&T) -> &String) -> Vec<usize> {
+    let mut unused: Vec<usize> = (0..list.len()).collect();
+    let position = |item| match (unused.iter()).position(|&at| name(&list[at]) == name(item)) {
+        Some(found) => unused.remove(found),
+        None => {
+            list.push(T::clone(item));
+            list.len() - 1
+        }
+    };
+    items.iter().map(position).collect()
+}

@@ -1,0 +1,96 @@
+//! Everything that one pass over some recordings gives.
+
+use super::caveats::Caveats;
+use super::memory::{MemoryProfile, MemoryReport};
+use super::profile::{Profile, ProfileBuilder, SortKey, SortKeys};
+use super::timeline::{Timeline, TimelineBuilder};
+use crate::diagnostic::{Diagnostic, DiagnosticKind};
+use crate::record::{Header, Host, Record, Time};
+use crate::symbols::{Options, Resolver};
+
+/// The answers, and how far they can be trusted.
+pub struct Report {
+    pub profile: Profile,
+    /// One for each recording.
+    pub runs: Vec<Run>,
+    pub caveats: Caveats,
+    /// Why names are missing.
+    pub unnamed: Vec<Diagnostic>,
+    /// Unless it was not wanted, or the samples have no times.
+    pub timeline: Option<Timeline>,
+    /// Unless it was not wanted, or no sample is a memory access.
+    pub memory: Option<MemoryReport>,
+}
+
+/// Where and when one recording was made.
+pub struct Run {
+    pub host: Host,
+    /// The times of its first and last sample.
+    pub span: Option<(Time, Time)>,
+}
+
+/// The parts of a [`Report`] that cost extra.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Wanted {
+    pub timeline: bool,
+    pub memory: bool,
+}
+
+/// Makes a [`Report`] from one stream of records.
+pub struct Analyzer {
+    header: Header,
+    resolver: Resolver,
+    profile: ProfileBuilder,
+    span: Option<(Time, Time)>,
+    caveats: Caveats,
+    timeline: Option<TimelineBuilder>,
+    memory: Option<MemoryProfile>,
+}
+
+impl Analyzer {
+    pub fn new(header: &Header, mut symbols: Options, keys: SortKeys, wanted: Wanted) -> Self {
+        symbols.lines = keys.has(SortKey::Line);
+        Self {
+            header: header.clone(),
+            resolver: Resolver::new(header, symbols),
+            profile: ProfileBuilder::new(header, keys),
+            span: None,
+            caveats: Caveats::new(header),
+            timeline: wanted.timeline.then(|| TimelineBuilder::new(header)),
+            memory: wanted.memory.then(MemoryProfile::default),
+        }
+    }
+
+    /// Takes every record, in order.
+    pub fn add(&mut self, record: &Record) {
+        self.resolver.observe(record);
+        self.caveats.add(record);
+        if let Some(timeline) = &mut self.timeline {
+            timeline.add(record);
+        }
+        if let Record::Sample(sample) = record {
+            self.profile.add(sample, &mut self.resolver);
+            if let Some(time) = sample.time {
+                let (first, last) = self.span.unwrap_or((time, time));
+                self.span = Some((first.min(time), last.max(time)));
+            }
+            if let Some(memory) = &mut self.memory {
+                memory.add(&self.header, sample, &mut self.resolver);
+            }
+        }
+    }
+
+    /// `damage` tells what could not be read of the stream.
+    pub fn finish(mut self, damage: Option<Diagnostic>) -> Report {
+        self.caveats.damage.extend(damage);
+        let memory = self.memory.filter(|memory| !memory.is_empty());
+        Report {
+            profile: self.profile.finish(),
+            runs: vec![Run { host: self.header.host, span: self.span }],
+            caveats: self.caveats,
+            unnamed: Vec::from_iter(self.resolver.take_warnings().into_iter().map(|text| Diagnostic::new(DiagnosticKind::Symbols, text))),
+            timeline: self.timeline.and_then(TimelineBuilder::finish),
+            memory: memory.map(|memory| memory.finish(&self.resolver)),
+        }
+    }
+}

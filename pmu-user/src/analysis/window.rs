@@ -1,0 +1,148 @@
+//! The last few seconds of samples, and the snapshots that are taken of them.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::caveats::Caveats;
+use super::cpu_history::CpuHistory;
+use super::profile::{Profile, ProfileBuilder, SortKey, SortKeys};
+use super::ranking::Ranking;
+use super::uncore::{UncoreHistory, UncoreSeries};
+use crate::diagnostic::{Diagnostic, DiagnosticKind};
+use crate::record::{Header, Record, Summary, Time};
+use crate::symbols::{Options, Resolver};
+
+/// The refresh intervals that the rows cover.
+const INTERVALS: usize = 5;
+/// The refresh intervals that uncore rates cover.
+const UNCORE_INTERVALS: u64 = 120;
+
+/// One uncore counter on one domain.
+pub struct UncoreRate {
+    pub name: String,
+    pub domain: String,
+    pub unit: String,
+    /// `None` if no recent sample carried a reading.
+    pub latest: Option<f64>,
+    pub history: Vec<f64>,
+}
+
+/// Everything that one screen shows. A pause keeps it while samples go on.
+#[derive(Default)]
+pub struct Snapshot {
+    pub rankings: Vec<Ranking>,
+    /// The time that the rankings cover.
+    pub seconds: f64,
+    /// Samples a second over that time.
+    pub rate: u64,
+    pub summary: Summary,
+    /// What is missing, and why.
+    pub diagnostics: Vec<Diagnostic>,
+    pub cpus: CpuHistory,
+    pub uncore: Vec<UncoreRate>,
+}
+
+/// Holds a profile for each recent interval, so that old samples leave whole and no figure decays.
+pub struct Window {
+    header: Header,
+    resolver: Resolver,
+    interval: u64,
+    current: (Time, ProfileBuilder),
+    /// Each with its start, oldest first.
+    past: VecDeque<(Time, Profile)>,
+    caveats: Caveats,
+    told: Vec<Diagnostic>,
+    cpus: CpuHistory,
+    uncore: UncoreHistory,
+}
+
+impl Window {
+    pub fn new(header: &Header, mut symbols: Options, keys: SortKeys, interval: Duration) -> Self {
+        symbols.lines = keys.has(SortKey::Line);
+        let interval = interval.as_nanos() as u64;
+        Self {
+            header: header.clone(),
+            resolver: Resolver::new(header, symbols),
+            interval,
+            current: (Time::now(), ProfileBuilder::new(header, keys)),
+            past: VecDeque::new(),
+            caveats: Caveats::new(header),
+            told: Vec::new(),
+            cpus: CpuHistory::new(header),
+            uncore: UncoreHistory::new(header, interval),
+        }
+    }
+
+    pub fn add(&mut self, record: &Record) {
+        self.resolver.observe(record);
+        self.caveats.add(record);
+        self.cpus.add(record);
+        if let Record::Sample(sample) = record {
+            self.current.1.add(sample, &mut self.resolver);
+            for reading in &sample.uncore {
+                self.uncore.add(reading);
+            }
+        }
+    }
+
+    /// Keeps a diagnostic for all later snapshots.
+    pub fn tell(&mut self, diagnostic: Diagnostic) {
+        self.told.push(diagnostic);
+    }
+
+    /// Ends the current interval if its time is up, and says whether it did.
+    pub fn advance(&mut self, now: Time) -> bool {
+        let elapsed = now.0.saturating_sub(self.current.0.0);
+        if elapsed < self.interval {
+            return false;
+        }
+        if self.past.len() == INTERVALS {
+            self.past.pop_front();
+        }
+        let next = ProfileBuilder::new(&self.header, self.current.1.keys().clone());
+        let (start, ended) = std::mem::replace(&mut self.current, (now, next));
+        self.past.push_back((start, ended.finish()));
+        self.cpus.advance(elapsed);
+        self.uncore.forget(self.ago(UNCORE_INTERVALS));
+        true
+    }
+
+    fn ago(&self, intervals: u64) -> Time {
+        Time(self.current.0.0.saturating_sub(intervals * self.interval))
+    }
+
+    pub fn snapshot(&mut self) -> Snapshot {
+        self.told.extend(self.resolver.take_warnings().into_iter().map(|text| Diagnostic::new(DiagnosticKind::Symbols, text)));
+        let mut profile = ProfileBuilder::new(&self.header, self.current.1.keys().clone()).finish();
+        for (_, interval) in &self.past {
+            profile.merge(interval);
+        }
+        let rankings = Vec::from_iter(profile.events().map(|event| Ranking::new(&profile, event)));
+        let start = self.past.front().map_or(self.current.0, |(start, _)| *start);
+        let seconds = (self.current.0.0 - start.0) as f64 / 1e9;
+        let samples: u64 = rankings.iter().map(|ranking| ranking.whole.samples).sum();
+        let rate = |series: &UncoreSeries| {
+            let fresh = |&(_, end, _): &_| end >= self.ago(INTERVALS as u64);
+            UncoreRate {
+                name: series.name().into(),
+                domain: series.domain.clone(),
+                unit: series.unit(),
+                latest: series
+                    .rates()
+                    .next_back()
+                    .filter(fresh)
+                    .map(|(.., rate)| rate),
+                history: series.rates().map(|(.., rate)| rate).collect(),
+            }
+        };
+        Snapshot {
+            rankings,
+            seconds,
+            rate: (samples as f64 / seconds).round() as u64,
+            summary: self.caveats.summary,
+            diagnostics: [self.caveats.diagnostics(), self.told.clone()].concat(),
+            cpus: self.cpus.clone(),
+            uncore: self.uncore.series().map(rate).collect(),
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! The titles and cells that the report, the page and the dashboard share.
+
+use super::text::{Grouped, UNKNOWN, figure};
+use crate::analysis::profile::{CodeLabel, Label, SortKey, SortKeys};
+use crate::analysis::{Column, Ranking, Row};
+use crate::symbols::file_name;
+
+pub fn title(ranking: &Ranking, column: Column) -> &str {
+    match column {
+        Column::Own => "Self",
+        Column::Total => "Total",
+        Column::Samples => "Samples",
+        Column::Counter(index) | Column::Ratio(index) => &ranking.event.measures[index].title,
+    }
+}
+
+pub fn cell(ranking: &Ranking, row: &Row, column: Column) -> String {
+    match (ranking.value(row, column), column) {
+        (None, _) => "-".into(),
+        (Some(share), Column::Own | Column::Total) => format!("{share:.2}%"),
+        (Some(count), Column::Samples | Column::Counter(_)) => Grouped(count as u64).to_string(),
+        (Some(ratio), Column::Ratio(_)) => figure(ratio),
+    }
+}
+
+pub fn key_titles(keys: &SortKeys) -> impl Iterator<Item = &'static str> {
+    keys.iter().map(|key| match key {
+        SortKey::Symbol => "Symbol",
+        SortKey::Line => "Line",
+        SortKey::Address => "Address",
+        SortKey::Library => "Library",
+        SortKey::Thread => "Thread",
+        SortKey::Process => "Process",
+        SortKey::Command => "Command",
+        SortKey::Cpu => "CPU",
+    })
+}
+
+/// The text of each key's column.
+pub fn key_cells(Label { code, task }: &Label, keys: &SortKeys) -> impl Iterator<Item = String> {
+    let named = |id: u32, name: &Option<String>| match name {
+        Some(name) => format!("{id}:{name}"),
+        None => id.to_string(),
+    };
+    let cell = move |key| match key {
+        SortKey::Symbol if code.inlined => Some(format!("{} (inlined)", code.symbol.as_ref()?)),
+        SortKey::Symbol => code.symbol.clone(),
+        SortKey::Line => Some(format!("{}:{}", file_name(code.file.as_ref()?), code.line?)),
+        SortKey::Address => Some(code.address?.to_string()),
+        SortKey::Library => Some(library(code).into()),
+        SortKey::Thread => Some(named(task.tid?.0, &task.comm)),
+        SortKey::Process => Some(named(task.pid?.0, &task.process)),
+        SortKey::Command => task.comm.clone(),
+        SortKey::Cpu => Some(task.cpu?.to_string()),
+    };
+    (keys.iter()).map(move |key| cell(key).unwrap_or_else(|| UNKNOWN.into()))
+}
+
+/// The library without its folder.
+pub fn library(code: &CodeLabel) -> &str {
+    code.dso.as_deref().map_or(UNKNOWN, file_name)
+}
+
+/// Whether any column holds `text`, whatever the case of its letters.
+pub fn holds(label: &Label, keys: &SortKeys, text: &str) -> bool {
+    let text = text.trim().to_lowercase();
+    text.is_empty() || key_cells(label, keys).any(|cell| cell.to_lowercase().contains(&text))
+}

@@ -1,0 +1,75 @@
+//! Names each sample for a format that holds them one by one.
+
+use std::io;
+
+use crate::diagnostic::{Diagnostic, DiagnosticKind};
+use crate::record::{Header, Record, Sample, Summary};
+use crate::symbols::{self, Name, Resolver, Site};
+
+/// A sample with its names.
+pub struct NamedSample<'a> {
+    pub sample: &'a Sample,
+    pub comm: Option<Name>,
+    /// Innermost first. Without a recorded stack, just the instruction.
+    pub stack: &'a [Site],
+}
+
+/// One of the formats. It owns its output.
+pub trait SampleWriter {
+    fn sample(&mut self, resolver: &mut Resolver, named: &NamedSample) -> io::Result<()>;
+    /// Any other record.
+    fn notice(&mut self, _: &Record) {}
+    fn finish(self, summary: &Summary) -> io::Result<()>;
+}
+
+/// Feeds a [`SampleWriter`].
+pub struct SampleExport<W> {
+    resolver: Resolver,
+    stack: Vec<Site>,
+    summary: Summary,
+    writer: W,
+}
+
+impl<W: SampleWriter> SampleExport<W> {
+    pub fn new(header: &Header, symbols: symbols::Options, writer: W) -> Self {
+        Self {
+            resolver: Resolver::new(header, symbols),
+            stack: Vec::new(),
+            summary: Summary::default(),
+            writer,
+        }
+    }
+
+    /// Takes the next record. All of them must come through here, in order.
+    pub fn add(&mut self, record: &Record) -> io::Result<()> {
+        self.summary.add(record);
+        self.resolver.observe(record);
+        let Record::Sample(sample) = record else {
+            self.writer.notice(record);
+            return Ok(());
+        };
+        self.resolver.charged_stack(sample, &mut self.stack);
+        let named = NamedSample {
+            sample,
+            comm: sample.task.and_then(|task| self.resolver.comm(task)),
+            stack: &self.stack,
+        };
+        self.writer.sample(&mut self.resolver, &named)
+    }
+
+    /// Why names are missing. Each reason is given once.
+    pub fn take_diagnostics(&mut self) -> Vec<Diagnostic> {
+        Vec::from_iter(
+            self.resolver
+                .take_warnings()
+                .into_iter()
+                .map(|text| Diagnostic::new(DiagnosticKind::Symbols, text)),
+        )
+    }
+
+    /// Writes what is left.
+    pub fn finish(self) -> io::Result<Summary> {
+        self.writer.finish(&self.summary)?;
+        Ok(self.summary)
+    }
+}

@@ -1,0 +1,12 @@
+//! Records as lines of text or JSON, for `stream` and `script`.
+
+mod buffer;
+mod json;
+mod printer;
+mod style;
+#[cfg(test)]
+mod tests;
+mod text;
+mod tracepoint;
+
+pub use printer::{Format, RecordPrinter};

@@ -1,0 +1,92 @@
+//! Records in, lines out.
+
+use std::io::{self, Write};
+
+use super::style::{SampleContext, Style};
+use super::tracepoint::TracepointFormat;
+use super::{json, text};
+use crate::record::{Header, Record, Summary};
+use crate::symbols::{self, Resolver};
+
+/// Output is handed on in pieces of about this size.
+const CHUNK: usize = 64 << 10;
+
+/// How records are written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// Laid out like `perf script`.
+    Text,
+    /// One object a line.
+    Json,
+}
+
+/// Writes records to `out`, which needs no buffer of its own.
+pub struct RecordPrinter<W> {
+    out: W,
+    buffer: Vec<u8>,
+    context: SampleContext,
+    style: Box<dyn Style + Send>,
+    summary: Summary,
+}
+
+impl<W: Write> RecordPrinter<W> {
+    pub fn new(header: &Header, format: Format, symbols: symbols::Options, out: W) -> Self {
+        let tracepoints = header
+            .events
+            .iter()
+            .map(|event| Some(TracepointFormat::parse(&event.tracepoint.as_ref()?.1)));
+        Self {
+            out,
+            buffer: Vec::with_capacity(2 * CHUNK),
+            context: SampleContext {
+                header: header.clone(),
+                resolver: Resolver::new(header, symbols),
+                tracepoints: tracepoints.collect(),
+                stack: Vec::new(),
+            },
+            style: match format {
+                Format::Text => Box::new(text::Text::new(header)),
+                Format::Json => Box::new(json::Json::new(header)),
+            },
+            summary: Summary::default(),
+        }
+    }
+
+    /// Takes the next record. All of them must come through here, in order.
+    pub fn write(&mut self, record: &Record) -> io::Result<()> {
+        let (out, context) = (&mut self.buffer, &mut self.context);
+        self.summary.add(record);
+        context.resolver.observe(record);
+        if let Record::Sample(sample) = record {
+            context.stack.clear();
+            if sample.has_stack() {
+                context.resolver.stack(sample, &mut context.stack);
+            }
+            self.style.sample(out, context, sample)?;
+        } else {
+            self.style.notice(out, &context.header, record)?;
+        }
+        if self.buffer.len() >= CHUNK {
+            self.flush()?;
+        }
+        Ok(())
+    }
+
+    /// Hands on all lines so far.
+    pub fn flush(&mut self) -> io::Result<()> {
+        let written = self.out.write_all(&self.buffer);
+        self.buffer.clear();
+        written.and_then(|()| self.out.flush())
+    }
+
+    /// Writes the summary, which is the last line.
+    pub fn finish(&mut self) -> io::Result<Summary> {
+        self.style.summary(&mut self.buffer, &self.summary)?;
+        self.flush().map(|()| self.summary)
+    }
+
+    /// Why names are missing. Each reason is given once.
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        self.context.resolver.take_warnings()
+    }
+}

@@ -1,0 +1,53 @@
+//! What the text and the JSON have in common.
+
+use std::io;
+
+use super::tracepoint::TracepointFormat;
+use crate::record::{Header, Record, Sample, Summary};
+use crate::symbols::{Resolver, Site};
+
+/// What a style needs to describe a sample.
+pub struct SampleContext {
+    pub header: Header,
+    pub resolver: Resolver,
+    /// For each event that is a tracepoint.
+    pub tracepoints: Vec<Option<TracepointFormat>>,
+    /// The current sample's frames; empty if it was taken without a stack.
+    pub stack: Vec<Site>,
+}
+
+impl SampleContext {
+    /// The sample's instruction, in the function whose machine code it is.
+    pub fn instruction(&mut self, sample: &Sample) -> Option<Site> {
+        let first = self
+            .stack
+            .first()
+            .copied()
+            .filter(|site| Some(site.ip) == sample.ip);
+        let site = first.or_else(|| self.resolver.leaf(sample))?;
+        Some(Site {
+            frame: self.resolver.holder(site.frame),
+            ..site
+        })
+    }
+
+    pub fn tracepoint(&self, sample: &Sample) -> Option<&TracepointFormat> {
+        self.tracepoints
+            .get(sample.event.0)?
+            .as_ref()
+            .filter(|_| !sample.raw.is_empty())
+    }
+}
+
+/// One of the formats.
+pub trait Style {
+    fn sample(
+        &mut self,
+        out: &mut Vec<u8>,
+        context: &mut SampleContext,
+        sample: &Sample,
+    ) -> io::Result<()>;
+    /// Any other record. Those that only serve to name things have no line.
+    fn notice(&self, out: &mut Vec<u8>, header: &Header, record: &Record) -> io::Result<()>;
+    fn summary(&self, out: &mut Vec<u8>, summary: &Summary) -> io::Result<()>;
+}
