@@ -44,6 +44,18 @@ fn pebs_loads_match_perf() {
             ["L3", 4, 240]
         ])
     );
+    let ours = pmu("report --mem -i").arg(&file).succeeds().stdout;
+    let theirs = perf("mem report --stdio -q --sort mem -f -i")
+        .arg(&file)
+        .succeeds()
+        .stdout;
+    let rows = Vec::from_iter(theirs.lines().filter(|line| line.contains('%')));
+    assert_eq!(rows.len(), 4, "{theirs}");
+    for row in rows {
+        let words = Vec::from_iter(row.split([' ', '/']).filter(|word| !word.is_empty()));
+        let same = |line: &str| line.trim().starts_with(words[0]) && line.ends_with(words[2]);
+        assert!(ours.lines().any(same), "{row}\n{ours}");
+    }
 }
 
 /// The refusal tells a CPU of another maker from a guest and from a setting in the BIOS.

@@ -111,7 +111,12 @@ impl Caveats {
         };
         let lost_to = |count, cause| {
             let share = percent(count, samples.saturating_add(lost));
-            tell(Loss, count, "sample", &format!("lost ({share:.2}%): {cause}"))
+            tell(
+                Loss,
+                count,
+                "sample",
+                &format!("lost ({share:.2}%): {cause}"),
+            )
         };
         let cpus = |cpus: &BTreeSet<Cpu>| cpus.iter().copied().collect::<CpuSet>();
         let (on, ms) = (cpus(&self.gap_cpus), self.summary.gap_ns as f64 / 1e6);
@@ -167,8 +172,8 @@ pub fn multiplexed(event: &str, share: &Multiplexed) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::{EventIndex, Gap, GapReason, Loss, Sample, Time};
     use crate::analysis::fixture::header;
+    use crate::record::{EventIndex, Gap, GapReason, Loss, Sample, Time};
 
     /// Losses, gaps, an absent counter and multiplexing are each told with their size.
     #[test]

@@ -1,5 +1,7 @@
 //! Made-up streams for the tests of analyses and views.
 
+use perf_event_open_sys::bindings::{PERF_TYPE_RAW, PERF_TYPE_SOFTWARE};
+
 use super::profile::{Profile, ProfileBuilder, SortKey, SortKeys};
 use crate::record::{Address, EventInfo, Header, Mmap, Mode, Record, Sample, Task, Time};
 use crate::symbols::{Options, Resolver};
@@ -9,7 +11,10 @@ pub fn event(name: &str) -> EventInfo {
         name: name.into(),
         ..EventInfo::default()
     };
-    event.encoding.type_id = perf_event_open_sys::bindings::PERF_TYPE_RAW;
+    event.encoding.type_id = match name.starts_with("cpu-clock") {
+        true => PERF_TYPE_SOFTWARE,
+        false => PERF_TYPE_RAW,
+    };
     event
 }
 

@@ -6,6 +6,8 @@ mod cpu_history;
 #[cfg(test)]
 pub mod fixture;
 pub mod memory;
+pub mod metric;
+mod path_suffixes;
 pub mod profile;
 mod ranking;
 pub mod ratio;

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::path_suffixes::PathSuffixes;
 use super::profile::{EventId, Label, Profile, SampledEvent, SortKey, SortKeys, Weights, percent};
 
 /// The rows of one event.
@@ -17,6 +18,8 @@ pub struct Ranking {
     pub has_stacks: bool,
     /// Hottest first.
     pub rows: Vec<Row>,
+    /// The source files of the rows.
+    pub files: PathSuffixes,
 }
 
 /// The samples of one label.
@@ -114,12 +117,14 @@ impl Ranking {
             callees: Vec::new(),
         });
         let calls = calls.into_iter().map(|(rows, period)| (rows, period.sum));
+        let rows = sort_and_link(rows, calls);
         Self {
+            files: PathSuffixes::new(rows.iter().filter_map(|row| row.label.code.file.as_deref())),
             event: profile.event(event).clone(),
             keys: profile.keys().clone(),
             whole,
             has_stacks,
-            rows: sort_and_link(rows, calls),
+            rows,
         }
     }
 

@@ -4,7 +4,7 @@ use super::caveats::Caveats;
 use super::memory::{MemoryProfile, MemoryReport};
 use super::profile::{Profile, ProfileBuilder, SortKey, SortKeys};
 use super::timeline::{Timeline, TimelineBuilder};
-use crate::diagnostic::{Diagnostic, DiagnosticKind};
+use crate::diagnostic::Diagnostic;
 use crate::record::{Header, Host, Record, Time};
 use crate::symbols::{Options, Resolver};
 
@@ -86,9 +86,12 @@ impl Analyzer {
         let memory = self.memory.filter(|memory| !memory.is_empty());
         Report {
             profile: self.profile.finish(),
-            runs: vec![Run { host: self.header.host, span: self.span }],
+            runs: vec![Run {
+                host: self.header.host,
+                span: self.span,
+            }],
             caveats: self.caveats,
-            unnamed: Vec::from_iter(self.resolver.take_warnings().into_iter().map(|text| Diagnostic::new(DiagnosticKind::Symbols, text))),
+            unnamed: self.resolver.take_diagnostics(),
             timeline: self.timeline.and_then(TimelineBuilder::finish),
             memory: memory.map(|memory| memory.finish(&self.resolver)),
         }

@@ -8,7 +8,7 @@ use super::cpu_history::CpuHistory;
 use super::profile::{Profile, ProfileBuilder, SortKey, SortKeys};
 use super::ranking::Ranking;
 use super::uncore::{UncoreHistory, UncoreSeries};
-use crate::diagnostic::{Diagnostic, DiagnosticKind};
+use crate::diagnostic::Diagnostic;
 use crate::record::{Header, Record, Summary, Time};
 use crate::symbols::{Options, Resolver};
 
@@ -112,13 +112,16 @@ impl Window {
     }
 
     pub fn snapshot(&mut self) -> Snapshot {
-        self.told.extend(self.resolver.take_warnings().into_iter().map(|text| Diagnostic::new(DiagnosticKind::Symbols, text)));
+        self.told.extend(self.resolver.take_diagnostics());
         let mut profile = ProfileBuilder::new(&self.header, self.current.1.keys().clone()).finish();
         for (_, interval) in &self.past {
             profile.merge(interval);
         }
         let rankings = Vec::from_iter(profile.events().map(|event| Ranking::new(&profile, event)));
-        let start = self.past.front().map_or(self.current.0, |(start, _)| *start);
+        let start = self
+            .past
+            .front()
+            .map_or(self.current.0, |(start, _)| *start);
         let seconds = (self.current.0.0 - start.0) as f64 / 1e9;
         let samples: u64 = rankings.iter().map(|ranking| ranking.whole.samples).sum();
         let rate = |series: &UncoreSeries| {

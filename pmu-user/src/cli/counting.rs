@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::target::TargetArgs;
 use super::{Global, notice};
+use crate::analysis::metric::Metrics;
 use crate::capture::count::{Aggregation, Counters, Group, Split, Threading};
 use crate::capture::probe;
 use crate::capture::rights::narrow_to_user;
@@ -12,7 +13,6 @@ use crate::error::Refusal;
 use crate::event::{Catalog, Event, metric};
 use crate::machine::Machine;
 use crate::plan::{Purpose, Request};
-use crate::view::metric::Metrics;
 
 const DEFAULT_EVENTS: &str = "task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses";
 /// What each `-d` adds.

@@ -55,7 +55,7 @@ impl Args {
         } else {
             lines.flush()
         };
-        lines.take_warnings().into_iter().for_each(notice);
+        lines.take_diagnostics().into_iter().for_each(notice);
         read.and(written.context(CANNOT_WRITE))?;
         Ok(ExitCode::SUCCESS)
     }

@@ -60,7 +60,7 @@ impl Consumer for RecordPrinter<Stdout> {
 
     fn round(&mut self) -> Result<ControlFlow<()>> {
         self.flush()?;
-        self.take_warnings().into_iter().for_each(notice);
+        self.take_diagnostics().into_iter().for_each(notice);
         // With nothing to write, a closed pipe would go unnoticed.
         let stdout = io::stdout();
         let mut reader = [PollFd::new(&stdout, PollFlags::empty())];

@@ -37,7 +37,8 @@ pub fn key_titles(keys: &SortKeys) -> impl Iterator<Item = &'static str> {
 }
 
 /// The text of each key's column.
-pub fn key_cells(Label { code, task }: &Label, keys: &SortKeys) -> impl Iterator<Item = String> {
+pub fn key_cells(ranking: &Ranking, row: &Row) -> impl Iterator<Item = String> {
+    let Label { code, task } = &row.label;
     let named = |id: u32, name: &Option<String>| match name {
         Some(name) => format!("{id}:{name}"),
         None => id.to_string(),
@@ -45,7 +46,11 @@ pub fn key_cells(Label { code, task }: &Label, keys: &SortKeys) -> impl Iterator
     let cell = move |key| match key {
         SortKey::Symbol if code.inlined => Some(format!("{} (inlined)", code.symbol.as_ref()?)),
         SortKey::Symbol => code.symbol.clone(),
-        SortKey::Line => Some(format!("{}:{}", file_name(code.file.as_ref()?), code.line?)),
+        SortKey::Line => Some(format!(
+            "{}:{}",
+            ranking.files.short(code.file.as_ref()?),
+            code.line?
+        )),
         SortKey::Address => Some(code.address?.to_string()),
         SortKey::Library => Some(library(code).into()),
         SortKey::Thread => Some(named(task.tid?.0, &task.comm)),
@@ -53,7 +58,7 @@ pub fn key_cells(Label { code, task }: &Label, keys: &SortKeys) -> impl Iterator
         SortKey::Command => task.comm.clone(),
         SortKey::Cpu => Some(task.cpu?.to_string()),
     };
-    (keys.iter()).map(move |key| cell(key).unwrap_or_else(|| UNKNOWN.into()))
+    (ranking.keys.iter()).map(move |key| cell(key).unwrap_or_else(|| UNKNOWN.into()))
 }
 
 /// The library without its folder.
@@ -62,7 +67,7 @@ pub fn library(code: &CodeLabel) -> &str {
 }
 
 /// Whether any column holds `text`, whatever the case of its letters.
-pub fn holds(label: &Label, keys: &SortKeys, text: &str) -> bool {
+pub fn holds(ranking: &Ranking, row: &Row, text: &str) -> bool {
     let text = text.trim().to_lowercase();
-    text.is_empty() || key_cells(label, keys).any(|cell| cell.to_lowercase().contains(&text))
+    text.is_empty() || key_cells(ranking, row).any(|cell| cell.to_lowercase().contains(&text))
 }

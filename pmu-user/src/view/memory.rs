@@ -68,11 +68,11 @@ fn view(
         .into_iter()
         .chain(LATENCY);
     let mut table = columns(numbers, [key]);
-    let (all_cycles, all_samples) = report.total.cost();
+    let (all_cycles, all_periods) = report.total.cost();
     for Keyed { key, sums } in rows.iter().take(limit) {
         let shares = [
-            share(sums.latency.total(), all_cycles),
-            share(sums.samples, all_samples),
+            share(sums.wait, all_cycles),
+            share(sums.period, all_periods),
         ];
         let counts = [sums.samples, sums.loads, sums.stores].map(count);
         let numbers = shares

@@ -6,7 +6,6 @@ pub mod export;
 pub mod html;
 pub mod list;
 mod memory;
-pub mod metric;
 mod notices;
 mod plan;
 pub mod prometheus;

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::text::Grouped;
+use super::text::{Grouped, printable};
 use crate::analysis::multiplexed;
+use crate::diagnostic::Diagnostic;
 use crate::machine::Cpu;
 use crate::record::{Header, LossReason, Record, Summary, Time};
 
@@ -58,6 +59,17 @@ impl Notice {
     }
 }
 
+/// A diagnostic as one printable line, even if its cause or its fix has several.
+pub fn sentence(diagnostic: &Diagnostic) -> String {
+    let join = |text: &str| Vec::from_iter(text.lines().map(str::trim)).join("; ");
+    let joined = Diagnostic {
+        cause: join(&diagnostic.cause),
+        fix: diagnostic.fix.as_deref().map(join),
+        ..diagnostic.clone()
+    };
+    printable(&joined.to_string()).into()
+}
+
 /// The name that a state, a reason or the like has in JSON.
 pub fn json_name(variant: &impl Serialize) -> String {
     let name = serde_json::to_value(variant).unwrap_or_default();
@@ -87,4 +99,18 @@ pub fn totals(summary: &Summary) -> String {
         );
     }
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::diagnostic::DiagnosticKind;
+
+    /// A line end in a message is layout, and one in a name is shown.
+    #[test]
+    fn a_diagnostic_is_one_line() {
+        let hidden = Diagnostic::new(DiagnosticKind::Symbols, "it is hidden\n  fix: be root");
+        let expected = r"a\nb: it is hidden; fix: be root";
+        assert_eq!(sentence(&hidden.about("a\nb")), expected);
+    }
 }

@@ -7,12 +7,12 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
+use crate::analysis::metric::Reading;
 use crate::capture::count::{Part, PartTotals, Total, Totals};
-use crate::view::metric::Reading;
 
-type Labels = Vec<(&'static str, String)>;
-type Counters = Family<Labels, Counter<f64, AtomicU64>>;
-type Gauges = Family<Labels, Gauge<f64, AtomicU64>>;
+type LabelSet = Vec<(&'static str, String)>;
+type Counters = Family<LabelSet, Counter<f64, AtomicU64>>;
+type Gauges = Family<LabelSet, Gauge<f64, AtomicU64>>;
 
 /// The series of one `pmu serve`.
 ///
@@ -130,7 +130,7 @@ impl Exposition {
         }
     }
 
-    fn add_total(&self, total: &Total, mut labels: Labels) {
+    fn add_total(&self, total: &Total, mut labels: LabelSet) {
         let count = &total.count;
         if total.event().unit.snapshot {
             if let Some(level) = total.quantity() {
@@ -162,7 +162,7 @@ impl Exposition {
     }
 }
 
-fn labels(row: &PartTotals, (kind, name): (&'static str, &str), unit: &str) -> Labels {
+fn labels(row: &PartTotals, (kind, name): (&'static str, &str), unit: &str) -> LabelSet {
     let mut labels = vec![(kind, name.to_owned())];
     labels.extend((!unit.is_empty()).then(|| ("unit", unit.to_owned())));
     labels.extend((row.cgroup.as_deref()).map(|cgroup| ("cgroup", cgroup.to_owned())));

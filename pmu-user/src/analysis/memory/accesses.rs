@@ -5,15 +5,25 @@ use std::hash::Hash;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-/// Latencies, exactly: each distinct value in rising order, with how often it was seen.
+/// Latencies, exactly: each distinct value, in rising order.
 #[derive(Clone, Debug, Default)]
-pub struct Latencies(Vec<(u64, u64)>);
+pub struct Latencies(Vec<Seen>);
 
-/// A summary of latencies in cycles. Percentiles are by nearest rank.
+/// The samples that had one latency.
+#[derive(Clone, Copy, Debug)]
+struct Seen {
+    cycles: u64,
+    samples: u64,
+    period: u64,
+}
+
+/// A summary of latencies in cycles. Percentiles are by nearest rank among the accesses that the
+/// samples stand for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Latency {
     /// The samples that had a latency.
     pub samples: u64,
+    /// The sum of theirs: perf's total weight.
     pub total: u64,
     pub p50: u64,
     pub p90: u64,
@@ -22,42 +32,56 @@ pub struct Latency {
 }
 
 impl Latencies {
-    pub fn add(&mut self, cycles: u64, times: u64) {
-        match self.0.binary_search_by_key(&cycles, |&(value, _)| value) {
-            Ok(position) => self.0[position].1 += times,
-            Err(position) => self.0.insert(position, (cycles, times)),
+    /// Adds one sample.
+    pub fn add(&mut self, cycles: u64, period: u64) {
+        self.insert(Seen {
+            cycles,
+            samples: 1,
+            period,
+        });
+    }
+
+    fn insert(&mut self, more: Seen) {
+        match (self.0).binary_search_by_key(&more.cycles, |seen| seen.cycles) {
+            Ok(position) => {
+                let seen = &mut self.0[position];
+                seen.samples += more.samples;
+                seen.period = seen.period.saturating_add(more.period);
+            }
+            Err(position) => self.0.insert(position, more),
         }
     }
 
-    pub fn total(&self) -> u64 {
-        let products = self
-            .0
-            .iter()
-            .map(|&(value, times)| value.saturating_mul(times));
-        products.fold(0, u64::saturating_add)
+    /// The cycles that were waited by all that the samples stand for.
+    pub fn wait(&self) -> u64 {
+        self.sum(|seen| seen.cycles.saturating_mul(seen.period))
     }
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
+    fn sum(&self, of: fn(&Seen) -> u64) -> u64 {
+        self.0.iter().map(of).fold(0, u64::saturating_add)
+    }
+
     pub fn summary(&self) -> Option<Latency> {
-        let samples: u64 = self.0.iter().map(|(_, times)| times).sum();
-        let percentile = |percent: u64| {
-            let mut seen = 0;
-            let found = self.0.iter().find(|(_, times)| {
-                seen += times;
-                100 * seen >= percent * samples
+        let whole = u128::from(self.sum(|seen| seen.period));
+        let percentile = |percent: u128| {
+            let mut below = 0;
+            let found = self.0.iter().find(|seen| {
+                below += u128::from(seen.period);
+                100 * below >= percent * whole
             });
-            found.map(|&(value, _)| value)
+            found.map(|seen| seen.cycles)
         };
         Some(Latency {
-            samples,
-            total: self.total(),
+            samples: self.sum(|seen| seen.samples),
+            total: self.sum(|seen| seen.cycles.saturating_mul(seen.samples)),
             p50: percentile(50)?,
             p90: percentile(90)?,
             p99: percentile(99)?,
-            max: percentile(100)?,
+            max: self.0.last()?.cycles,
         })
     }
 }
@@ -72,6 +96,11 @@ impl Serialize for Latencies {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Accesses {
     pub samples: u64,
+    /// The events that the samples stand for.
+    pub period: u64,
+    /// The sum of each latency times its period.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub wait: u64,
     pub loads: u64,
     /// An instruction that both loads and stores counts as both.
     pub stores: u64,
@@ -83,21 +112,27 @@ pub struct Accesses {
     pub latency: Latencies,
 }
 
+fn is_zero(number: &u64) -> bool {
+    *number == 0
+}
+
 impl Accesses {
     pub fn merge(&mut self, other: &Self) {
         self.samples += other.samples;
+        self.period = self.period.saturating_add(other.period);
+        self.wait = self.wait.saturating_add(other.wait);
         self.loads += other.loads;
         self.stores += other.stores;
         self.hitm += other.hitm;
         self.transfers += other.transfers;
-        for &(cycles, times) in &other.latency.0 {
-            self.latency.add(cycles, times);
+        for &seen in &other.latency.0 {
+            self.latency.insert(seen);
         }
     }
 
     /// What makes one row matter more than another.
     pub fn cost(&self) -> (u64, u64) {
-        (self.latency.total(), self.samples)
+        (self.wait, self.period)
     }
 }
 

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use super::accesses::{AccessTable, Accesses};
 use super::names::{self, Location, Symbol, SymbolKey};
-use super::accesses::{Accesses, AccessTable};
 use crate::machine::Cpu;
 use crate::record::{Address, Tid};
 use crate::symbols::{FrameId, Resolver};
@@ -99,7 +99,11 @@ fn is_written(row: &Accesses) -> bool {
     row.stores > 0 || row.hitm > 0
 }
 
-fn line(location: Location, line_accesses: &LineAccesses, resolver: &Resolver) -> Option<CacheLine> {
+fn line(
+    location: Location,
+    line_accesses: &LineAccesses,
+    resolver: &Resolver,
+) -> Option<CacheLine> {
     let cpus: BTreeSet<_> = line_accesses.iter().map(|(key, _)| key.cpu).collect();
     if cpus.len() < 2 || !line_accesses.iter().any(|(_, row)| is_written(row)) {
         return None;

@@ -24,12 +24,12 @@ pub struct Fetches {
 }
 
 impl Fetches {
-    pub fn add(&mut self, fetch: &IbsFetch) {
+    pub fn add(&mut self, fetch: &IbsFetch, period: u64) {
         self.samples += 1;
         self.aborted += u64::from(!fetch.completed);
         self.l1_tlb_misses += u64::from(fetch.l1_tlb_miss);
         self.l2_tlb_misses += u64::from(fetch.l2_tlb_miss);
-        self.latency.add(fetch.latency.into(), 1);
+        self.latency.add(fetch.latency.into(), period);
         for (misses, missed) in [
             (&mut self.op_cache_misses, fetch.op_cache_miss),
             (&mut self.icache_misses, fetch.icache_miss),

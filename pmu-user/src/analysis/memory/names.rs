@@ -10,7 +10,7 @@ pub type SymbolKey = (Option<Name>, Option<LibraryId>);
 
 pub fn function(resolver: &Resolver, frame: Option<FrameId>) -> SymbolKey {
     let frame = frame.map(|frame| resolver.frame(resolver.holder(frame)));
-    frame.map_or((None, None), |frame| (frame.symbol, frame.library))
+    frame.map_or((None, None), |frame| (frame.function(), frame.library))
 }
 
 pub fn variable(data: Option<DataSymbol>) -> SymbolKey {

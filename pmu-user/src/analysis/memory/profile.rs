@@ -6,10 +6,10 @@ use std::hash::Hash;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::fetches::Fetches;
+use super::accesses::{AccessTable, Accesses};
 use super::cache_lines::{CacheLine, LINE_BYTES, LineAccess, contended};
+use super::fetches::Fetches;
 use super::names::{self, Location, Symbol, SymbolKey};
-use super::accesses::{Accesses, AccessTable};
 use crate::record::mem::Snoop;
 use crate::record::{Header, Ibs, Mem, MemLevel, MemOp, Sample};
 use crate::symbols::Resolver;
@@ -92,13 +92,14 @@ impl MemoryProfile {
             self.other_samples += 1;
             return;
         }
+        let period = sample.period.unwrap_or(1);
         let site = resolver.leaf(sample);
         let function = names::function(resolver, site.map(|site| site.frame));
         if let Some(Ibs::Fetch(fetch)) = &decoded.ibs {
-            self.fetches.entry(function).or_default().add(fetch);
+            self.fetches.entry(function).or_default().add(fetch, period);
         }
         let Some(mem) = decoded.mem else { return };
-        let access = one_access(&mem, decoded.ibs);
+        let access = one_access(&mem, decoded.ibs, period);
         let (pid, tid) = sample.task.map(|task| (task.pid, task.tid)).unzip();
         let data = mem
             .addr
@@ -179,17 +180,18 @@ impl MemoryProfile {
             data: ranked(rows(self.data.rows, symbol), Accesses::cost),
             pages: ranked(rows(self.pages.rows, |key| key), Accesses::cost),
             contended_lines: contended(&self.line_accesses, resolver),
-            fetches: ranked(fetches, |of| (of.latency.total(), of.samples)),
+            fetches: ranked(fetches, |of| (of.latency.wait(), of.samples)),
             forgotten_samples: self.pages.forgotten.max(self.line_accesses.forgotten),
         }
     }
 }
 
-fn one_access(mem: &Mem, ibs: Option<Ibs>) -> Accesses {
+fn one_access(mem: &Mem, ibs: Option<Ibs>, period: u64) -> Accesses {
     let also_stores = matches!(ibs, Some(Ibs::Op(op)) if op.access.is_some_and(|of| of.store));
     let hitm = mem.snoop == Some(Snoop::Hitm);
     let mut access = Accesses {
         samples: 1,
+        period,
         loads: (mem.op == Some(MemOp::Load)).into(),
         stores: (mem.op == Some(MemOp::Store) || also_stores).into(),
         hitm: hitm.into(),
@@ -198,7 +200,8 @@ fn one_access(mem: &Mem, ibs: Option<Ibs>) -> Accesses {
         ..Accesses::default()
     };
     if let Some(cycles) = mem.latency {
-        access.latency.add(cycles, 1);
+        access.latency.add(cycles, period);
+        access.wait = access.latency.wait();
     }
     access
 }

@@ -55,6 +55,24 @@ fn percentiles_are_by_nearest_rank() {
     assert_eq!(report["levels"][0]["samples"], 201);
 }
 
+/// One sample that stands for 99 accesses outweighs a slower one that stands for a single access.
+#[test]
+fn samples_weigh_as_much_as_their_periods() {
+    let of = |addr, latency, period| Sample {
+        period: Some(period),
+        ..access(0, addr, LOAD, latency)
+    };
+    let report = report([of(0x1000, 500, 1), of(0x2000, 10, 99)]);
+    let pages = report["pages"].as_array().unwrap().iter();
+    let pages = Vec::from_iter(pages.map(|row| json!([row["addr"], row["period"], row["wait"]])));
+    assert_eq!(
+        pages,
+        [json!(["0x2000", 99, 990]), json!(["0x1000", 1, 500])]
+    );
+    let expected = json!({"samples": 2, "total": 510, "p50": 10, "p90": 10, "p99": 10, "max": 500});
+    assert_eq!(report["total"]["latency"], expected);
+}
+
 /// Lines that are private or only read are not contended, however slow they are. A line whose
 /// threads keep to their own offsets is falsely shared.
 #[test]

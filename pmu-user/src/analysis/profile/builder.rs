@@ -64,11 +64,11 @@ impl ProfileBuilder {
         let period = sample.period.unwrap_or(1);
         weights.add_samples(1, period);
         let value = |term| match term {
-            Term::Period => Some(period),
+            Term::Period => sample.event_count(),
             Term::Presence(index) => sample.counters.get(index)?.is_ok().then_some(1),
             Term::Counter(index) => match sample.counters.get(index)? {
                 Ok(delta) => Some(*delta),
-                // The next sample has the amount, so this one's period still belongs in a ratio.
+                // The next sample has the amount, so this one's count, if any, belongs in a ratio.
                 Err(Absence::Switching) => Some(0),
                 Err(_) => None,
             },
@@ -130,6 +130,10 @@ impl ProfileBuilder {
 
 /// An event with its counters and ratios, and the two terms that each of those sums.
 fn describe(event: &EventInfo, header: &Header) -> (SampledEvent, Vec<[Term; 2]>) {
+    let event = &EventInfo {
+        name: distinct_name(event, header),
+        ..event.clone()
+    };
     let counters = header.counters.iter().enumerate().map(|(index, counter)| {
         let (title, is_clock) = (counter.name.clone(), counter.encoding.is_clock());
         let kind = MeasureKind::Counter { is_clock };
@@ -154,8 +158,23 @@ fn describe(event: &EventInfo, header: &Header) -> (SampledEvent, Vec<[Term; 2]>
     (event, terms)
 }
 
+/// A sampling event's name, with its PMU if a hybrid's other cores have one of that name.
+fn distinct_name(event: &EventInfo, header: &Header) -> String {
+    let is_sibling = |other: &EventInfo| other.name == event.name && other.pmu != event.pmu;
+    if !header.events.iter().any(is_sibling) {
+        return event.name.clone();
+    }
+    // As perf writes it: the terms go inside the slashes, and the modifiers after them.
+    let pmu = &event.pmu;
+    match (event.name.split_once('/'), event.name.split_once(':')) {
+        (Some((name, terms)), _) => format!("{pmu}/{name},{terms}"),
+        (_, Some((name, modifiers))) => format!("{pmu}/{name}/{modifiers}"),
+        _ => format!("{pmu}/{}/", event.name),
+    }
+}
+
 fn code_label(frame: &Frame, resolver: &Resolver, keys: &SortKeys) -> CodeLabel {
-    let symbol = frame.symbol.filter(|_| keys.has(SortKey::Symbol));
+    let symbol = frame.function().filter(|_| keys.has(SortKey::Symbol));
     let source = frame.source.filter(|_| keys.has(SortKey::Line));
     let library = frame.library.map(|id| resolver.library(id));
     let build = library.filter(|_| keys.by_build_id);
@@ -202,6 +221,27 @@ mod tests {
         assert_eq!(ipc(&[Ok(200), Err(Absence::OffPmu)]), Some(2.0));
         assert_eq!(ipc(&[Err(Absence::Unwatched)]), None);
         assert_eq!(ipc(&[Err(Absence::Switching), Ok(400)]), Some(2.0));
+    }
+
+    /// A hybrid's events are named by their PMUs, and each has its IPC.
+    #[test]
+    fn each_kind_of_core_has_a_name_and_an_ipc() {
+        for (name, terms) in [
+            ("cycles", "/"),
+            ("cycles:p", "/p"),
+            ("cycles/freq=9/", ",freq=9/"),
+        ] {
+            let mut header = header(name, &["instructions"]);
+            header.events.push(header.events[0].clone());
+            header.counters[0].pmu = "cpu_core".into();
+            let pmus = ["cpu_core", "cpu_atom"];
+            [header.events[0].pmu, header.events[1].pmu] = pmus.map(Into::into);
+            let profile = profile_of(&header, []);
+            for (id, pmu) in profile.events().zip(pmus) {
+                assert_eq!(profile.event(id).name, format!("{pmu}/cycles{terms}"));
+                assert_eq!(profile.event(id).measures[1].title, "IPC");
+            }
+        }
     }
 
     /// A merged counter or ratio covers only the samples that had it.

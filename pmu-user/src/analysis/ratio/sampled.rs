@@ -1,5 +1,6 @@
-//! Which ratios a recording's counters allow.
+//! The ratios that a sampling event and its counters allow.
 
+use super::definitions::{IPC, Operand};
 use crate::record::EventInfo;
 
 /// One side of a ratio.
@@ -22,37 +23,11 @@ pub struct SampledRatio {
     pub scale: f64,
 }
 
-/// The events that other counts are commonly set against.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Basis {
-    Cycles,
-    Instructions,
-    Nanoseconds,
-}
-
-impl Basis {
-    fn of(event: &EventInfo) -> Option<Self> {
-        let name = event.name.to_ascii_lowercase();
-        name.split(['/', ':', ',']).take(2).find_map(Self::named)
-    }
-
-    fn named(word: &str) -> Option<Self> {
-        match word {
-            "cycles" | "cpu-cycles" | "cpu_cycles" | "ls_not_halted_cyc" => Some(Self::Cycles),
-            "cpu_clk_unhalted.thread" | "cpu_clk_unhalted.thread_p" => Some(Self::Cycles),
-            "instructions" | "inst_retired" | "ex_ret_instr" => Some(Self::Instructions),
-            "inst_retired.any" | "inst_retired.any_p" => Some(Self::Instructions),
-            "cpu-clock" | "task-clock" => Some(Self::Nanoseconds),
-            _ => None,
-        }
-    }
-}
-
-/// Whether two events count the same code on the same kind of core.
-fn comparable(a: &EventInfo, b: &EventInfo) -> bool {
-    let levels = |event: &EventInfo| (event.modifiers.exclude_user, event.modifiers.exclude_kernel);
-    let hybrid = |event: &EventInfo| event.pmu.starts_with("cpu_") || event.pmu.starts_with("armv");
-    levels(a) == levels(b) && (a.pmu == b.pmu || !hybrid(a) || !hybrid(b))
+/// A counter that was named without a PMU is read on every kind of core that a hybrid has.
+fn operand(event: &EventInfo) -> Operand<'_> {
+    let of_hybrid = event.pmu.starts_with("cpu_") || event.pmu.starts_with("armv");
+    let pmu = Some(&*event.pmu).filter(|&pmu| of_hybrid && event.name.starts_with(pmu));
+    Operand::new(&event.name, event.encoding, event.modifiers, pmu)
 }
 
 /// A ratio for each counter: IPC for instructions, and for the others their count in a thousand
@@ -62,20 +37,22 @@ pub fn sampled_ratios(sampled: &EventInfo, counters: &[EventInfo]) -> Vec<Sample
     let read = read.map(|(index, counter)| (Term::Counter(index), counter));
     let mut ratios: Vec<SampledRatio> = Vec::new();
     for (term, counter) in read.clone() {
-        let find = |basis| {
+        let (name, own) = (&counter.name, operand(counter));
+        let find = |wanted| {
             let mut terms = read.clone().chain([(Term::Period, sampled)]);
-            let found = terms.find(|(_, e)| Basis::of(e) == Some(basis) && comparable(e, counter));
+            let found = terms.find(|(_, event)| operand(event).goes_with(&own, wanted));
             found.map(|(term, _)| term)
         };
-        let (name, basis) = (&counter.name, Basis::of(counter));
-        let (title, terms, scale) = match (basis, find(Basis::Instructions), find(Basis::Cycles)) {
-            (Some(Basis::Instructions), _, Some(cycles)) => ("IPC".into(), [term, cycles], 1.0),
-            (Some(Basis::Cycles), Some(retired), _) => ("IPC".into(), [retired, term], 1.0),
-            (None, Some(retired), _) => (format!("{name}/kinstr"), [term, retired], 1e3),
-            _ if *name == sampled.name => continue,
-            _ if Basis::of(sampled) == Some(Basis::Nanoseconds) => {
-                (format!("{name}/ms"), [term, Term::Period], 1e6)
+        let [is_above, is_below] = [IPC.above, IPC.below].map(|side| own.generic == Some(side));
+        let is_clock = counter.encoding.is_clock();
+        let (title, terms, scale) = match (find(IPC.above), find(IPC.below)) {
+            (_, Some(cycles)) if is_above => ("IPC".into(), [term, cycles], 1.0),
+            (Some(retired), _) if is_below => ("IPC".into(), [retired, term], 1.0),
+            (Some(retired), _) if !is_above && !is_clock => {
+                (format!("{name}/kinstr"), [term, retired], 1e3)
             }
+            _ if *name == sampled.name => continue,
+            _ if sampled.encoding.is_clock() => (format!("{name}/ms"), [term, Term::Period], 1e6),
             _ => (
                 format!("{name}/{}", sampled.name),
                 [term, Term::Period],
@@ -87,7 +64,7 @@ pub fn sampled_ratios(sampled: &EventInfo, counters: &[EventInfo]) -> Vec<Sample
         }
         let taken = ratios.iter().any(|ratio| ratio.title == title);
         ratios.push(SampledRatio {
-            higher_is_better: matches!(basis, Some(Basis::Instructions)) || title == "IPC",
+            higher_is_better: is_above || title == "IPC",
             title: if taken {
                 format!("{title} of {name}")
             } else {

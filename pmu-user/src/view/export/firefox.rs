@@ -294,7 +294,7 @@ impl<W: Write> SampleWriter for Firefox<'_, W> {
 fn name(resolver: &Resolver, id: FrameId) -> Cow<'_, str> {
     let frame = resolver.frame(id);
     let dso = frame.library.map(|id| &*resolver.library(id).name);
-    frame_name(frame.symbol.map(|name| resolver.text(name)), dso)
+    frame_name(frame.function().map(|name| resolver.text(name)), dso)
 }
 
 /// The nanoseconds that a thread runs between two samples, where the event's rate tells.

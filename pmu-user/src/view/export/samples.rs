@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::diagnostic::{Diagnostic, DiagnosticKind};
+use crate::diagnostic::Diagnostic;
 use crate::record::{Header, Record, Sample, Summary};
 use crate::symbols::{self, Name, Resolver, Site};
 
@@ -59,12 +59,7 @@ impl<W: SampleWriter> SampleExport<W> {
 
     /// Why names are missing. Each reason is given once.
     pub fn take_diagnostics(&mut self) -> Vec<Diagnostic> {
-        Vec::from_iter(
-            self.resolver
-                .take_warnings()
-                .into_iter()
-                .map(|text| Diagnostic::new(DiagnosticKind::Symbols, text)),
-        )
+        self.resolver.take_diagnostics()
     }
 
     /// Writes what is left.

@@ -10,6 +10,7 @@ use crate::analysis::{Ranking, Report, Timeline};
 use crate::diagnostic::Diagnostic;
 use crate::record::Time;
 use crate::view::memory;
+use crate::view::notices::sentence;
 use crate::view::report::{Selection, table};
 use crate::view::text::{Grouped, printable};
 
@@ -107,7 +108,6 @@ impl Page<'_> {
 }
 
 fn sentences(diagnostics: &[Diagnostic]) -> Vec<String> {
-    let sentence = |diagnostic: &Diagnostic| printable(&diagnostic.to_string()).into();
     diagnostics.iter().map(sentence).collect()
 }
 

@@ -25,7 +25,7 @@ impl Selection {
             Column::Own
         };
         let mut rows = ranking.ordered_by(column);
-        rows.retain(|row| holds(&row.label, &ranking.keys, &self.filter));
+        rows.retain(|row| holds(ranking, row, &self.filter));
         let matching = rows.len();
         rows.retain(|row| ranking.value(row, column) >= Some(self.least_percent));
         rows.truncate(self.limit.unwrap_or(matching));

@@ -8,7 +8,7 @@ use crate::analysis::profile::percent;
 use crate::analysis::{Ranking, Report, Row};
 use crate::view::columns::{cell, key_cells, key_titles, title};
 use crate::view::memory;
-use crate::view::notices::totals;
+use crate::view::notices::{sentence, totals};
 use crate::view::table::{Align, Table};
 use crate::view::text::{Grouped, figure, printable};
 
@@ -23,7 +23,7 @@ fn write_caveats(report: &Report, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "# {}", totals(&report.caveats.summary))?;
     let missing = report.caveats.diagnostics();
     for diagnostic in missing.iter().chain(report.unnamed.iter().take(UNNAMED)) {
-        writeln!(out, "# ! {}", printable(&diagnostic.to_string()))?;
+        writeln!(out, "# ! {}", sentence(diagnostic))?;
     }
     if report.unnamed.len() > UNNAMED {
         writeln!(out, "# ! more names are missing: --json lists the reasons")?;
@@ -85,7 +85,7 @@ fn names(ranking: &Ranking, row: &Row) -> Vec<String> {
         Some((end, _)) => format!("{}…", &name[..end]),
         None => name,
     };
-    key_cells(&row.label, &ranking.keys).map(shorten).collect()
+    key_cells(ranking, row).map(shorten).collect()
 }
 
 /// Some rows of a ranking, with all of its columns.

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use super::style::{SampleContext, Style};
 use super::tracepoint::TracepointFormat;
 use super::{json, text};
+use crate::diagnostic::Diagnostic;
 use crate::record::{Header, Record, Summary};
 use crate::symbols::{self, Resolver};
 
@@ -86,7 +87,7 @@ impl<W: Write> RecordPrinter<W> {
     }
 
     /// Why names are missing. Each reason is given once.
-    pub fn take_warnings(&mut self) -> Vec<String> {
-        self.context.resolver.take_warnings()
+    pub fn take_diagnostics(&mut self) -> Vec<Diagnostic> {
+        self.context.resolver.take_diagnostics()
     }
 }

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use super::line::{Line, label, timestamp};
-use super::ratio::Style;
+use super::line::{CountLine, label, timestamp};
+use crate::analysis::ratio::RatioStyle;
 use crate::capture::count::{Part, Split, Status};
 use crate::view::printable;
 
@@ -16,7 +16,7 @@ pub struct Columns<'s> {
 }
 
 impl Columns<'_> {
-    pub fn write(&self, out: &mut impl Write, line: &Line) -> io::Result<()> {
+    pub fn write(&self, out: &mut impl Write, line: &CountLine) -> io::Result<()> {
         let (total, count) = (line.total, &line.total.count);
         let mut fields = self.place_fields(line.time, &line.row.part);
         fields.extend(line.cpus().map(|cpus| cpus.to_string()));
@@ -31,7 +31,11 @@ impl Columns<'_> {
         fields.push(format!("{:.2}", line.percent_running()));
         fields.extend(match &line.ratio {
             Some(ratio) => {
-                let decimals = if ratio.style == Style::Rate { 3 } else { 2 };
+                let decimals = if ratio.style == RatioStyle::Rate {
+                    3
+                } else {
+                    2
+                };
                 [format!("{:.decimals$}", ratio.value), inert(&ratio.unit)]
             }
             // perf has no column for a status, but a partial count leaves these two free.

@@ -6,10 +6,10 @@ use std::time::Duration;
 use serde::Serializer;
 use serde_json::{Value, json};
 
-use super::line::{Line, label};
+use super::line::{CountLine, label};
 use crate::capture::count::Part;
 
-pub fn write(out: &mut impl Write, line: &Line) -> io::Result<()> {
+pub fn write(out: &mut impl Write, line: &CountLine) -> io::Result<()> {
     let (total, count) = (line.total, &line.total.count);
     let mut keys = place_keys(line.time, &line.row.part);
     keys.extend(line.cpus().map(|cpus| ("aggregate-number", json!(cpus))));

@@ -2,19 +2,19 @@
 
 use std::time::Duration;
 
-use super::ratio::Ratio;
+use crate::analysis::ratio::CountRatio;
 use crate::capture::count::{Part, PartTotals, Split, Status, Total, Totals};
 
 /// One event in one row.
-pub struct Line<'t> {
+pub struct CountLine<'t> {
     /// When the interval ended, if there are intervals.
     pub time: Option<Duration>,
     pub row: &'t PartTotals,
     pub total: &'t Total,
-    pub ratio: Option<Ratio>,
+    pub ratio: Option<CountRatio>,
 }
 
-impl<'t> Line<'t> {
+impl<'t> CountLine<'t> {
     /// The lines in perf's order: CPUs and threads within events, but events within larger parts.
     pub fn all(totals: &'t Totals, split: Split, time: Option<Duration>) -> Vec<Self> {
         let lines = totals.rows.iter().flat_map(|row| {
@@ -22,7 +22,7 @@ impl<'t> Line<'t> {
                 time,
                 row,
                 total,
-                ratio: Ratio::of(total, row, totals.elapsed),
+                ratio: CountRatio::of(total, row, totals.elapsed),
             })
         });
         let mut lines: Vec<Self> = lines.collect();

@@ -9,8 +9,8 @@ use super::csv::{Columns, inert};
 use super::json::{place_keys, write_object};
 use super::line::{absence, label, percent, timestamp};
 use super::text::grouped;
+use crate::analysis::metric::Reading;
 use crate::capture::count::Status;
-use crate::view::metric::Reading;
 use crate::view::printable;
 
 /// The unit and then the name, as perf puts them in one column.

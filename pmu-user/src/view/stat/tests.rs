@@ -1,9 +1,12 @@
 //! `stat`'s formats, on made-up counts.
 
+use std::time::Duration;
+
 use serde_json::Value;
 
 use super::*;
 use crate::capture::count::made_up::{cell, event, hardware, software, totals};
+use crate::capture::count::{Split, Totals};
 use crate::machine::PmuKind;
 
 const SECOND: u64 = 1_000_000_000;

@@ -2,13 +2,21 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
+use std::time::Duration;
 
-use super::Times;
-use super::line::{Line, label, timestamp};
-use super::ratio::{Ratio, Style};
+use super::line::{CountLine, label, timestamp};
+use crate::analysis::metric::Reading;
+use crate::analysis::ratio::{CountRatio, RatioStyle};
 use crate::capture::count::{Mean, Status};
-use crate::view::metric::Reading;
 use crate::view::{Grouped, printable};
+
+/// How long one run took. The CPU times are known only of a command.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Times {
+    pub elapsed: Duration,
+    pub user: Option<Duration>,
+    pub system: Option<Duration>,
+}
 
 pub fn heading(out: &mut impl Write, subject: &str, runs: usize) -> io::Result<()> {
     write!(
@@ -23,7 +31,7 @@ pub fn heading(out: &mut impl Write, subject: &str, runs: usize) -> io::Result<(
 }
 
 /// Writes lines whose columns are as wide as their widest entry. `titles` puts names above them.
-pub fn lines(out: &mut impl Write, lines: &[Line], titles: bool) -> io::Result<()> {
+pub fn lines(out: &mut impl Write, lines: &[CountLine], titles: bool) -> io::Result<()> {
     let cells: Vec<_> = lines.iter().map(cells).collect();
     let width = |column: usize, least: usize| {
         let widths = cells.iter().map(|line| line[column].chars().count());
@@ -49,7 +57,7 @@ pub fn lines(out: &mut impl Write, lines: &[Line], titles: bool) -> io::Result<(
     Ok(())
 }
 
-fn cells(line: &Line) -> [String; 6] {
+fn cells(line: &CountLine) -> [String; 6] {
     let total = line.total;
     let mut part = label(&line.row.part).map_or_else(String::new, |(_, name)| name + " ");
     if let Some(cpus) = line.cpus() {
@@ -86,12 +94,12 @@ pub fn grouped(number: &str) -> String {
     }
 }
 
-fn comment(Ratio { value, unit, style }: &Ratio) -> String {
+fn comment(CountRatio { value, unit, style }: &CountRatio) -> String {
     let unit = printable(unit);
     match style {
-        Style::Rate => format!("# {value:8.3} {unit}"),
-        Style::Quotient => format!("# {value:7.2}  {unit}"),
-        Style::Percent => format!("# {value:7.2}% {unit}"),
+        RatioStyle::Rate => format!("# {value:8.3} {unit}"),
+        RatioStyle::Quotient => format!("# {value:7.2}  {unit}"),
+        RatioStyle::Percent => format!("# {value:7.2}% {unit}"),
     }
 }
 
@@ -130,7 +138,7 @@ impl Notes {
     pub fn write(
         &mut self,
         out: &mut impl Write,
-        lines: &[Line],
+        lines: &[CountLine],
         readings: &[Reading],
     ) -> io::Result<()> {
         let mut notes: Vec<(Status, &str, Vec<&str>)> = Vec::new();

@@ -10,6 +10,7 @@ use super::controls::Controls;
 use super::cpus::{self, bar};
 use crate::analysis::{Column, Ranking, Snapshot, UncoreRate};
 use crate::view::columns::{cell, holds, key_cells, key_titles, title};
+use crate::view::notices::sentence;
 use crate::view::text::{Grouped, figure, printable};
 
 /// The width of the bar beside each row.
@@ -38,7 +39,7 @@ pub fn draw(frame: &mut Frame, snapshot: &Snapshot, controls: &mut Controls) {
     frame.render_widget(headline(snapshot, controls), head);
     let caveats = caveats
         .iter()
-        .map(|caveat| format!(" {}", printable(&caveat.to_string())).yellow());
+        .map(|caveat| format!(" {}", sentence(caveat)).yellow());
     frame.render_widget(
         Paragraph::new(caveats.map(Line::from).collect::<Vec<_>>()),
         notes,
@@ -160,7 +161,7 @@ fn functions(
     let sorted = columns[controls.column.rem_euclid(columns.len() as isize) as usize];
     let keys = &ranking.keys;
     let mut rows = ranking.ordered_by(sorted);
-    rows.retain(|row| holds(&row.label, keys, &controls.filter));
+    rows.retain(|row| holds(ranking, row, &controls.filter));
     let room = usize::from(area.height.saturating_sub(3));
     controls.scroll = controls.scroll.min(rows.len().saturating_sub(room));
     let peak = rows.first().and_then(|row| ranking.value(row, sorted));
@@ -185,7 +186,7 @@ fn functions(
             Color::Reset
         };
         let colours = [colour].into_iter().chain(std::iter::repeat(Color::Gray));
-        let names = key_cells(&row.label, keys).zip(colours);
+        let names = key_cells(ranking, row).zip(colours);
         let names = names.map(|(name, colour)| Line::styled(printable(&name).into_owned(), colour));
         numbers.chain([gauge(share).into()]).chain(names).collect()
     });

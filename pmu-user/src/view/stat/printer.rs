@@ -1,0 +1,120 @@
+//! The report of one run, or of each interval, in the format that was asked for.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use super::line::CountLine;
+use super::text::{self, Times};
+use super::{csv, json, metrics};
+use crate::analysis::metric::Reading;
+use crate::capture::count::{Split, Totals};
+
+/// The shape of the report.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Format {
+    Text,
+    /// With this separator, which is not empty.
+    Csv(String),
+    Json,
+}
+
+/// Writes the report of one `pmu stat`.
+pub struct Printer<W> {
+    out: W,
+    format: Format,
+    split: Split,
+    intervals: usize,
+    notes: text::Notes,
+}
+
+impl<W: Write> Printer<W> {
+    /// The column titles come again after this many intervals.
+    const PAGE: usize = 25;
+
+    pub fn new(out: W, format: Format, split: Split) -> Self {
+        Self {
+            out,
+            format,
+            split,
+            intervals: 0,
+            notes: text::Notes::default(),
+        }
+    }
+
+    /// Writes the interval that ended at `time`.
+    pub fn interval(
+        &mut self,
+        totals: &Totals,
+        readings: &[Reading],
+        time: Duration,
+    ) -> io::Result<()> {
+        let lines = CountLine::all(totals, self.split, Some(time));
+        self.lines(
+            &lines,
+            readings,
+            Some(time),
+            self.intervals.is_multiple_of(Self::PAGE),
+        )?;
+        self.intervals += 1;
+        self.finish(&lines, readings)
+    }
+
+    /// Writes the totals of `subject`, such as `'make'`, over one or more runs.
+    pub fn summary(
+        &mut self,
+        totals: &Totals,
+        readings: &[Reading],
+        subject: &str,
+        runs: &[Times],
+    ) -> io::Result<()> {
+        let lines = CountLine::all(totals, self.split, None);
+        if self.format == Format::Text {
+            text::heading(&mut self.out, subject, runs.len())?;
+        }
+        self.lines(&lines, readings, None, false)?;
+        if self.format == Format::Text {
+            text::times(&mut self.out, runs)?;
+        }
+        self.finish(&lines, readings)
+    }
+
+    fn lines(
+        &mut self,
+        lines: &[CountLine],
+        readings: &[Reading],
+        time: Option<Duration>,
+        titles: bool,
+    ) -> io::Result<()> {
+        let out = &mut self.out;
+        match &self.format {
+            Format::Text => {
+                text::lines(out, lines, titles)?;
+                metrics::text(out, readings, time)
+            }
+            Format::Json => {
+                lines.iter().try_for_each(|line| json::write(out, line))?;
+                readings
+                    .iter()
+                    .try_for_each(|reading| metrics::json(out, reading, time))
+            }
+            Format::Csv(separator) => {
+                let columns = csv::Columns {
+                    separator,
+                    split: self.split,
+                    cgroups: lines.iter().any(|line| line.row.cgroup.is_some()),
+                };
+                lines.iter().try_for_each(|line| columns.write(out, line))?;
+                readings
+                    .iter()
+                    .try_for_each(|reading| metrics::csv(out, &columns, reading, time))
+            }
+        }
+    }
+
+    fn finish(&mut self, lines: &[CountLine], readings: &[Reading]) -> io::Result<()> {
+        if self.format == Format::Text {
+            self.notes.write(&mut self.out, lines, readings)?;
+        }
+        self.out.flush()
+    }
+}
