@@ -419,3 +419,101 @@ fn a_paired_event_is_named_in_the_refusal() {
     let group = format!("-e {{rff03,{}}}", raw(0xc0, 5));
     refused(&Sysfs::zen3(4), &group, &["rff03 takes two"]);
 }
+
+/// A generic event that the driver has no code for never runs, and takes no counter from others.
+#[test]
+fn events_that_the_core_lacks_are_not_supported() {
+    let words = "-e ref-cycles,LLC-loads,node-loads";
+    let zen = plan(&Sysfs::zen3(4), words);
+    assert_eq!(column(&zen, "coverage"), json!(vec![0.0; 3]));
+    assert!(
+        zen["warnings"].to_string().contains("not supported"),
+        "{zen}"
+    );
+    let adl = plan(&Sysfs::alder_lake(4), words);
+    assert_eq!(
+        column(&adl, "coverage"),
+        json!([1.0, 1.0, 1.0, 1.0, 1.0, 0.0])
+    );
+    let group = plan(
+        &Sysfs::zen3(4),
+        &format!("-e {{LLC-loads,{}}}", raw(0xc0, 6)),
+    );
+    assert_eq!(
+        column(&group, "coverage"),
+        json!([0.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0])
+    );
+    refused(&Sysfs::zen3(4), "--sample -e LLC-loads", &["not supported"]);
+}
+
+/// `r13c` and `ref-cycles` are interchangeable only under a kernel whose sysfs says so.
+#[test]
+fn reference_cycles_are_placed_as_the_kernel_does() {
+    let spr = Sysfs::sapphire_rapids(4);
+    let nine = format!("-e {{r13c,{}}}", raw(0x90, 8));
+    assert_eq!(column(&plan(&spr, "-e r13c"), "counter"), json!(["gp0"]));
+    refused(&spr, &nine, &["9 hardware events"]);
+    spr.write_pmu("cpu/events/ref-cycles", "event=0x3c,umask=0x01");
+    assert_eq!(plan(&spr, &nine)["events"][0]["counter"], "fixed2");
+    let both = plan(&spr, "-e {ref-cycles:u,ref-cycles:k}");
+    assert_eq!(column(&both, "counter"), json!(["fixed2", "gp0"]));
+}
+
+/// AMD's precise events are IBS's. `P` is one only where IBS would take it.
+#[test]
+fn precise_events_on_amd_go_to_ibs() {
+    let zen = Sysfs::zen3(4);
+    let sampled = |events| plan(&zen, &format!("--sample -e {events}"));
+    let ops = sampled("cycles:ppu,rc1:p");
+    assert_eq!(column(&ops, "pmu"), json!(["ibs_op", "ibs_op"]));
+    assert_eq!(column(&ops, "config"), json!(["0x0", "0x80000"]));
+    for (events, coverage) in [
+        ("cycles:P,ibs_op//", json!([0.5, 0.5])),
+        ("cycles:Pu,ibs_op//", json!([1.0, 1.0])),
+        ("{cycles,instructions}:P,ibs_op//", json!([1.0, 1.0, 1.0])),
+    ] {
+        assert_eq!(column(&sampled(events), "coverage"), coverage, "{events}");
+    }
+    refused(&zen, "--sample -e instructions:p", &["IBS", "only cycles"]);
+    refused(&zen, "--sample -e cycles:ppp", &["IBS", ":pp"]);
+}
+
+/// Uncore events that must take turns keep every counter busy, as under perf.
+#[test]
+fn packing_costs_uncore_events_no_time() {
+    for (count, coverage) in [(6, 1.0), (8, 0.75), (12, 0.5)] {
+        let events = (1..=count).map(|code| format!("amd_l3/event={code}/"));
+        let plan = plan(
+            &Sysfs::zen4(4),
+            &format!("-e {}", Vec::from_iter(events).join(",")),
+        );
+        assert_eq!(column(&plan, "coverage"), json!(vec![coverage; count]));
+    }
+}
+
+/// `--mem` leaves no event of a small core waiting for its one most precise counter.
+#[test]
+fn loads_and_stores_are_sampled_together_on_small_cores() {
+    let plan = plan(&Sysfs::alder_lake(4), "--mem");
+    assert_eq!(column(&plan, "coverage"), json!(vec![1.0; 5]), "{plan}");
+}
+
+/// Booted without its small cores, a hybrid hides their offcore term. Offcore events still work.
+#[test]
+fn offcore_names_need_no_small_core_online() {
+    let Some(tables) = test_data("events/intel-perfmon") else {
+        return;
+    };
+    let adl = Sysfs::alder_lake(4);
+    adl.write_pmu("cpu_atom/cpus", "");
+    let term = "bus/event_source/devices/cpu_atom/format/offcore_rsp";
+    std::fs::remove_file(adl.path().join(term)).unwrap();
+    let words = format!(
+        "--events-dir {} -e OCR.DEMAND_DATA_RD.ANY_RESPONSE",
+        tables.display()
+    );
+    assert_eq!(
+        column(&plan(&adl, &words), "config1"),
+        json!(["0x10001", "0x10001"])
+    );
+}

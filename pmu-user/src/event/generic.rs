@@ -5,7 +5,7 @@ use std::sync::Arc;
 use perf_event_open_sys::bindings as abi;
 
 use super::{Event, Timing};
-use crate::machine::{Machine, Pmu, PmuKind};
+use crate::machine::{Machine, Microarch, Pmu, PmuKind};
 
 /// An event that the kernel's ABI numbers, or one of perf's times.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -166,7 +166,7 @@ impl Generic {
 
     /// This event on `pmu`.
     pub fn on(self, machine: &Machine, pmu: &Arc<Pmu>, name: &str) -> Event {
-        let hybrid = machine.core_pmus().count() > 1;
+        let hybrid = machine.is_hybrid();
         let which = if hybrid {
             u64::from(pmu.type_id) << 32
         } else {
@@ -179,6 +179,7 @@ impl Generic {
             Self::Software(id) | Self::Raw(id) => (pmu.type_id, id),
             Self::Timing(_) => (pmu.type_id, abi::PERF_COUNT_SW_DUMMY.into()),
         };
+        event.unsupported = self.is_unsupported(machine, pmu);
         if let Self::Timing(timing) = self {
             (event.timing, event.unit.name) = (Some(timing), "ns".into());
         }
@@ -186,6 +187,22 @@ impl Generic {
             (event.unit.name, event.unit.scale) = ("msec".into(), 1e-6);
         }
         event
+    }
+
+    /// x86's drivers name in sysfs each hardware event that they have, but no cache event.
+    fn is_unsupported(self, machine: &Machine, pmu: &Pmu) -> bool {
+        match self {
+            Self::Hardware(id) => {
+                let has = |name: &str| pmu.aliases().any(|alias| alias == name);
+                let spellings = HARDWARE
+                    .get(id as usize)
+                    .map_or(&[][..], |(names, _)| names);
+                has("cpu-cycles") && !spellings.iter().any(|name| has(name))
+            }
+            Self::Cache(config) if !pmu.is_missing() => Microarch::find(machine.cpu_id, &pmu.name)
+                .is_some_and(|core| !core.cache_events.contains(config)),
+            _ => false,
+        }
     }
 
     fn is_clock(self) -> bool {
@@ -207,6 +224,14 @@ impl Event {
 }
 
 impl super::Encoding {
+    /// Whether it is a generic hardware or cache event, whose code the driver picks.
+    pub fn is_generic(self) -> bool {
+        matches!(
+            self.type_id,
+            abi::PERF_TYPE_HARDWARE | abi::PERF_TYPE_HW_CACHE
+        )
+    }
+
     /// Whether it counts nanoseconds.
     pub fn is_clock(self) -> bool {
         self.type_id == abi::PERF_TYPE_SOFTWARE && Generic::Software(self.config).is_clock()

@@ -1,12 +1,18 @@
 //! The terms, periods and limits of AMD's IBS.
 
-use super::{Event, Rate};
+use std::sync::Arc;
+
+use perf_event_open_sys::bindings as abi;
+
+use super::{Encoding, Event, Modifiers, Rate};
 use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::error::Refusal;
 use crate::machine::{Machine, Pmu, PmuKind, Vendor};
 
 /// The count field of an IBS `config`, in sixteenths.
 const RAW_COUNT: u64 = 0xffff;
+/// `cnt_ctl`: the period is in ops, not cycles.
+const COUNT_OPS: u64 = 1 << 19;
 const OP_L3_MISS_ONLY: u64 = 1 << 16;
 const FETCH_L3_MISS_ONLY: u64 = 1 << 59;
 
@@ -37,6 +43,64 @@ pub fn missing_ibs(machine: &Machine, subject: &str) -> Refusal {
         ),
     };
     Refusal::new(subject, rule, fix)
+}
+
+/// The `config` of the `ibs_op` event that stands in for a precise core event, if one does.
+fn op_config(encoding: Encoding) -> Option<u64> {
+    const CYCLES: u64 = abi::PERF_COUNT_HW_CPU_CYCLES as u64;
+    match (encoding.type_id, encoding.config) {
+        (abi::PERF_TYPE_HARDWARE, CYCLES) | (abi::PERF_TYPE_RAW, 0x76) => Some(0),
+        (abi::PERF_TYPE_RAW, 0xc1) => Some(COUNT_OPS),
+        _ => None,
+    }
+}
+
+fn excludes_idle_host_or_guest(asked: Modifiers) -> bool {
+    asked.exclude_idle || asked.exclude_host || asked.exclude_guest
+}
+
+/// Makes a core event with `p` or `pp` the `ibs_op` event that AMD's driver would hand it to. As
+/// such it can take `u` and `k`, and follow a command on any kernel.
+pub fn take_over_precise(machine: &Machine, event: &mut Event) -> Result<(), Refusal> {
+    let asked = event.modifiers;
+    let is_precise = event.pmu.kind == PmuKind::Core && asked.precise > 0 && !asked.most_precise;
+    let Some(ibs_op) = machine.pmu("ibs_op").filter(|_| is_precise) else {
+        return Ok(());
+    };
+    let refuse = |rule: &str, fix: &str| {
+        let rule = format!("on AMD, precise events are sampled by IBS, which {rule}");
+        Err(Refusal::new(&event.name, rule, fix))
+    };
+    let Some(config) = op_config(event.encoding) else {
+        let fix = "use one of those, or `:P`, which takes what the PMU offers";
+        return refuse("counts only cycles and retired ops (rc1)", fix);
+    };
+    if asked.precise > 2 {
+        return refuse("is no more precise than pp", "use `:pp`");
+    }
+    if excludes_idle_host_or_guest(asked) {
+        return refuse(
+            "cannot tell idle time, guests and the host apart",
+            "leave out I, G and H",
+        );
+    }
+    (event.encoding.type_id, event.encoding.config) = (ibs_op.type_id, config);
+    event.pmu = Arc::clone(ibs_op);
+    Ok(())
+}
+
+/// Whether AMD's driver hands this core event with `P` to `ibs_op`. One that IBS would refuse steps
+/// down to an ordinary counter.
+pub fn is_forwarded(machine: &Machine, event: &Event) -> bool {
+    let asked = event.modifiers;
+    let excludes = asked.exclude_user
+        || asked.exclude_kernel
+        || asked.exclude_hv
+        || excludes_idle_host_or_guest(asked);
+    asked.most_precise
+        && !excludes
+        && op_config(event.encoding).is_some()
+        && machine.pmu("ibs_op").is_some()
 }
 
 /// Whether `term` is one of IBS's, even if this kernel or CPU lacks it.
@@ -76,7 +140,7 @@ pub(super) fn check(event: &mut Event) -> Result<Vec<Diagnostic>, Refusal> {
     let (name, encoding, fields) = (&event.name, &mut event.encoding, event.pmu.fields());
     let refuse = |rule: &str, fix: &str| Err(Refusal::new(name, rule, fix));
     let asked = event.modifiers;
-    if asked.exclude_idle || asked.exclude_host || asked.exclude_guest {
+    if excludes_idle_host_or_guest(asked) {
         let rule = "IBS cannot tell idle time, guests and the host apart";
         return refuse(rule, "leave out the modifiers I, G and H");
     }

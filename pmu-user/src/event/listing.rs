@@ -185,9 +185,15 @@ fn generic(machine: &Machine) -> impl Iterator<Item = Listing> {
         };
         let pmus = generic.pmus(machine);
         let event = generic.on(machine, pmus.first()?, &name);
+        let is_unsupported = |pmu| generic.on(machine, pmu, &name).unsupported;
+        let refused = pmus
+            .iter()
+            .all(is_unsupported)
+            .then(|| "this processor has no such event".into());
         let pmus: Vec<_> = pmus.iter().map(|pmu| &*pmu.name).collect();
         Some(Listing {
             aliases: names,
+            refused,
             available: !event.pmu.is_missing(),
             description,
             unit: event.unit.name,

@@ -5,7 +5,7 @@ use pmu_common::memory::Ops;
 use super::alias;
 use super::ibs::missing_ibs;
 use crate::error::Refusal;
-use crate::machine::{Machine, Vendor};
+use crate::machine::{Machine, Microarch, Vendor};
 
 /// The event list that `--mem` stands for on this machine.
 pub fn events(machine: &Machine, ops: Ops, min_latency: u64) -> Result<String, Refusal> {
@@ -19,15 +19,24 @@ pub fn events(machine: &Machine, ops: Ops, min_latency: u64) -> Result<String, R
     let mut list = Vec::new();
     for pmu in machine.core_pmus() {
         let (has, name) = (|event| alias::find(pmu, event).is_some(), &pmu.name);
+        // Gracemont has one counter for `ppp`, on which loads and stores would take turns.
+        let one_counter = Microarch::find(machine.cpu_id, name).is_some_and(|core| {
+            core.most_precise.count_ones() == 1 && core.load_latency == Some(0x05d0)
+        });
+        let precision = if one_counter && ops == Ops::Any {
+            "pp"
+        } else {
+            "P"
+        };
         if ops != Ops::Store && has("mem-loads") {
             let loads = format!("{name}/mem-loads,ldlat={ldlat}/");
             list.push(match has("mem-loads-aux") {
                 true => format!("{{{name}/mem-loads-aux/,{loads}}}:P"),
-                false => format!("{loads}P"),
+                false => format!("{loads}{precision}"),
             });
         }
         if ops != Ops::Load && has("mem-stores") {
-            list.push(format!("{name}/mem-stores/P"));
+            list.push(format!("{name}/mem-stores/{precision}"));
         }
     }
     if !list.is_empty() {

@@ -95,6 +95,8 @@ pub struct Event {
     pub tracepoint: Option<(String, String)>,
     /// The time that stands in for its count. The kernel is asked for a dummy event.
     pub timing: Option<Timing>,
+    /// It is a generic event for which the driver of its core PMU has no code.
+    pub unsupported: bool,
 }
 
 impl Event {
@@ -120,7 +122,13 @@ impl Event {
             constraint: Constraint::default(),
             tracepoint: None,
             timing: None,
+            unsupported: false,
         }
+    }
+
+    /// Whether its PMU is there, and has it.
+    pub fn exists(&self) -> bool {
+        !self.pmu.is_missing() && !self.unsupported
     }
 }
 

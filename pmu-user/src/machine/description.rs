@@ -63,6 +63,11 @@ impl Machine {
         self.pmus.iter().filter(|pmu| pmu.kind == PmuKind::Core)
     }
 
+    /// Whether it has several kinds of core, each with a PMU of its own.
+    pub fn is_hybrid(&self) -> bool {
+        self.core_pmus().count() > 1
+    }
+
     /// The PMU of exactly this name.
     pub fn pmu(&self, name: &str) -> Option<&Arc<Pmu>> {
         self.pmus.iter().find(|pmu| pmu.name == name)
@@ -70,7 +75,7 @@ impl Machine {
 
     /// The processor behind a core PMU. The cores of a big.LITTLE machine have different ids.
     pub fn cpu_id_of(&self, pmu: &Pmu) -> CpuId {
-        let several = matches!(self.cpu_id, CpuId::Arm { .. }) && self.core_pmus().count() > 1;
+        let several = matches!(self.cpu_id, CpuId::Arm { .. }) && self.is_hybrid();
         let first = pmu.online_cpus(&self.topology.online).iter().next();
         let own = first.filter(|_| several);
         own.and_then(|cpu| CpuId::from_sysfs(&self.sysfs, cpu))

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use super::{CpuSet, Field, sysfs};
+use super::{CpuSet, Field, Register, sysfs};
 use crate::error::{During, Result};
 
 /// How a PMU's events are opened and scheduled.
@@ -24,6 +24,11 @@ pub enum PmuKind {
 }
 
 impl PmuKind {
+    /// Whether its events need a counter, and so may have to take turns.
+    pub fn has_counters(self) -> bool {
+        !matches!(self, Self::Software | Self::Tracepoint | Self::Other)
+    }
+
     /// Whether it is either half of AMD's IBS.
     pub fn is_ibs(self) -> bool {
         matches!(self, Self::IbsOp | Self::IbsFetch)
@@ -186,7 +191,19 @@ impl Pmu {
 
     /// The terms of the `format` folder, by name.
     pub fn fields(&self) -> &BTreeMap<String, Field> {
-        self.fields.get_or_init(|| self.values_in("format"))
+        self.fields.get_or_init(|| {
+            let mut fields = self.values_in("format");
+            // Intel's driver hides these for a kind of core that had no CPU online at boot.
+            if matches!(&*self.name, "cpu_core" | "cpu_atom") {
+                for (term, mask) in [("offcore_rsp", u64::MAX), ("ldlat", 0xffff)] {
+                    let register = Register::Config1;
+                    fields
+                        .entry(term.into())
+                        .or_insert(Field { register, mask });
+                }
+            }
+            fields
+        })
     }
 
     /// The names of the events in the `events` folder.

@@ -9,7 +9,8 @@ use super::leaders::RequiredLeaders;
 use super::request::{Purpose, Request};
 use crate::diagnostic::Diagnostic;
 use crate::error::Refusal;
-use crate::event::{Event, Group, Grouping};
+use crate::event::{Event, Group, Grouping, Rate};
+use crate::machine::PmuKind;
 
 /// A request whose every group can be opened.
 pub(super) struct Arranged<'u> {
@@ -57,8 +58,23 @@ struct Arranger<'u> {
 
 impl<'u> Arranger<'u> {
     fn group(&mut self, group: Group) -> Result<(), Refusal> {
-        // An event that has no PMU would take its whole group down with it.
-        let is_loose = |event: &Event| group.grouping == Grouping::Loose || event.pmu.is_missing();
+        // A group of one kind of core stands still on the others, and so would its software events.
+        let on_one_kind = self.pmus.machine.is_hybrid()
+            && group
+                .events
+                .iter()
+                .any(|event| event.pmu.kind == PmuKind::Core && event.exists())
+            && group
+                .events
+                .iter()
+                .all(|event| event.rate != Some(Rate::Period(0)));
+
+        // An event that does not exist would take its whole group down with it.
+        let is_loose = |event: &Event| {
+            group.grouping == Grouping::Loose
+                || !event.exists()
+                || (on_one_kind && !event.pmu.kind.has_counters())
+        };
         let (loose, events): (Vec<_>, Vec<_>) = group.events.into_iter().partition(is_loose);
         self.loose.extend(loose);
         if events.is_empty() {
@@ -140,8 +156,8 @@ impl<'u> Arranger<'u> {
     }
 
     fn can_sample(&self, event: &Event) -> Result<(), Refusal> {
-        if event.pmu.is_missing() {
-            Err(explain::no_pmu(self.pmus.machine, event, Purpose::Sample))
+        if !event.exists() {
+            Err(explain::absent(self.pmus.machine, event, Purpose::Sample))
         } else if event.pmu.only_counts() {
             Err(explain::only_counts(event))
         } else if self.leaders.is_metric(event) {

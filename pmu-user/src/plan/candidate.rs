@@ -14,6 +14,7 @@ pub(super) struct EventDemand {
 }
 
 /// Events that will be opened together. At most one hardware PMU counts them.
+#[derive(Clone)]
 pub(super) struct CandidateGroup<'u> {
     pub(super) members: Vec<EventDemand>,
     pub(super) hw: Option<&'u HardwarePmu>,
@@ -77,8 +78,8 @@ impl<'u> CandidateGroup<'u> {
             .map_or(Ok(()), |hw| hw.empty.validate(&self.demands()))
     }
 
-    /// Whether the group can be opened, and can then run beside what is on `board`.
-    pub(super) fn runs_on(&self, board: &Schedule) -> bool {
-        self.validate().is_ok() && board.with(&self.demands()).is_ok()
+    /// Whether the group can be opened, and can then run beside what is on `schedule`.
+    pub(super) fn runs_on(&self, schedule: &Schedule) -> bool {
+        self.validate().is_ok() && schedule.with(&self.demands()).is_ok()
     }
 }

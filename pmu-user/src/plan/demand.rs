@@ -5,10 +5,12 @@ use pmu_common::schedule::{Claim, Counters, Demand};
 
 use super::hardware::{HardwarePmu, Rules};
 use crate::event::{Encoding, Event};
-use crate::machine::{Constraints, Family, Microarch};
+use crate::machine::{Constraints, Family, Microarch, Pmu};
 
 pub(super) const SLOTS: u16 = 0x0400;
 const INSTRUCTIONS: u16 = 0x00c0;
+/// Reference cycles from Golden Cove and Gracemont on, and bus cycles before.
+const REF_TSC_P: u16 = 0x013c;
 /// Edge, invert, counter mask and the two TSX bits: a fixed counter has none of them.
 const GENERAL_ONLY_BITS: u64 = 0x3_ff84_0000;
 /// The extra registers after the offcore ones, of which there are at most four.
@@ -65,10 +67,10 @@ fn demand_at(hw: &HardwarePmu, event: &Event, precise: u8) -> Option<Demand> {
 }
 
 fn core_demand(facts: &Microarch, smt: bool, event: &Event, precise: u8) -> Demand {
-    let code = code(facts, event.encoding);
+    let code = code(facts, event);
     match facts.family {
         Family::Amd
-            if !is_generic(event.encoding) && event.encoding.config & 0xf_0000_00ff == 3 =>
+            if !event.encoding.is_generic() && event.encoding.config & 0xf_0000_00ff == 3 =>
         {
             Demand {
                 paired: true,
@@ -95,8 +97,8 @@ fn intel_counters(facts: &Microarch, code: u16, event: &Event, precise: u8) -> C
         let (_, mask) = constraints.iter().find(|(codes, _)| codes.contains(code))?;
         Some(Counters::general(*mask))
     };
-    let plain = is_generic(event.encoding) || event.encoding.config & GENERAL_ONLY_BITS == 0;
-    let fixed = if plain {
+    let plain = event.encoding.is_generic() || event.encoding.config & GENERAL_ONLY_BITS == 0;
+    let fixed = if plain && (code != REF_TSC_P || has_ref_tsc_p(&event.pmu)) {
         facts.fixed_counter(code)
     } else {
         Counters::NONE
@@ -119,9 +121,15 @@ fn intel_counters(facts: &Microarch, code: u16, event: &Event, precise: u8) -> C
     }
 }
 
+/// Whether the kernel lets [`REF_TSC_P`] use the fixed counter of reference cycles. Linux 6.12 does
+/// and 6.1 does not. One that does gives `ref-cycles` that code.
+fn has_ref_tsc_p(pmu: &Pmu) -> bool {
+    matches!(pmu.event_file("ref-cycles"), Some(Ok(terms)) if terms.contains("event=0x3c"))
+}
+
 fn intel_claim(facts: &Microarch, code: u16, encoding: Encoding) -> Option<Claim> {
     // The kernel picks the response value of a generic cache event, a different one for each.
-    let generic = is_generic(encoding);
+    let generic = encoding.is_generic();
     let value = if generic {
         !(encoding.config & 0xff_ffff)
     } else {
@@ -168,30 +176,25 @@ pub(super) fn register_name(hw: &HardwarePmu, claim: Claim) -> &'static str {
 
 /// Which field of the topdown register an event reads.
 pub(super) fn metric_index(facts: &Microarch, event: &Event) -> Option<u8> {
-    let [event, umask] = code(facts, event.encoding).to_le_bytes();
+    let [event, umask] = code(facts, event).to_le_bytes();
     umask
         .checked_sub(0x80)
         .filter(|&index| event == 0 && index < facts.metrics)
 }
 
-fn is_generic(encoding: Encoding) -> bool {
-    matches!(
-        encoding.type_id,
-        abi::PERF_TYPE_HARDWARE | abi::PERF_TYPE_HW_CACHE
-    )
-}
-
-/// An event's hw mask and event byte. A generic event gets a code that is placed like the one
+/// An event's unit mask and event byte. A generic event gets a code that is placed like the one
 /// that the kernel gives it.
-pub(super) fn code(facts: &Microarch, encoding: Encoding) -> u16 {
+pub(super) fn code(facts: &Microarch, event: &Event) -> u16 {
     const ANYWHERE: u16 = 0x00c4;
+    let encoding = event.encoding;
     let [cache, _, misses, _] = (encoding.config as u32).to_le_bytes();
     match encoding.type_id {
         abi::PERF_TYPE_HARDWARE => match encoding.config as u32 {
             abi::PERF_COUNT_HW_CPU_CYCLES => facts.cycles_code(),
             abi::PERF_COUNT_HW_INSTRUCTIONS => INSTRUCTIONS,
+            abi::PERF_COUNT_HW_REF_CPU_CYCLES if has_ref_tsc_p(&event.pmu) => REF_TSC_P,
             abi::PERF_COUNT_HW_REF_CPU_CYCLES => 0x0300,
-            abi::PERF_COUNT_HW_BUS_CYCLES => 0x013c,
+            abi::PERF_COUNT_HW_BUS_CYCLES => REF_TSC_P,
             _ => ANYWHERE,
         },
         abi::PERF_TYPE_HW_CACHE => match (cache.into(), misses) {

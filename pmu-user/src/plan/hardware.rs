@@ -6,8 +6,8 @@ use std::sync::Arc;
 use pmu_common::schedule::{Counter, Counters, Demand, Schedule};
 
 use super::request::Request;
-use crate::event::Event;
-use crate::machine::{Family, Machine, Measured, Measurements, Microarch, Pmu, PmuKind, UncoreBox};
+use crate::event::{Event, ibs};
+use crate::machine::{Machine, Measured, Measurements, Microarch, Pmu, PmuKind, UncoreBox};
 
 /// What holds a counter before any of the plan's events is opened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,8 +83,8 @@ impl HardwarePmu {
     /// The PMU with those of its holders that `keep` chooses.
     pub(super) fn held_by(&self, keep: impl Fn(PinnedBy) -> bool) -> Schedule {
         let kept = self.holders.iter().filter(|(holder, _)| keep(*holder));
-        kept.fold(self.empty.clone(), |board, (_, demand)| {
-            board.with(&[*demand]).unwrap_or(board)
+        kept.fold(self.empty.clone(), |schedule, (_, demand)| {
+            schedule.with(&[*demand]).unwrap_or(schedule)
         })
     }
 
@@ -198,16 +198,8 @@ impl<'m> HardwarePmus<'m> {
 }
 
 fn hardware_pmu<'a>(machine: &'a Machine, event: &'a Event) -> Option<&'a Arc<Pmu>> {
-    match event.pmu.kind {
-        PmuKind::Software | PmuKind::Tracepoint | PmuKind::Other => None,
-        _ if event.pmu.is_missing() => None,
-        // AMD's driver hands precise events to IBS.
-        PmuKind::Core
-            if event.modifiers.precise > 0
-                && Microarch::find_or_assume(machine.cpu_id, &event.pmu).family == Family::Amd =>
-        {
-            machine.pmu("ibs_op").or(Some(&event.pmu))
-        }
-        _ => Some(&event.pmu),
+    if ibs::is_forwarded(machine, event) {
+        return machine.pmu("ibs_op");
     }
+    (event.pmu.kind.has_counters() && event.exists()).then_some(&event.pmu)
 }

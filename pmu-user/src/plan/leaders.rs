@@ -39,7 +39,7 @@ impl<'u> RequiredLeaders<'u> {
 
     fn has_code(&self, event: &Event, wanted: u16) -> bool {
         let facts = self.pmus.of(event).and_then(|hw| hw.facts());
-        facts.is_some_and(|facts| code(facts, event.encoding) == wanted)
+        facts.is_some_and(|facts| code(facts, event) == wanted)
     }
 
     fn needs_aux(&self, event: &Event) -> bool {

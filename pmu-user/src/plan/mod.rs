@@ -11,6 +11,7 @@ mod hardware;
 mod leaders;
 mod pack;
 mod planned;
+mod precise;
 mod predict;
 mod request;
 
@@ -25,7 +26,8 @@ pub use request::{Purpose, Request};
 
 impl Plan {
     /// A PMU that is not in `measured` is planned from what is known of the processor.
-    pub fn new(machine: &Machine, request: Request, measured: &Measurements) -> Result<Self> {
+    pub fn new(machine: &Machine, mut request: Request, measured: &Measurements) -> Result<Self> {
+        precise::settle(machine, &mut request)?;
         let pmus = HardwarePmus::new(machine, &request, measured);
         let purpose = request.purpose;
         let arranged = arrange::arrange(&pmus, request)?;

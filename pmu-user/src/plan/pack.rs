@@ -7,7 +7,7 @@ use pmu_common::schedule::{Demand, Schedule};
 use super::candidate::CandidateGroup;
 use super::demand::{SLOTS, code};
 use super::hardware::{HardwarePmu, HardwarePmus, Rules};
-use super::predict::pinned_board;
+use super::predict::{pinned_schedule, turns};
 
 pub(super) fn pack<'u>(
     pmus: &'u HardwarePmus,
@@ -15,15 +15,26 @@ pub(super) fn pack<'u>(
     mut candidates: Vec<CandidateGroup<'u>>,
 ) -> Vec<CandidateGroup<'u>> {
     for hw in pmus.iter().filter(|hw| hw.known) {
-        let board = pinned_board(hw, reads, &candidates);
+        let schedule = pinned_schedule(hw, reads, &candidates);
         let may_join = |candidate: &mut CandidateGroup| {
-            candidate.is_on(hw) && is_packable(hw, candidate) && candidate.runs_on(&board)
+            candidate.is_on(hw) && is_packable(hw, candidate) && candidate.runs_on(&schedule)
         };
-        let loose = candidates.extract_if(.., may_join).collect();
-        candidates.extend(first_fit(&board, loose));
+        let loose: Vec<_> = candidates.extract_if(.., may_join).collect();
+        let packed = first_fit(&schedule, loose.clone());
+        // Taken one by one, events keep every counter busy. Only a core's are worth idle counters,
+        // for ratios that are exact within a group.
+        let costs_time = || least_share(&schedule, &packed) < least_share(&schedule, &loose);
+        let apart = matches!(hw.rules, Rules::Uncore) && packed.len() > 1 && costs_time();
+        candidates.extend(if apart { loose } else { packed });
     }
     candidates.sort_by_cached_key(|candidate| candidate.position(pmus));
     candidates
+}
+
+/// The smallest share of the time that one of `groups` gets.
+fn least_share(pinned: &Schedule, groups: &[CandidateGroup]) -> f64 {
+    let least = turns(pinned, groups.iter()).into_iter().min();
+    least.unwrap_or(0) as f64 / groups.len() as f64
 }
 
 fn is_packable(hw: &HardwarePmu, candidate: &CandidateGroup) -> bool {
@@ -69,9 +80,9 @@ fn first_fit<'u>(pinned: &Schedule, mut loose: Vec<CandidateGroup<'u>>) -> Vec<C
             .iter()
             .enumerate()
             .skip(start)
-            .find_map(|(at, (bin, board))| {
-                let fuller = board.with(&demands).ok()?;
-                let opens = board.validate(&[bin.demands(), demands.clone()].concat());
+            .find_map(|(at, (bin, schedule))| {
+                let fuller = schedule.with(&demands).ok()?;
+                let opens = schedule.validate(&[bin.demands(), demands.clone()].concat());
                 opens.ok().map(|()| (at, fuller))
             });
         let at = room.as_ref().map_or(bins.len(), |(at, _)| *at);
@@ -97,7 +108,7 @@ fn in_typed_order<'u>(packed: CandidateGroup<'u>, pinned: &Schedule) -> Candidat
     };
     let facts = typed.hw.and_then(HardwarePmu::facts);
     typed.members.sort_by_key(|member| {
-        let leads = facts.is_some_and(|facts| code(facts, member.event.encoding) == SLOTS);
+        let leads = facts.is_some_and(|facts| code(facts, &member.event) == SLOTS);
         (!leads, member.event.entry)
     });
     if typed.runs_on(pinned) { typed } else { packed }

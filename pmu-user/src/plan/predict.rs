@@ -17,14 +17,14 @@ pub(super) fn predict(
     candidates: &[CandidateGroup],
 ) -> Result<Plan, Refusal> {
     let unopposed = |candidate: &CandidateGroup| {
-        let missing = candidate.events().find(|event| event.pmu.is_missing());
-        let no_pmu = |event| explain::no_pmu(pmus.machine, event, Purpose::Count);
+        let missing = candidate.events().find(|event| !event.exists());
+        let absent = |event| explain::absent(pmus.machine, event, Purpose::Count);
         PlannedGroup {
             events: candidate.events().cloned().collect(),
             pmu: candidate.hw.map(|hw| Arc::clone(&hw.pmu)),
             counters: vec![None; candidate.members.len()],
             coverage: if missing.is_some() { 0.0 } else { 1.0 },
-            shortfall: missing.map(|event| explain::as_shortfall(&no_pmu(event))),
+            shortfall: missing.map(|event| explain::as_shortfall(&absent(event))),
         }
     };
     let mut plan = Plan {
@@ -42,7 +42,7 @@ pub(super) fn predict(
             .filter(|((candidate, _), _)| candidate.is_on(hw))
             .map(|((candidate, planned), pinned)| GroupOnPmu::new(candidate, planned, pinned))
             .collect();
-        schedule(hw, &mut on_pmu);
+        place(hw, &mut on_pmu);
         let crowded = on_pmu.iter().any(|group| group.planned.coverage < 1.0);
         if crowded && !hw.sized {
             plan.diagnostics.push(explain::assumed(hw));
@@ -65,7 +65,7 @@ pub(super) fn predict(
 }
 
 /// The PMU with everything that is pinned and finds room, oldest first.
-pub(super) fn pinned_board(
+pub(super) fn pinned_schedule(
     hw: &HardwarePmu,
     reads: &[CandidateGroup],
     candidates: &[CandidateGroup],
@@ -75,8 +75,8 @@ pub(super) fn pinned_board(
         .chain(candidates.iter().filter(|candidate| candidate.is_pinned()));
     pinned
         .filter(|candidate| candidate.is_on(hw))
-        .fold(hw.held(), |board, candidate| {
-            board.with(&candidate.demands()).unwrap_or(board)
+        .fold(hw.held(), |schedule, candidate| {
+            schedule.with(&candidate.demands()).unwrap_or(schedule)
         })
 }
 
@@ -115,9 +115,9 @@ impl<'a> GroupOnPmu<'a> {
     }
 }
 
-fn schedule(hw: &HardwarePmu, on_pmu: &mut [GroupOnPmu]) {
-    let mut board = hw.held();
-    let others = board.assignment().count();
+fn place(hw: &HardwarePmu, on_pmu: &mut [GroupOnPmu]) {
+    let mut schedule = hw.held();
+    let others = schedule.assignment().count();
     let mut pinned: Vec<&mut GroupOnPmu> = Vec::new();
     let mut flexible = Vec::new();
     let mut shut = false;
@@ -126,8 +126,8 @@ fn schedule(hw: &HardwarePmu, on_pmu: &mut [GroupOnPmu]) {
             group.never_runs(&explain::conflict(hw, group.candidate, conflict));
         } else if !group.pinned {
             flexible.push(group);
-        } else if let (false, Ok(fuller)) = (shut, board.with(&group.demands)) {
-            board = fuller;
+        } else if let (false, Ok(fuller)) = (shut, schedule.with(&group.demands)) {
+            schedule = fuller;
             shut = group.candidate.is_exclusive();
             pinned.push(group);
         } else {
@@ -139,7 +139,7 @@ fn schedule(hw: &HardwarePmu, on_pmu: &mut [GroupOnPmu]) {
     let turns = if shut {
         vec![0; flexible.len()]
     } else {
-        turns(&board, &flexible)
+        turns(&schedule, flexible.iter().map(|group| group.candidate))
     };
     let (count, starved) = (
         turns.len(),
@@ -159,31 +159,38 @@ fn schedule(hw: &HardwarePmu, on_pmu: &mut [GroupOnPmu]) {
             group.planned.shortfall = Some(multiplexed.clone());
             sharing.push(group);
         } else {
-            board = board.with(&group.demands).unwrap_or(board);
+            schedule = schedule.with(&group.demands).unwrap_or(schedule);
             together.push(group);
         }
     }
-    let mut assignment = board.assignment().skip(others);
+    let mut assignment = schedule.assignment().skip(others);
     for group in together {
         group.take_counters(&mut assignment);
     }
-    let before = board.assignment().count();
+    let before = schedule.assignment().count();
     for group in sharing {
-        if let Ok(turn) = board.with(&group.demands) {
+        if let Ok(turn) = schedule.with(&group.demands) {
             group.take_counters(&mut turn.assignment().skip(before));
         }
     }
 }
 
-fn turns(pinned: &Schedule, flexible: &[&mut GroupOnPmu]) -> Vec<usize> {
-    let contenders = flexible.iter().map(|group| FlexibleGroup {
-        demands: &group.demands,
-        exclusive: group.candidate.is_exclusive(),
+/// In how many turns each of the flexible `groups` runs, out of one for each.
+pub(super) fn turns<'g>(
+    pinned: &Schedule,
+    groups: impl Iterator<Item = &'g CandidateGroup<'g>>,
+) -> Vec<usize> {
+    let needs: Vec<_> = groups
+        .map(|group| (group.demands(), group.is_exclusive()))
+        .collect();
+    let flexible = needs.iter().map(|(demands, exclusive)| FlexibleGroup {
+        demands,
+        exclusive: *exclusive,
         turns: 0,
     });
-    let mut contenders: Vec<_> = contenders.collect();
-    rotate(pinned, &mut contenders);
-    contenders.iter().map(|contender| contender.turns).collect()
+    let mut flexible: Vec<_> = flexible.collect();
+    rotate(pinned, &mut flexible);
+    flexible.iter().map(|group| group.turns).collect()
 }
 
 fn describe(hw: &HardwarePmu) -> Option<PlannedPmu> {

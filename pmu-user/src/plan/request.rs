@@ -56,6 +56,12 @@ impl Request {
             .unwrap_or(0)
     }
 
+    /// Every event, to be changed.
+    pub fn events_mut(&mut self) -> impl Iterator<Item = &mut Event> {
+        let grouped = self.groups.iter_mut().flat_map(|group| &mut group.events);
+        grouped.chain(&mut self.reads)
+    }
+
     /// The events of the groups, then the reads.
     pub fn events(&self) -> impl Iterator<Item = &Event> {
         let grouped = self.groups.iter().flat_map(|group| &group.events);

@@ -65,7 +65,7 @@ fn hybrid_cores_each_get_the_event() {
     let expected = json!([
         ["cpu_core", 0],
         ["cpu_atom", 1],
-        ["software", 0],
+        ["software", 2],
         ["cpu_core", 0],
         ["cpu_atom", 1]
     ]);

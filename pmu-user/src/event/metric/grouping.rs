@@ -8,7 +8,6 @@ use super::library::Library;
 use super::resolve::Choice;
 use crate::event::group::repeat;
 use crate::event::{Entry, Event, Group, Grouping};
-use crate::machine::PmuKind;
 
 /// The metrics that were asked for, and the groups that count their events.
 pub(super) struct Selection {
@@ -119,12 +118,7 @@ impl InputGroup {
         let (Some((own, _)), Some(peer)) = (self.members.first(), peers.first()) else {
             return false;
         };
-        let free = |event: &Event| {
-            matches!(
-                event.pmu.kind,
-                PmuKind::Software | PmuKind::Tracepoint | PmuKind::Other
-            )
-        };
+        let free = |event: &Event| !event.pmu.kind.has_counters();
         same_pmus(own, peer)
             && (own.1.iter().all(free) || peers.iter().all(|peer| self.entry(peer).is_some()))
     }

@@ -50,7 +50,7 @@ impl<'a> Library<'a> {
 
     pub(super) fn has_event(&self, name: &str) -> bool {
         self.event(name)
-            .is_ok_and(|events| events.iter().all(|event| !event.pmu.is_missing()))
+            .is_ok_and(|events| events.iter().any(Event::exists))
     }
 
     /// The event on each PMU that counts it.

@@ -55,7 +55,12 @@ impl Library<'_> {
         let (events, unavailable) = match resolved {
             Ok(resolved) => {
                 let missing = resolved.events.iter().find(|name| !self.has_event(name));
-                let cause = missing.map(|name| format!("{name}: this machine has no core PMU"));
+                let lacks = if self.machine.has_core_pmu() {
+                    "such event"
+                } else {
+                    "core PMU"
+                };
+                let cause = missing.map(|name| format!("{name}: this machine has no {lacks}"));
                 (resolved.events, cause)
             }
             Err(cause) => (Vec::new(), Some(cause)),

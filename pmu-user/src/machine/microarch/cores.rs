@@ -1,7 +1,7 @@
 //! The table of cores. Each entry states what differs from the one that it builds on.
 
 use super::facts::Codes::{Events, Exactly};
-use super::facts::{Family, Microarch, OffcoreRegister};
+use super::facts::{CacheEvents, Family, Microarch, OffcoreRegister};
 
 pub(super) fn intel(family: u32, model: u32, pmu: &str) -> Option<&'static Microarch> {
     let hybrid = |big, small| if pmu == "cpu_atom" { small } else { big };
@@ -40,11 +40,11 @@ pub(super) fn intel(family: u32, model: u32, pmu: &str) -> Option<&'static Micro
 #[rustfmt::skip]
 pub(super) fn amd(family: u32, model: u32) -> Option<&'static Microarch> {
     Some(match (family, model) {
-        (23, ..0x30) => &Microarch { name: "Zen 1", ..AMD },
-        (23, _) => &Microarch { name: "Zen 2", ..AMD },
-        (25, ..0x10 | 0x20..0x60) => &Microarch { name: "Zen 3", ..AMD },
-        (25, _) => &Microarch { name: "Zen 4", ..AMD },
-        (26, _) => &Microarch { name: "Zen 5", ..AMD },
+        (23, ..0x30) => &Microarch { name: "Zen 1", ..ZEN },
+        (23, _) => &Microarch { name: "Zen 2", ..ZEN },
+        (25, ..0x10 | 0x20..0x60) => &Microarch { name: "Zen 3", ..ZEN },
+        (25, _) => &Microarch { name: "Zen 4", ..ZEN },
+        (26, _) => &Microarch { name: "Zen 5", ..ZEN },
         _ => return None,
     })
 }
@@ -71,6 +71,7 @@ pub(super) const INTEL: Microarch = Microarch {
     front_end: &[],
     snoop: &[],
     loads_need_aux: false,
+    cache_events: CacheEvents::ALL,
 };
 
 #[rustfmt::skip]
@@ -86,6 +87,12 @@ pub(super) const AMD: Microarch = Microarch {
 };
 
 #[rustfmt::skip]
+const ZEN: Microarch = Microarch {
+    cache_events: CacheEvents([0b110010, 0b110000, 0b000000, 0b110000, 0b110000, 0b110000, 0b000000]),
+    ..AMD
+};
+
+#[rustfmt::skip]
 pub(super) const ARMV8: Microarch = Microarch {
     name: "Armv8", family: Family::Arm, general: 6, fixed: &[(0x0011, 0)],
     ..INTEL
@@ -98,6 +105,7 @@ const NEHALEM: Microarch = Microarch {
         (Events(0x51, 0x51), 0x3), (Events(0x63, 0x63), 0x3)],
     pebs_constraints: &[(Events(0x00, 0xff), 0xf)],
     offcore: &[register(0x01b7, 0xffff)],
+    cache_events: CacheEvents([0b111111, 0b110000, 0b111111, 0b111100, 0b110000, 0b110000, 0b111111]),
     ..INTEL
 };
 
@@ -118,6 +126,7 @@ const SANDY_BRIDGE: Microarch = Microarch {
         (Events(0xcd, 0xcd), 0x8), (Events(0xd0, 0xd3), 0xf)],
     pebs_constraints: &[(Exactly(0x01c0), 0x2), (Events(0xcd, 0xcd), 0x8), (Events(0x00, 0xff), 0xf)],
     offcore: &[register(0x01b7, 0x3f_807f_8fff), register(0x01bb, 0x3f_807f_8fff)],
+    cache_events: CacheEvents([0b111101, 0b010000, 0b111111, 0b111100, 0b110000, 0b110000, 0b111111]),
     ..INTEL
 };
 
@@ -151,6 +160,7 @@ const HASWELL: Microarch = Microarch {
         (Exactly(0x08a3), 0x4), (Exactly(0x0ca3), 0x4), (Exactly(0x04a3), 0xf),
         (Events(0xd0, 0xd3), 0xf)],
     pebs_constraints: &[(Exactly(0x01c0), 0x2), (Events(0x00, 0xff), 0xf)],
+    cache_events: CacheEvents([0b111000, 0b010000, 0b111100, 0b111100, 0b110000, 0b110000, 0b111100]),
     ..SANDY_BRIDGE_EP
 };
 
@@ -180,6 +190,7 @@ const ICE_LAKE: Microarch = Microarch {
         (Events(0xa8, 0xb0), 0xf), (Events(0xb7, 0xbd), 0xf), (Events(0xd0, 0xe6), 0xf),
         (Events(0xef, 0xf4), 0xf)],
     offcore: &[register(0x01b7, 0x3f_ffff_bfff), register(0x01bb, 0x3f_ffff_bfff)],
+    cache_events: CacheEvents([0b111000, 0b010000, 0b111100, 0b111100, 0b010000, 0b110000, 0b111100]),
     ..INTEL
 };
 
@@ -194,6 +205,7 @@ const GOLDEN_COVE: Microarch = Microarch {
         (Events(0xce, 0xce), 0x1), (Events(0xd0, 0xdf), 0xf)],
     pebs_constraints: &[(Events(0xc0, 0xc0), 0xfe), (Exactly(0x01cd), 0xfe)],
     offcore: &[register(0x012a, 0x3f_ffff_ffff), register(0x012b, 0x3f_ffff_ffff)],
+    cache_events: CacheEvents([0b111000, 0b010000, 0b111100, 0b111100, 0b010000, 0b110000, 0b110000]),
     ..ICE_LAKE
 };
 
@@ -242,6 +254,7 @@ const COYOTE_COVE: Microarch = Microarch { name: "Coyote Cove", ..PANTHER_COVE }
 const SILVERMONT: Microarch = Microarch {
     name: "Silvermont", general: 2, pebs_constraints: &[(Events(0x00, 0xff), 0x1)],
     offcore: &[register(0x01b7, 0x76_8005_ffff), register(0x02b7, 0x36_8005_ffff)],
+    cache_events: CacheEvents([0b010000, 0b110000, 0b101111, 0b010000, 0b110000, 0b110000, 0b000000]),
     ..INTEL
 };
 
@@ -256,12 +269,14 @@ const KNIGHTS_LANDING: Microarch = Microarch {
 const GOLDMONT: Microarch = Microarch {
     name: "Goldmont", general: 4,
     offcore: &[register(0x01b7, 0x76_0005_ffbf), register(0x02b7, 0x36_0005_ffbf)],
+    cache_events: CacheEvents([0b101000, 0b110000, 0b111111, 0b101000, 0b110000, 0b110000, 0b000000]),
     ..SILVERMONT
 };
 
 #[rustfmt::skip]
 const GOLDMONT_PLUS: Microarch = Microarch {
     name: "Goldmont Plus", pebs_constraints: &[], most_precise: 0x1,
+    cache_events: CacheEvents([0b101000, 0b110000, 0b111100, 0b111100, 0b110000, 0b110000, 0b000000]),
     ..GOLDMONT
 };
 
@@ -269,6 +284,7 @@ const GOLDMONT_PLUS: Microarch = Microarch {
 const TREMONT: Microarch = Microarch {
     name: "Tremont",
     offcore: &[register(0x01b7, 0x800f_f0ff_ffff_9fff), register(0x02b7, 0xf_f0ff_ffff_9fff)],
+    cache_events: CacheEvents([0b101000, 0b110000, 0b111100, 0b111100, 0b010000, 0b110000, 0b000000]),
     ..GOLDMONT_PLUS
 };
 

@@ -39,6 +39,26 @@ pub(crate) struct OffcoreRegister {
     pub(crate) mask: u64,
 }
 
+/// The generic cache events that the kernel has a code for. The caches are in the ABI's order: L1D,
+/// L1I, LL, DTLB, ITLB, BPU, NODE. Each has two bits for loads, stores and prefetches, from the left:
+/// the accesses, then the misses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct CacheEvents(pub(super) [u8; 7]);
+
+impl CacheEvents {
+    /// For a core of which it is not known.
+    pub(super) const ALL: Self = Self([0b11_11_11; 7]);
+
+    /// Whether the `PERF_TYPE_HW_CACHE` event with this `config` is among them.
+    pub(crate) fn contains(self, config: u64) -> bool {
+        let [cache, operation, result, ..] = config.to_le_bytes().map(u32::from);
+        let bit = 0b10_00_00_u8.unbounded_shr(2 * operation + result);
+        self.0
+            .get(cache as usize)
+            .is_some_and(|bits| bits & bit != 0)
+    }
+}
+
 /// The facts of one kind of core.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Microarch {
@@ -68,6 +88,7 @@ pub(crate) struct Microarch {
     pub(crate) snoop: &'static [u16],
     /// Sampled loads tell their data source only in a group with `mem-loads-aux`.
     pub(crate) loads_need_aux: bool,
+    pub(crate) cache_events: CacheEvents,
 }
 
 impl Microarch {

@@ -14,7 +14,15 @@ use crate::plan::request::Purpose;
 pub(super) const SPLIT_FIX: &str =
     "split the group, or end it with :W to have it split when it does not fit";
 
-pub fn no_pmu(machine: &Machine, event: &Event, purpose: Purpose) -> Refusal {
+/// Why an event does not exist here.
+pub fn absent(machine: &Machine, event: &Event, purpose: Purpose) -> Refusal {
+    if event.unsupported {
+        let rule = format!(
+            "it is not supported, as {} has no such event",
+            event.pmu.name
+        );
+        return Refusal::new(&event.name, rule, "`pmu list` shows those that it has");
+    }
     let (rule, enable) = if machine.is_guest() {
         (
             "this guest has no core PMU",
