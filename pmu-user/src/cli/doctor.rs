@@ -20,6 +20,9 @@ pub struct Args {
     /// Run workloads with known answers on the hardware that is here; exit with 1 if one fails
     #[arg(long)]
     selftest: bool,
+    /// Make only the checks of the self-test whose names contain this
+    #[arg(long, value_name = "TEXT", requires = "selftest")]
+    only: Option<String>,
     /// Only save, in a new folder, what `plan --sysfs` and `list --sysfs` need
     #[arg(long, value_name = "DIR", conflicts_with_all = ["selftest", "json"])]
     snapshot: Option<PathBuf>,
@@ -52,7 +55,9 @@ impl Args {
 
         let catalog = Catalog::new(&machine, global.events_dir.as_deref());
         let mut diagnosis = doctor::examine(&machine, &catalog, &measured)?;
-        let passed = !self.selftest || doctor::self_test(&machine, &catalog, &mut diagnosis)?;
+        let only = self.only.unwrap_or_default();
+        let passed =
+            !self.selftest || doctor::self_test(&machine, &catalog, &only, &mut diagnosis)?;
         match self.json {
             true => writeln!(io::stdout(), "{}", serde_json::to_string(&diagnosis)?)?,
             false => write!(io::stdout(), "{diagnosis}")?,

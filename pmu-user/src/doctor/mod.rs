@@ -4,11 +4,10 @@ mod finding;
 mod hardware;
 mod kernel;
 mod selftest;
-mod workload;
 
 use finding::Section;
 pub use finding::{Diagnosis, Outcome};
-pub use workload::Workload;
+pub use selftest::Workload;
 
 use crate::error::Result;
 use crate::event::Catalog;
@@ -28,9 +27,14 @@ pub fn examine(machine: &Machine, catalog: &Catalog, measured: &Measurements) ->
     })
 }
 
-/// Adds the self-test to `diagnosis`, and tells whether it passed.
-pub fn self_test(machine: &Machine, catalog: &Catalog, diagnosis: &mut Diagnosis) -> Result<bool> {
-    let (title, checks) = ("Self-test", selftest::run(machine, catalog)?);
+/// Adds the self-test's checks whose names contain `only`, and tells whether they passed.
+pub fn self_test(
+    machine: &Machine,
+    catalog: &Catalog,
+    only: &str,
+    diagnosis: &mut Diagnosis,
+) -> Result<bool> {
+    let (title, checks) = ("Self-test", selftest::run(machine, catalog, only)?);
     let (passed, verdict) = selftest::verdict(&checks);
     diagnosis.verdict = Some(verdict);
     diagnosis.sections.push(Section { title, checks });

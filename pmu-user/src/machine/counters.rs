@@ -4,13 +4,13 @@
 //! programs' pinned events. Both show only when events are opened.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::sync::Arc;
-use std::{io, thread};
 
 use perf_event_open_sys::bindings as abi;
-use rustix::thread::{sched_getcpu, sched_setaffinity};
+use rustix::thread::sched_getcpu;
 
-use super::{Cpu, CpuSet, Family, Machine, Microarch, Pmu};
+use super::{Cpu, CpuSet, Family, Machine, Microarch, Pmu, on_cpus};
 use crate::sys::{PerfEvent, Subject};
 
 const MOST_GENERAL: usize = 32;
@@ -47,32 +47,14 @@ pub fn measure<'m>(
     let measure = |pmu: &Arc<Pmu>| {
         let facts = Microarch::find_or_assume(machine.cpu_id, pmu);
         let probe = Probe { pmu, facts };
-        // A thread of its own keeps the move to another CPU from our children.
-        let measured = thread::scope(|scope| {
-            let work = || stay_on_one_of(&pmu.online_cpus(cpus)).and_then(|()| probe.measure());
-            thread::Builder::new()
-                .spawn_scoped(scope, work)
-                .ok()?
-                .join()
-                .ok()?
-        });
+        // One CPU is measured: this one, if it is among them.
+        let served = pmu.online_cpus(cpus);
+        let here = Some(Cpu(sched_getcpu() as u32)).filter(|&cpu| served.contains(cpu));
+        let on = |cpu| on_cpus(&CpuSet::from_iter([cpu]), || probe.measure()).ok();
+        let measured = here.into_iter().chain(served.iter()).find_map(on)?;
         Some((pmu.name.clone(), measured?))
     };
     pmus.filter_map(measure).collect()
-}
-
-/// Pins this thread, to the CPU that it is on if that is one of `cpus`.
-fn stay_on_one_of(cpus: &CpuSet) -> Option<()> {
-    let here = Some(Cpu(sched_getcpu() as u32)).filter(|&cpu| cpus.contains(cpu));
-    let in_range = |cpu: &Cpu| cpu.index() < rustix::thread::CpuSet::MAX_CPU;
-    here.into_iter()
-        .chain(cpus.iter())
-        .filter(in_range)
-        .find_map(|cpu| {
-            let mut only = rustix::thread::CpuSet::new();
-            only.set(cpu.index());
-            sched_setaffinity(None, &only).ok()
-        })
 }
 
 struct Probe<'a> {

@@ -1,5 +1,6 @@
 //! What a computer has: PMUs, topology and CPU id, read from a sysfs root.
 
+mod affinity;
 pub mod build_id;
 mod cache;
 pub mod counters;
@@ -19,6 +20,7 @@ mod tests;
 mod topology;
 mod tracefs;
 
+pub use affinity::on_cpus;
 pub use cache::cache_folder;
 pub use counters::{CounterCounts, Measured, Measurements};
 pub use cpu::{Cpu, CpuSet};
