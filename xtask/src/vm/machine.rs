@@ -2,6 +2,9 @@
 
 use clap::ValueEnum as _;
 
+/// Without CMPXCHG16B: QEMU 7.2 can corrupt the flags there, if it was just interrupted.
+const CPU: &str = "qemu64,-cx16";
+
 /// An x86 machine. All but `Plain` have the emulated PMU of `tests/machines`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Machine {
@@ -28,14 +31,14 @@ impl Machine {
     /// For QEMU's `-cpu`. The PMU goes by the vendor, family and model.
     pub fn cpu(self) -> String {
         let identity = match self {
-            Self::Plain => return "qemu64".into(),
+            Self::Plain => return CPU.into(),
             Self::Zen3 => "AuthenticAMD,family=25,model=1,stepping=1,xlevel=0x80000022",
             Self::Zen4 => "AuthenticAMD,family=25,model=17,stepping=1,xlevel=0x80000022",
             Self::Skylake => "GenuineIntel,family=6,model=85,stepping=4",
             Self::Spr => "GenuineIntel,family=6,model=143,stepping=8",
             Self::Alderlake => "GenuineIntel,family=6,model=151,stepping=2,level=0x1a",
         };
-        format!("qemu64,pmu=on,-hypervisor,-svm,vendor={identity}")
+        format!("{CPU},pmu=on,-hypervisor,-svm,vendor={identity}")
     }
 
     /// For QEMU's `-smp`.
