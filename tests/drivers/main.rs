@@ -2,5 +2,6 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod machines;
+mod planning;
 
 pmu_tests::only_in_a_guest!();
