@@ -7,3 +7,4 @@ mod metrics;
 mod plan;
 mod recordings;
 mod report;
+mod slices;

@@ -100,6 +100,37 @@ impl Caveats {
         }
     }
 
+    /// Adds those of another recording, once both are complete.
+    pub fn merge(&mut self, other: Self) {
+        let (ours, theirs) = (&mut self.summary, other.summary);
+        for (sum, more) in [
+            (&mut ours.samples, theirs.samples),
+            (&mut ours.lost, theirs.lost),
+            (&mut ours.gap_ns, theirs.gap_ns),
+            (&mut ours.filtered, theirs.filtered),
+            (&mut ours.lost_side_band, theirs.lost_side_band),
+            (&mut ours.throttled, theirs.throttled),
+            (&mut self.ring_full, other.ring_full),
+            (&mut self.gaps, other.gaps),
+        ] {
+            *sum = sum.saturating_add(more);
+        }
+        self.gap_cpus.extend(other.gap_cpus);
+        self.offline_cpus.extend(other.offline_cpus);
+        self.samplers.extend(other.samplers);
+        self.damage.extend(other.damage);
+        for more in other.absent {
+            match (self.absent.iter_mut()).find(|ours| ours.counter == more.counter) {
+                Some(ours) => {
+                    ours.off_pmu += more.off_pmu;
+                    ours.unwatched += more.unwatched;
+                    ours.switching += more.switching;
+                }
+                None => self.absent.push(more),
+            }
+        }
+    }
+
     /// One for each thing that is missing; none if the profile is whole.
     pub fn diagnostics(&self) -> Vec<Diagnostic> {
         use DiagnosticKind::{Loss, Scheduling, Target, Throttling};

@@ -12,6 +12,7 @@ pub mod profile;
 mod ranking;
 pub mod ratio;
 mod report;
+pub mod slice;
 mod timeline;
 mod uncore;
 mod window;

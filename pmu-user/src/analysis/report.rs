@@ -13,6 +13,8 @@ pub struct Report {
     pub profile: Profile,
     /// One for each recording.
     pub runs: Vec<Run>,
+    /// The flags of the slice, if it is about one.
+    pub slice: Option<String>,
     pub caveats: Caveats,
     /// Why names are missing.
     pub unnamed: Vec<Diagnostic>,
@@ -90,10 +92,27 @@ impl Analyzer {
                 host: self.header.host,
                 span: self.span,
             }],
+            slice: None,
             caveats: self.caveats,
             unnamed: self.resolver.take_diagnostics(),
             timeline: self.timeline.and_then(TimelineBuilder::finish),
             memory: memory.map(|memory| memory.finish(&self.resolver)),
         }
+    }
+}
+
+impl Report {
+    /// Adds the report of another recording. Times and data addresses mean nothing across
+    /// recordings, so the timeline and the memory views are dropped.
+    pub fn merge(&mut self, other: Self) {
+        self.profile.merge(&other.profile);
+        self.runs.extend(other.runs);
+        self.caveats.merge(other.caveats);
+        for diagnostic in other.unnamed {
+            if !self.unnamed.contains(&diagnostic) {
+                self.unnamed.push(diagnostic);
+            }
+        }
+        (self.timeline, self.memory) = (None, None);
     }
 }

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use super::input::{Input, InputArgs};
 use super::notice;
 use super::output::Output;
+use super::slice::SliceArgs;
 use super::symbols::SymbolArgs;
 use crate::analysis::profile::SortKeys;
 use crate::analysis::{Report, Wanted};
@@ -53,6 +54,8 @@ pub struct Args {
     weight: Option<String>,
     #[command(flatten)]
     symbols: SymbolArgs,
+    #[command(flatten)]
+    slice: SliceArgs,
 }
 
 impl Args {
@@ -64,7 +67,7 @@ impl Args {
                 Refusal::new("--weight", rule, "leave it out, or use --format folded").into(),
             );
         }
-        let mut input = self.input.open()?;
+        let (input, others) = self.input.open(self.slice.slice())?;
         let header = input.header().clone();
         let weight = self
             .weight
@@ -82,18 +85,18 @@ impl Args {
         }
         let (out, cannot_write) = (BufWriter::new(file), || self.cannot_write());
         let summary = match self.format {
-            Format::Firefox => self.write_samples(&mut input, Firefox::new(&header, out))?,
+            Format::Firefox => self.write_samples(input, others, Firefox::new(&header, out))?,
             Format::Parquet => {
-                let writer = Parquet::new(&header, out).with_context(cannot_write)?;
-                self.write_samples(&mut input, writer)?
+                let writer = Parquet::new(out).with_context(cannot_write)?;
+                self.write_samples(input, others, writer)?
             }
             Format::Pprof => {
-                let report = self.analyze(&mut input, pprof::keys(self.symbols.lines))?;
+                let report = self.analyze(input, others, pprof::keys(self.symbols.lines))?;
                 pprof::write(&report, out).with_context(cannot_write)?;
                 report.caveats.summary
             }
             Format::Folded => {
-                let report = self.analyze(&mut input, folded::keys())?;
+                let report = self.analyze(input, others, folded::keys())?;
                 folded::write(&report.profile, &weight.unwrap_or_default(), out)
                     .with_context(cannot_write)?;
                 report.caveats.summary
@@ -104,19 +107,39 @@ impl Args {
         Ok(ExitCode::SUCCESS)
     }
 
-    fn analyze(&self, input: &mut Input, keys: SortKeys) -> Result<Report> {
-        let symbols = self.symbols.options(input.header());
-        let report = input.analyze(symbols, keys, Wanted::default())?;
+    fn analyze(
+        &self,
+        first: Input,
+        others: impl Iterator<Item = Result<Input>>,
+        keys: SortKeys,
+    ) -> Result<Report> {
+        let symbols = |header: &_| self.symbols.options(header);
+        let report = first.merge(others, symbols, &keys, Wanted::default())?;
         report.unnamed.iter().for_each(notice);
         Ok(report)
     }
 
-    fn write_samples(&self, input: &mut Input, writer: impl SampleWriter) -> Result<Summary> {
-        let symbols = self.symbols.options(input.header());
-        let mut export = SampleExport::new(input.header(), symbols, writer);
-        input.for_each(|record| export.add(record).with_context(|| self.cannot_write()))?;
-        export.take_diagnostics().iter().for_each(notice);
-        export.finish().with_context(|| self.cannot_write())
+    fn write_samples(
+        &self,
+        first: Input,
+        others: impl Iterator<Item = Result<Input>>,
+        mut writer: impl SampleWriter,
+    ) -> Result<Summary> {
+        let mut summary = Summary::default();
+        for input in [Ok(first)].into_iter().chain(others) {
+            let mut input = input?;
+            let symbols = self.symbols.options(input.header());
+            let mut export = SampleExport::new(input.header(), symbols, &mut writer);
+            input.for_each(|record| {
+                summary.add(record);
+                export.add(record).with_context(|| self.cannot_write())
+            })?;
+            export.take_diagnostics().iter().for_each(notice);
+        }
+        writer
+            .finish(&summary)
+            .with_context(|| self.cannot_write())?;
+        Ok(summary)
     }
 
     fn cannot_write(&self) -> String {

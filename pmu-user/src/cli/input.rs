@@ -1,7 +1,7 @@
 //! `-i FILE`: the recording that `script`, `report` and `export` read.
 
 use std::fs::File;
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Seek};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
@@ -12,10 +12,12 @@ use rustix::fs::{FileType, fstat};
 
 use super::notice;
 use crate::analysis::profile::SortKeys;
+use crate::analysis::slice::{Slice, Slicer, TimeSlice};
 use crate::analysis::{Analyzer, Report, Wanted};
 use crate::diagnostic::{Diagnostic, DiagnosticKind};
+use crate::error::Refusal;
 use crate::perfdata::Reader;
-use crate::record::{Header, Record};
+use crate::record::{Header, Record, Time};
 use crate::symbols::Options;
 
 /// A smaller file is read before a bar could be seen.
@@ -24,9 +26,10 @@ const RECORDS_PER_UPDATE: u64 = 1 << 14;
 
 #[derive(clap::Args)]
 pub struct InputArgs {
-    /// The recording to read, pmu's or perf's; `-` is standard input [default: perf.data]
+    /// The recording to read, pmu's or perf's; `-` is standard input. `report` and `export` merge
+    /// several [default: perf.data]
     #[arg(short, long, value_name = "FILE")]
-    input: Option<PathBuf>,
+    input: Vec<PathBuf>,
 }
 
 /// An open recording.
@@ -35,48 +38,68 @@ pub struct Input {
     reader: Reader,
     /// The size to show progress against.
     large: Option<u64>,
+    /// Unless all of it is wanted.
+    slicer: Option<Slicer>,
 }
 
 impl InputArgs {
-    /// Without `-i`, a pipe is read only in want of a file: a script's input is often an idle pipe.
-    fn path(&self) -> &Path {
-        let usual = Path::new("perf.data");
-        match &self.input {
-            Some(path) => path,
-            None if !is_piped() => usual,
-            None if !usual.exists() => Path::new("-"),
-            None => {
-                notice("reading perf.data; `-i -` reads standard input");
-                usual
-            }
+    /// Refuses several recordings for something that takes one.
+    pub fn refuse_several(&self, subject: &str, why: &str) -> Result<(), Refusal> {
+        let rule = format!("it takes one recording, as {why}");
+        match self.input.len() {
+            0 | 1 => Ok(()),
+            _ => Err(Refusal::new(subject, rule, "run it for each")),
         }
     }
 
-    /// Opens the recording and reads its header.
-    pub fn open(&self) -> Result<Input> {
-        let path = self.path();
-        let (name, file) = if path.as_os_str() == "-" {
-            let stdin = io::stdin().as_fd().try_clone_to_owned();
-            ("standard input".to_owned(), stdin.map(File::from))
-        } else {
-            (path.display().to_string(), File::open(path))
-        };
-        let file = match file {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                bail!("{name} does not exist: make it with `pmu record`, or name another with -i")
-            }
-            file => file.with_context(|| format!("cannot open {name}"))?,
-        };
-        if file.is_terminal() {
-            bail!("{name} is a terminal: pipe a recording into it, or name one with -i");
-        }
-        let size = file.metadata().map_or(0, |metadata| metadata.len());
-        Ok(Input {
-            reader: Reader::new(file).with_context(|| format!("cannot read {name}"))?,
-            name,
-            large: (size >= LARGE_BYTES).then_some(size),
-        })
+    /// Opens the first recording, and each of the others when it is asked for.
+    pub fn open(&self, slice: Slice) -> Result<(Input, impl Iterator<Item = Result<Input>>)> {
+        let first = self
+            .input
+            .first()
+            .map_or_else(|| default_path(), PathBuf::as_path);
+        let others = self.input.iter().skip(1);
+        Ok((
+            Input::open(first, &slice)?,
+            others.map(move |path| Input::open(path, &slice)),
+        ))
     }
+}
+
+/// Without `-i`, a pipe is read only in want of a file: a script's input is often an idle pipe.
+fn default_path() -> &'static Path {
+    let usual = Path::new("perf.data");
+    if is_piped() {
+        if !usual.exists() {
+            return Path::new("-");
+        }
+        notice("reading perf.data; `-i -` reads standard input");
+    }
+    usual
+}
+
+/// The times of the first sample and, if `time` needs it, of the last. Leaves `file` to be read again.
+fn look_ahead(file: &mut File, time: &TimeSlice) -> io::Result<(Time, Time)> {
+    if !file.metadata()?.is_file() {
+        let mut pipe = std::mem::replace(file, tempfile::tempfile()?);
+        io::copy(&mut pipe, file)?;
+        file.rewind()?;
+    }
+    let mut reader = Reader::new(file.try_clone()?)?;
+    let mut span = None;
+    while let Some(record) = reader.next_record()? {
+        if let Record::Sample(sample) = record
+            && let Some(now) = sample.time
+        {
+            let (first, last) = span.unwrap_or((now, now));
+            span = Some((now.min(first), now.max(last)));
+            if !time.needs_last() {
+                break;
+            }
+        }
+    }
+    file.rewind()?;
+    Ok(span.unwrap_or_default())
 }
 
 /// Whether standard input is a pipe that has data, or may get some.
@@ -89,6 +112,38 @@ fn is_piped() -> bool {
 }
 
 impl Input {
+    /// Opens the recording and reads its header.
+    pub fn open(path: &Path, slice: &Slice) -> Result<Self> {
+        let (name, file) = if path.as_os_str() == "-" {
+            let stdin = io::stdin().as_fd().try_clone_to_owned();
+            ("standard input".to_owned(), stdin.map(File::from))
+        } else {
+            (path.display().to_string(), File::open(path))
+        };
+        let mut file = match file {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                bail!("{name} does not exist: make it with `pmu record`, or name another with -i")
+            }
+            file => file.with_context(|| format!("cannot open {name}"))?,
+        };
+        if file.is_terminal() {
+            bail!("{name} is a terminal: pipe a recording into it, or name one with -i");
+        }
+        let cannot_read = || format!("cannot read {name}");
+        let span = match slice.time.as_ref().filter(|time| time.needs_first()) {
+            Some(time) => look_ahead(&mut file, time).with_context(cannot_read)?,
+            None => Default::default(),
+        };
+        let size = file.metadata().map_or(0, |metadata| metadata.len());
+        let reader = Reader::new(file).with_context(cannot_read)?;
+        Ok(Self {
+            slicer: (slice.flags()).map(|_| Slicer::new(slice.clone(), reader.header(), span)),
+            reader,
+            name,
+            large: (size >= LARGE_BYTES).then_some(size),
+        })
+    }
+
     pub fn header(&self) -> &Header {
         self.reader.header()
     }
@@ -101,7 +156,7 @@ impl Input {
         }
     }
 
-    /// Feeds every record to `take` in time order, then tells the user of any damage.
+    /// Feeds the records of the slice to `take` in time order, then tells the user of any damage.
     pub fn for_each(&mut self, mut take: impl FnMut(&Record) -> Result<()>) -> Result<()> {
         let style =
             ProgressStyle::with_template("reading {wide_bar} {bytes}/{total_bytes}, {eta} left")?;
@@ -112,13 +167,19 @@ impl Input {
         let cannot_read = || format!("cannot read {}", self.name);
         let mut records = 0;
         while let Some(record) = self.reader.next_record().with_context(cannot_read)? {
-            take(record)?;
+            match &mut self.slicer {
+                Some(slicer) => slicer.feed(record, &mut take)?,
+                None => take(record)?,
+            }
             records += 1;
             if records % RECORDS_PER_UPDATE == 0 {
                 bar.set_position(self.reader.position());
             }
         }
         drop(bar);
+        if let Some(empty) = self.slicer.as_ref().and_then(Slicer::emptiness) {
+            notice(empty);
+        }
         if let Some(damage) = self.reader.damage() {
             notice(format_args!(
                 "read what is whole of {}: {damage}",
@@ -128,7 +189,24 @@ impl Input {
         Ok(())
     }
 
-    /// Reads the whole recording into a report.
+    /// Reads this recording and `others` into one report.
+    pub fn merge(
+        self,
+        others: impl Iterator<Item = Result<Self>>,
+        symbols: impl Fn(&Header) -> Options,
+        keys: &SortKeys,
+        wanted: Wanted,
+    ) -> Result<Report> {
+        let analyze =
+            |mut input: Self, wanted| input.analyze(symbols(input.header()), keys.clone(), wanted);
+        let mut report = analyze(self, wanted)?;
+        for other in others {
+            report.merge(analyze(other?, Wanted::default())?);
+        }
+        Ok(report)
+    }
+
+    /// Reads the recording into a report.
     pub fn analyze(&mut self, symbols: Options, keys: SortKeys, wanted: Wanted) -> Result<Report> {
         let mut analyzer = Analyzer::new(self.header(), symbols, keys, wanted);
         self.for_each(|record| {
@@ -141,6 +219,8 @@ impl Input {
                 format!("the file is damaged: {damage}"),
             )
         });
-        Ok(analyzer.finish(damage))
+        let mut report = analyzer.finish(damage);
+        report.slice = self.slicer.as_ref().and_then(|slicer| slicer.slice.flags());
+        Ok(report)
     }
 }

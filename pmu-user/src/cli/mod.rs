@@ -17,6 +17,7 @@ mod report;
 mod sampling;
 mod script;
 mod serve;
+mod slice;
 mod stat;
 mod stream;
 mod symbols;

@@ -27,7 +27,6 @@ const LACKING: &[(&[&str], &str, &str, &str)] = &[
     (&["stat"], "--topdown", "topdown is a group of metrics", "use -M TopdownL1"),
     (&["stat"], "-B --big-num --no-big-num --table --metric-only", "the text report has one form", "use -x, or -j for a script"),
     (&["script"], "-F --fields -G --hide-call-graph", "every line has all of its fields", "choose among those of --json"),
-    (READING, "-c --comms -d --dsos -S --symbols", "pmu chooses rows by their text", "use `pmu report --sort KEYS --filter TEXT`"),
     (&["report"], "-g --call-graph", "callers and callees are shown without a flag", "use --calls ROWS, or --html"),
     (READING, "-f --force", "pmu reads a recording whoever owns it", "leave it out"),
     (READING, "--header --header-only", "pmu prints no file header", "`perf report --header-only` reads the same file"),

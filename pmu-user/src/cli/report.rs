@@ -7,9 +7,10 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 
-use super::input::{Input, InputArgs};
+use super::input::InputArgs;
 use super::notice;
 use super::output::Output;
+use super::slice::SliceArgs;
 use super::symbols::InlineArgs;
 use crate::analysis::profile::{SortKey, SortKeys};
 use crate::analysis::{Ranking, Report, Wanted};
@@ -28,6 +29,7 @@ Examples:
   pmu report --sort line              the hottest source lines
   pmu report --sort process,library   what each process ran
   pmu report --filter malloc          who calls malloc, and what it calls
+  pmu report --time 10%/3 --tid 812   one thread, in the third tenth of the run
   pmu report --mem                    slow data, from a recording made with -d
   pmu report --html report.html       a flame graph and a timeline")]
 pub struct Args {
@@ -69,6 +71,8 @@ pub struct Args {
     stdio: bool,
     #[arg(short = 'n', long, hide = true)]
     show_nr_samples: bool,
+    #[command(flatten)]
+    slice: SliceArgs,
 }
 
 /// `--sort`, which `top` takes too.
@@ -106,15 +110,17 @@ fn percentage(text: &str) -> Result<f64, &'static str> {
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
-        let mut input = self.input.open()?;
+        if self.mem {
+            (self.input).refuse_several("--mem", "an address means other data in each run")?;
+        }
         match &self.html {
-            Some(path) => self.write_page(&mut input, path)?,
-            None => self.print(&self.analyze(&mut input)?)?,
+            Some(path) => self.write_page(path)?,
+            None => self.print(&self.analyze()?)?,
         }
         Ok(ExitCode::SUCCESS)
     }
 
-    fn analyze(&self, input: &mut Input) -> Result<Report> {
+    fn analyze(&self) -> Result<Report> {
         let page = self.html.is_some();
         let keys = match page {
             true => SortKeys::new(&[SortKey::Symbol, SortKey::Library, SortKey::Command]),
@@ -124,7 +130,9 @@ impl Args {
             timeline: page,
             memory: page || self.mem,
         };
-        let report = input.analyze(self.inline.options(input.header()), keys, wanted)?;
+        let symbols = |header: &_| self.inline.options(header);
+        let (first, others) = self.input.open(self.slice.slice())?;
+        let report = first.merge(others, symbols, &keys, wanted)?;
         if self.mem && report.memory.is_none() {
             let rule = "no sample in this recording is a memory access";
             let fix = "record with -d and a memory event, as in `pmu record -d -e mem-loads`";
@@ -161,9 +169,9 @@ impl Args {
         out.flush().context("cannot write the report")
     }
 
-    fn write_page(&self, input: &mut Input, path: &Path) -> Result<()> {
+    fn write_page(&self, path: &Path) -> Result<()> {
         let (output, mut file) = Output::create(path)?;
-        let report = self.analyze(input)?;
+        let report = self.analyze()?;
         let page = Page {
             report: &report,
             selection: &self.selection(),

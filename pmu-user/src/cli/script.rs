@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 
 use super::input::InputArgs;
 use super::notice;
+use super::slice::SliceArgs;
 use super::symbols::SymbolArgs;
 use crate::view::script::{Format, RecordPrinter};
 
@@ -28,17 +29,22 @@ pub struct Args {
     _nanoseconds: bool,
     #[command(flatten)]
     symbols: SymbolArgs,
+    #[command(flatten)]
+    slice: SliceArgs,
 }
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         const CANNOT_WRITE: &str = "cannot write to standard output";
-        let mut input = self.input.open()?;
+        (self.input).refuse_several("script", "each has a clock of its own")?;
+        let (mut input, _) = self.input.open(self.slice.slice())?;
         if io::stdout().is_terminal() {
             input = input.without_progress();
         }
         let format = if self.json {
             Format::Json
+        } else if self.slice.reltime {
+            Format::RelativeText
         } else {
             Format::Text
         };

@@ -86,7 +86,7 @@ fn ids(text: &str) -> anyhow::Result<Ids> {
     Ok(ids)
 }
 
-fn cpus(text: &str) -> anyhow::Result<CpuSet> {
+pub fn cpus(text: &str) -> anyhow::Result<CpuSet> {
     let cpus: CpuSet = text.parse()?;
     anyhow::ensure!(!cpus.is_empty(), "the list is empty");
     Ok(cpus)

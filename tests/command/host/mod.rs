@@ -9,6 +9,7 @@ mod page;
 mod perf_recordings;
 mod report;
 mod serve;
+mod slices;
 mod stress;
 mod symbols;
 mod top;

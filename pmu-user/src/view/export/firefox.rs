@@ -25,8 +25,9 @@ use crate::view::text::UNKNOWN;
 const MACHINE: u32 = i32::MAX as u32;
 
 /// Builds the profile in memory, as the format demands.
-pub struct Firefox<'a, W> {
-    header: &'a Header,
+pub struct Firefox<W> {
+    header: Header,
+    recordings: usize,
     out: W,
     profile: Profile,
     user: CategoryHandle,
@@ -74,8 +75,8 @@ impl StaticSchemaMarker for Marker {
     }
 }
 
-impl<'a, W> Firefox<'a, W> {
-    pub fn new(header: &'a Header, out: W) -> Self {
+impl<W> Firefox<W> {
+    pub fn new(header: &Header, out: W) -> Self {
         let interval = header
             .events
             .first()
@@ -89,7 +90,8 @@ impl<'a, W> Firefox<'a, W> {
         profile.set_symbolicated(true);
         profile.set_os_name(format!("Linux {}", header.host.kernel_release).trim());
         Self {
-            header,
+            header: Header::default(),
+            recordings: 0,
             out,
             user: profile.add_category("User", CategoryColor::Yellow),
             kernel: profile.add_category("Kernel", CategoryColor::Orange),
@@ -129,7 +131,7 @@ impl<'a, W> Firefox<'a, W> {
         named: &NamedSample,
         now: Timestamp,
     ) -> (ThreadHandle, Pid) {
-        let (header, profile) = (self.header, &mut self.profile);
+        let (header, profile) = (&self.header, &mut self.profile);
         let (Task { pid, tid }, event) =
             (named.sample.task.unwrap_or_default(), named.sample.event);
         let text = |name: Option<Name>| name.map_or(UNKNOWN, |name| resolver.text(name));
@@ -182,8 +184,8 @@ impl<'a, W> Firefox<'a, W> {
 
     /// A track takes differences, each at the time of its own reading.
     fn add_uncore(&mut self, reading: UncoreReading) -> Option<()> {
-        let counter = self.header.uncore.get(reading.counter)?;
         let ((machine, _), time) = (self.machine(), self.timestamp(Some(reading.time)));
+        let counter = self.header.uncore.get(reading.counter)?;
         let (track, last) = self
             .uncore
             .entry((reading.counter, reading.domain))
@@ -208,7 +210,16 @@ impl<'a, W> Firefox<'a, W> {
     }
 }
 
-impl<W: Write> SampleWriter for Firefox<'_, W> {
+impl<W: Write> SampleWriter for Firefox<W> {
+    /// Each recording has tracks of its own, which start at 0.
+    fn begin(&mut self, header: &Header) {
+        (self.header, self.start) = (header.clone(), None);
+        self.recordings += 1;
+        self.processes.clear();
+        self.frames.clear();
+        self.uncore.clear();
+    }
+
     fn sample(&mut self, resolver: &mut Resolver, named: &NamedSample) -> io::Result<()> {
         let sample = named.sample;
         let now = self.timestamp(sample.time);
@@ -260,7 +271,7 @@ impl<W: Write> SampleWriter for Firefox<'_, W> {
             // A process id in its second use.
             self.processes.remove(&fork.task.pid);
         }
-        let Some(notice) = Notice::of(self.header, record) else {
+        let Some(notice) = Notice::of(&self.header, record) else {
             return;
         };
         let start = self.timestamp(Some(notice.time));
@@ -277,14 +288,12 @@ impl<W: Write> SampleWriter for Firefox<'_, W> {
     }
 
     fn finish(mut self, summary: &Summary) -> io::Result<()> {
-        self.profile
-            .set_product(format!("{} ({})", self.header.host.name, totals(summary)).trim());
-        if let Some(start) = self
-            .start
-            .and_then(|start| self.header.host.wall_time(start))
-        {
-            self.profile
-                .set_reference_timestamp(start.max(UNIX_EPOCH).into());
+        let host = Some(&self.header.host).filter(|_| self.recordings == 1);
+        let merged = || format!("{} recordings", self.recordings);
+        let name = host.map_or_else(merged, |host| host.name.clone());
+        (self.profile).set_product(format!("{name} ({})", totals(summary)).trim());
+        if let Some(start) = host.and_then(|host| host.wall_time(self.start?)) {
+            (self.profile).set_reference_timestamp(start.max(UNIX_EPOCH).into());
         }
         serde_json::to_writer(&mut self.out, &self.profile)?;
         self.out.flush()

@@ -16,33 +16,33 @@ pub struct NamedSample<'a> {
 
 /// One of the formats. It owns its output.
 pub trait SampleWriter {
+    /// Starts on a recording, whose names and frames have ids of their own.
+    fn begin(&mut self, header: &Header);
     fn sample(&mut self, resolver: &mut Resolver, named: &NamedSample) -> io::Result<()>;
     /// Any other record.
     fn notice(&mut self, _: &Record) {}
     fn finish(self, summary: &Summary) -> io::Result<()>;
 }
 
-/// Feeds a [`SampleWriter`].
-pub struct SampleExport<W> {
+/// Feeds one recording to a [`SampleWriter`].
+pub struct SampleExport<'w, W> {
     resolver: Resolver,
     stack: Vec<Site>,
-    summary: Summary,
-    writer: W,
+    writer: &'w mut W,
 }
 
-impl<W: SampleWriter> SampleExport<W> {
-    pub fn new(header: &Header, symbols: symbols::Options, writer: W) -> Self {
+impl<'w, W: SampleWriter> SampleExport<'w, W> {
+    pub fn new(header: &Header, symbols: symbols::Options, writer: &'w mut W) -> Self {
+        writer.begin(header);
         Self {
             resolver: Resolver::new(header, symbols),
             stack: Vec::new(),
-            summary: Summary::default(),
             writer,
         }
     }
 
     /// Takes the next record. All of them must come through here, in order.
     pub fn add(&mut self, record: &Record) -> io::Result<()> {
-        self.summary.add(record);
         self.resolver.observe(record);
         let Record::Sample(sample) = record else {
             self.writer.notice(record);
@@ -60,11 +60,5 @@ impl<W: SampleWriter> SampleExport<W> {
     /// Why names are missing. Each reason is given once.
     pub fn take_diagnostics(&mut self) -> Vec<Diagnostic> {
         self.resolver.take_diagnostics()
-    }
-
-    /// Writes what is left.
-    pub fn finish(self) -> io::Result<Summary> {
-        self.writer.finish(&self.summary)?;
-        Ok(self.summary)
     }
 }

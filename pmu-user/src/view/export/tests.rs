@@ -51,12 +51,12 @@ fn records() -> Vec<Record> {
     records
 }
 
-fn export(writer: impl SampleWriter) {
-    let mut export = SampleExport::new(&header(), Options::recorded(&header()), writer);
+fn export(mut writer: impl SampleWriter) {
+    let mut export = SampleExport::new(&header(), Options::recorded(&header()), &mut writer);
     for record in records() {
         export.add(&record).unwrap();
     }
-    export.finish().unwrap();
+    writer.finish(&Summary::default()).unwrap();
 }
 
 /// Samples of two events are not added up.
@@ -78,7 +78,7 @@ fn folded_events_stay_apart() {
 #[test]
 fn parquet_holds_absences_and_uncore() {
     let mut out = Vec::new();
-    export(Parquet::new(&header(), &mut out).unwrap());
+    export(Parquet::new(&mut out).unwrap());
     let file = SerializedFileReader::new(bytes::Bytes::from(out)).unwrap();
     let row = file
         .get_row_iter(None)

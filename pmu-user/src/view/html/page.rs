@@ -89,7 +89,11 @@ impl Page<'_> {
             timeline.map(|timeline| format!("{:.3} s", timeline.duration_ns as f64 / 1e9));
         let cpus = host.topology.present.len().max(host.topology.online.len());
         let cpus = (cpus > 0).then(|| cpus.to_string());
+        let runs = self.report.runs.len();
+        let runs = (runs > 1).then(|| format!("{runs}, merged; the machine is that of the first"));
         let facts = [
+            ("Recordings", runs.unwrap_or_default()),
+            ("Slice", self.report.slice.clone().unwrap_or_default()),
             ("Samples", Grouped(summary.samples).to_string()),
             ("Lost", Grouped(summary.lost).to_string()),
             ("Gaps", format!("{:.3} ms", summary.gap_ns as f64 / 1e6)),

@@ -13,6 +13,8 @@ use crate::diagnostic::Diagnostic;
 #[derive(Serialize)]
 struct Whole<'a> {
     summary: &'a Caveats,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    slice: Option<&'a str>,
     /// The diagnostics as sentences.
     warnings: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -81,6 +83,7 @@ pub fn json<'a>(
     let diagnostics = [report.caveats.diagnostics(), report.unnamed.clone()].concat();
     Whole {
         summary: &report.caveats,
+        slice: report.slice.as_deref(),
         warnings: diagnostics.iter().map(ToString::to_string).collect(),
         diagnostics,
         events: events.collect(),

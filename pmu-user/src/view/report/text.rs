@@ -21,6 +21,9 @@ const LONGEST_NAME: usize = 100;
 
 fn write_caveats(report: &Report, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "# {}", totals(&report.caveats.summary))?;
+    if let Some(slice) = &report.slice {
+        writeln!(out, "# of the slice {}", printable(slice))?;
+    }
     let missing = report.caveats.diagnostics();
     for diagnostic in missing.iter().chain(report.unnamed.iter().take(UNNAMED)) {
         writeln!(out, "# ! {}", sentence(diagnostic))?;

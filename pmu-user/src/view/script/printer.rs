@@ -6,7 +6,7 @@ use super::style::{SampleContext, Style};
 use super::tracepoint::TracepointFormat;
 use super::{json, text};
 use crate::diagnostic::Diagnostic;
-use crate::record::{Header, Record, Summary};
+use crate::record::{Header, Record, Summary, Time};
 use crate::symbols::{self, Resolver};
 
 /// Output is handed on in pieces of about this size.
@@ -17,6 +17,8 @@ const CHUNK: usize = 64 << 10;
 pub enum Format {
     /// Laid out like `perf script`.
     Text,
+    /// The same, with times that count from the first sample.
+    RelativeText,
     /// One object a line.
     Json,
 }
@@ -46,7 +48,8 @@ impl<W: Write> RecordPrinter<W> {
                 stack: Vec::new(),
             },
             style: match format {
-                Format::Text => Box::new(text::Text::new(header)),
+                Format::Text => Box::new(text::Text::new(header, Some(Time(0)))),
+                Format::RelativeText => Box::new(text::Text::new(header, None)),
                 Format::Json => Box::new(json::Json::new(header)),
             },
             summary: Summary::default(),

@@ -15,6 +15,8 @@ use crate::view::text::{UNKNOWN, printable};
 
 /// The text style.
 pub struct Text {
+    /// What times count from. `None` until the first sample tells.
+    origin: Option<Time>,
     events: Vec<String>,
     counters: Vec<String>,
     uncore: Vec<String>,
@@ -23,7 +25,7 @@ pub struct Text {
 }
 
 impl Text {
-    pub fn new(header: &Header) -> Self {
+    pub fn new(header: &Header, origin: Option<Time>) -> Self {
         let names = |events: &[EventInfo]| {
             events
                 .iter()
@@ -31,12 +33,17 @@ impl Text {
                 .collect()
         };
         Self {
+            origin,
             events: names(&header.events),
             counters: names(&header.counters),
             uncore: names(&header.uncore),
             names: Rendered::default(),
             frames: Rendered::default(),
         }
+    }
+
+    fn shown(&self, time: Time) -> Time {
+        Time(time.0.saturating_sub(self.origin.unwrap_or(time).0))
     }
 
     /// What the sample holds besides code, each as ` name=value`.
@@ -61,7 +68,7 @@ impl Text {
                     .number(reading.domain)
                     .put("]=")
                     .number(reading.total);
-                seconds(out.put("@"), reading.time);
+                seconds(out.put("@"), self.shown(reading.time));
             }
         }
         let decoded = sample.decode(&context.header);
@@ -112,7 +119,8 @@ impl Style for Text {
                 .number(task.tid.0 as i32)
                 .put(" ");
         }
-        place(out, sample.cpu, sample.time);
+        self.origin = self.origin.or(sample.time);
+        place(out, sample.cpu, sample.time.map(|time| self.shown(time)));
         if let Some(period) = sample.period {
             out.number(period).put(" ");
         }
@@ -149,7 +157,7 @@ impl Style for Text {
         let Some(Notice { time, cpu, text }) = Notice::of(header, record) else {
             return Ok(());
         };
-        place(out.put("# "), cpu, Some(time));
+        place(out.put("# "), cpu, Some(self.shown(time)));
         writeln!(out, "{}", printable(&text))
     }
 

@@ -63,8 +63,8 @@ const SCHEMA: &str = "message sample {
 }";
 
 /// Streams rows to a file.
-pub struct Parquet<'a, W: Write + Send> {
-    header: &'a Header,
+pub struct Parquet<W: Write + Send> {
+    header: Header,
     cpu_id: Option<String>,
     file: SerializedFileWriter<W>,
     rows: Columns,
@@ -118,16 +118,14 @@ fn io_error(error: ParquetError) -> io::Error {
     }
 }
 
-impl<'a, W: Write + Send> Parquet<'a, W> {
-    pub fn new(header: &'a Header, out: W) -> io::Result<Self> {
+impl<W: Write + Send> Parquet<W> {
+    pub fn new(out: W) -> io::Result<Self> {
         let schema = Arc::new(parse_message_type(SCHEMA).map_err(io_error)?);
         let properties =
             WriterProperties::builder().set_compression(Compression::ZSTD(ZstdLevel::default()));
         Ok(Self {
-            header,
-            cpu_id: Some(header.host.cpu_id)
-                .filter(|&id| id != CpuId::Unknown)
-                .map(|id| id.to_string()),
+            header: Header::default(),
+            cpu_id: None,
             file: SerializedFileWriter::new(out, schema, Arc::new(properties.build()))
                 .map_err(io_error)?,
             rows: Columns::default(),
@@ -240,7 +238,14 @@ impl<'a, W: Write + Send> Parquet<'a, W> {
     }
 }
 
-impl<W: Write + Send> SampleWriter for Parquet<'_, W> {
+impl<W: Write + Send> SampleWriter for Parquet<W> {
+    fn begin(&mut self, header: &Header) {
+        let cpu_id = Some(header.host.cpu_id).filter(|&id| id != CpuId::Unknown);
+        self.cpu_id = cpu_id.map(|id| id.to_string());
+        self.header = header.clone();
+        self.texts.by_name.clear();
+    }
+
     fn sample(&mut self, resolver: &mut Resolver, named: &NamedSample) -> io::Result<()> {
         self.rows.start_row();
         self.origin(resolver, named);

@@ -1,0 +1,9 @@
+//! A part of a recording, chosen by time, task, CPU or code.
+//!
+//! A slice is cut from the records, so that lines, profiles, losses and gaps all agree.
+
+mod slicer;
+mod time;
+
+pub use slicer::{Slice, Slicer};
+pub use time::TimeSlice;
