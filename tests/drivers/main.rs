@@ -1,7 +1,16 @@
 //! Tests on Intel's and AMD's drivers, in guests with an emulated PMU. Each says where it runs.
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod counting;
+mod hotplug;
+mod ibs;
 mod machines;
+mod memory;
+mod metrics;
+mod offcore;
 mod planning;
+mod scheduling;
+mod spinner;
+mod uncore;
 
 pmu_tests::only_in_a_guest!();

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use pmu_tests::guest::{
-    GETPPID, Model, Setting, arrive_and_cycle, call_on, call_on_arrival, offline, online_cpus,
-    read, set_online, suspend, write,
+    GETPPID, Setting, arrive_and_cycle, call_on, call_on_arrival, offline, online_cpus, read,
+    set_online, suspend, write,
 };
 use pmu_tests::samples::{Sampling, count, used_by_thread};
 use pmu_tests::{Run, Signal, Unprivileged, now, perf, pmu, scratch, wait_until, workload};
@@ -337,53 +337,6 @@ fn a_storm_leaks_nothing() {
         .filter_map(|sample| sample["counters"]["cpu-clock"]["delta"].as_u64())
         .collect();
     assert!(deltas.len() > samples.len() / 2 && deltas.iter().all(|&delta| delta < span));
-}
-
-/// Samples carry their package's uncore total, which rises at the true rate after its owner has
-/// moved and after the whole package has returned.
-#[test]
-fn uncore_snapshots_follow_their_owner() {
-    const TICKS: &str = "uncore_model/ticks/";
-    let _model = Model::uncore();
-    let sampling = Sampling::start(&mut pmu(&format!(
-        "stream --json -C 0,3 -e cpu-clock:u -F 49 --read {TICKS}"
-    )));
-    let mut calm = Vec::new();
-    for changes in [&[][..], &[(2, false)], &[(3, false), (3, true)]] {
-        changes
-            .iter()
-            .for_each(|&(cpu, online)| set_online(cpu, online));
-        workload("spin 500 --cpu 3").succeeds();
-        let start = call_on(3, 0).start;
-        workload("spin 700 --cpu 3").succeeds();
-        calm.push(start..call_on(3, 0).end);
-    }
-    let ran = sampling.stop();
-    let samples = ran.records("sample");
-    let snapshots: Vec<&Value> = samples
-        .iter()
-        .filter(|sample| sample["cpu"] == 3)
-        .filter_map(|sample| sample["uncore"].get(TICKS))
-        .collect();
-    assert!(snapshots.iter().all(|snapshot| snapshot["domain"] == 1));
-    assert!(snapshots.is_sorted_by_key(|snapshot| number(snapshot, "total")));
-    for period in calm {
-        let within: Vec<_> = snapshots
-            .iter()
-            .filter(|snapshot| period.contains(&number(snapshot, "time")))
-            .collect();
-        let [first, .., last] = within[..] else {
-            panic!("no snapshots in {period:?}")
-        };
-        let gain = |key| (number(last, key) - number(first, key)) as f64;
-        let each_microsecond = gain("total") / gain("time") * 1000.0;
-        assert!((5.7..6.3).contains(&each_microsecond), "{each_microsecond}");
-    }
-    assert!(
-        count(&ran.records("gap"), "reason", "uncore_move") > 0,
-        "{}",
-        ran.summary()
-    );
 }
 
 /// Throttling and a limit that falls in mid-run are both reported, and rearming still works.

@@ -1,8 +1,45 @@
 // SPDX-License-Identifier: MIT
 /* Two uncore boxes in each package, which count time and follow their owner CPU. */
 #include <linux/cpuhotplug.h>
+#include <linux/module.h>
+#include <linux/perf_event.h>
 
-#include "model.h"
+MODULE_LICENSE("Dual MIT/GPL");
+
+/* A sysfs file with fixed text, for a NULL-terminated list of attributes. */
+#define TEXT_FILE(file, text)                                           \
+	(&(&(struct perf_pmu_events_attr){                              \
+		.attr = { .attr = { .name = file, .mode = 0444 },       \
+			  .show = perf_event_sysfs_show },              \
+		.event_str = text })->attr.attr)
+
+/* A sysfs folder of such files, for a NULL-terminated list of groups. */
+#define FOLDER(folder, ...)                                             \
+	(&(struct attribute_group){                                     \
+		.name = folder,                                         \
+		.attrs = (struct attribute *[]){ __VA_ARGS__, NULL } })
+
+/* Starts a count of `event` that follows the clock. */
+static inline void clock_count_start(struct perf_event *event)
+{
+	local64_set(&event->hw.prev_count, ktime_get_mono_fast_ns());
+	event->hw.state = 0;
+}
+
+/*
+ * Adds `rate` for each microsecond since the last call. Both ends are rounded, not their
+ * difference, so the total does not depend on how often it is read.
+ */
+static inline void clock_count_update(struct perf_event *event, u64 rate)
+{
+	u64 now, then;
+
+	if (event->hw.state & PERF_HES_STOPPED)
+		return;
+	now = ktime_get_mono_fast_ns();
+	then = local64_xchg(&event->hw.prev_count, now);
+	local64_add(now * rate / NSEC_PER_USEC - then * rate / NSEC_PER_USEC, &event->count);
+}
 
 enum { TICKS = 1, BYTES, LEVEL, ENERGY };
 

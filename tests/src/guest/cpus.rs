@@ -42,7 +42,7 @@ pub fn online_cpus() -> Vec<u32> {
 /// Suspends to RAM as far as freezing tasks and stopping every CPU but the first, then resumes.
 #[track_caller]
 pub fn suspend() {
-    let _awake = Model::load("keep_awake", "");
+    let _awake = Model::load("keep_awake");
     write("/sys/power/mem_sleep", "deep");
     write("/sys/power/pm_test", "processors");
     write("/sys/power/state", "mem");

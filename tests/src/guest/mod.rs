@@ -61,6 +61,12 @@ pub fn kernel_series() -> (u32, u32) {
     numbers.next().zip(numbers.next()).expect("a version")
 }
 
+/// Empties `/proc/kallsyms` for the calling thread and its children. Reading it takes a guest seconds.
+pub fn hide_kernel_symbols() {
+    crate::private_mounts();
+    rustix::mount::mount_bind("/dev/null", "/proc/kallsyms").expect("covering kallsyms");
+}
+
 /// The value in a file of `/sys` or `/proc`.
 #[track_caller]
 pub fn read(path: impl AsRef<Path>) -> String {

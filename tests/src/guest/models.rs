@@ -2,11 +2,11 @@
 
 use std::ffi::CString;
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rustix::system::{delete_module, finit_module};
 
-use super::{read, refuse_elsewhere, write};
+use super::refuse_elsewhere;
 use crate::wait_until;
 
 /// A loaded model. Dropping it unloads it, so end every user of its PMUs first.
@@ -19,45 +19,16 @@ impl Model {
     /// The uncore boxes `uncore_model_0` and `uncore_model_1`.
     #[track_caller]
     pub fn uncore() -> Self {
-        Self::load("uncore_model", "")
-    }
-
-    /// The core PMU `cpu`, with four counters and two offcore registers.
-    #[track_caller]
-    pub fn cpu() -> Self {
-        Self::load("cpu_model", "")
-    }
-
-    /// `ibs_op` and `ibs_fetch`, with module parameters such as `per_task=0`.
-    #[track_caller]
-    pub fn ibs(parameters: &str) -> Self {
-        Self::load("ibs_model", parameters)
+        Self::load("uncore_model")
     }
 
     #[track_caller]
-    pub(super) fn load(name: &str, parameters: &str) -> Self {
+    pub(super) fn load(name: &str) -> Self {
         refuse_elsewhere();
         let path = Path::new("/models").join(name).with_extension("ko");
         let file = File::open(path).expect("the built model");
-        let parameters = CString::new(parameters).expect("parameters without NUL");
-        finit_module(file, &parameters, 0).expect("loading the model");
+        finit_module(file, c"", 0).expect("loading the model");
         Self { name: name.into() }
-    }
-
-    /// Changes a parameter of the loaded module.
-    #[track_caller]
-    pub fn set(&self, parameter: &str, value: &str) {
-        write(self.parameter(parameter), value);
-    }
-
-    /// A numeric parameter of the loaded module.
-    #[track_caller]
-    pub fn get(&self, parameter: &str) -> u64 {
-        read(self.parameter(parameter)).parse().expect("a number")
-    }
-
-    fn parameter(&self, name: &str) -> PathBuf {
-        format!("/sys/module/{}/parameters/{name}", self.name).into()
     }
 }
 

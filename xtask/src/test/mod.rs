@@ -19,7 +19,7 @@ use crate::arch::Arch;
 use crate::ebpf;
 use crate::programs::{self, Programs};
 use crate::setup::{rust, tools};
-use crate::vm::{Guest, Machine, Series};
+use crate::vm::{self, Guest, Machine, Series};
 
 /// Run the tests: one stage, or all of them
 #[derive(clap::Args)]
@@ -121,16 +121,18 @@ fn run(suites: &Suites, stage: Stage, built: Option<&Programs>) {
 ///
 /// That work's failures are dropped: the stage that needs it tries again, and reports them.
 fn run_all(suites: &Suites) {
-    let built = thread::scope(|scope| {
-        scope.spawn(|| download_ahead().ok());
-        run(suites, Stage::Unit, None);
-        Programs::build(Arch::HOST, &[&ON_HOST[..], &ON_X86].concat()).ok()
-    });
     thread::scope(|scope| {
+        let downloads = scope.spawn(|| download_ahead().ok());
+        scope.spawn(|| in_background(vm::build_emulated_pmu).ok());
+        run(suites, Stage::Unit, None);
+        let built = Programs::build(Arch::HOST, &[&ON_HOST[..], &ON_X86].concat());
+        downloads.join().expect("no panic");
         scope.spawn(|| in_background(|| Programs::build(Arch::Aarch64, &ON_ARM)).ok());
-        for stage in [Stage::Host, Stage::Packages, Stage::Guest, Stage::Drivers] {
-            run(suites, stage, built.as_ref());
+        for stage in [Stage::Host, Stage::Packages] {
+            run(suites, stage, built.as_ref().ok());
         }
+        // As one stage, so that no core waits for the last guest of either.
+        (suites.tally).stage("guest and driver tests", || suites.x86(&built?, &ON_X86));
     });
     let built = Programs::build(Arch::Aarch64, &ON_ARM).ok();
     let objects = thread::scope(|scope| {
@@ -156,7 +158,6 @@ fn download_ahead() -> Result<()> {
     for kernel in Series::ALL {
         Guest::x86(Machine::Plain, kernel).prepare()?;
     }
-    Guest::x86(Machine::Zen4, Series::V6_12).prepare()?;
     Guest::new(Arch::Aarch64, suites::ARM_KERNEL).prepare()
 }
 

@@ -26,7 +26,7 @@ const BUILD_DEPENDENCIES: [&str; 10] = [
 ];
 
 /// The program. The first build takes minutes, and one after a change to the PMU alone seconds.
-pub fn qemu() -> Result<PathBuf> {
+pub fn build() -> Result<PathBuf> {
     let configure = root().join("tests/machines/configure");
     let model = files_below(&root().join("tests/machines/pmu"))?;
     let hash = hash_files(&[&model[..], std::slice::from_ref(&configure)].concat())?;

@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow};
 
+pub use self::emulated_pmu::build as build_emulated_pmu;
 use self::job::Job;
 pub use self::kernel::Series;
 pub use self::machine::Machine;

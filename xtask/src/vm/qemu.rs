@@ -59,7 +59,7 @@ pub fn program(guest: &Guest) -> Result<Command> {
         Archive::open(Arch::HOST)?.unpack(&packages, With::WhatTheHostLacks, folder)
     })?;
     if has_pmu {
-        qemu.arg(emulated_pmu::qemu()?);
+        qemu.arg(emulated_pmu::build()?);
     } else {
         let libraries = format!("lib/{}-linux-gnu", Arch::HOST.name());
         let libraries = [folder.join("usr").join(&libraries), folder.join(libraries)];

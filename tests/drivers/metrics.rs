@@ -1,8 +1,13 @@
-//! Metrics over the model PMUs, whose rates are known.
+//! Metrics over events whose rates are known.
 
-use pmu_tests::guest::Model;
-use pmu_tests::{Ran, Run, Serving, http_get, is_near, pmu, wait_until};
+use pmu_tests::guest::{Model, rate_of};
+use pmu_tests::{
+    Ran, RawEvent, Run, Serving, http_get, is_near, pmu, run_on, wait_until, workload,
+};
 use serde_json::Value;
+
+/// AMD's driver has no such events.
+const LACKING: &str = "llc=LLC-load-misses/cycles";
 
 fn readings(ran: &Ran, name: &str) -> Vec<Value> {
     let mut lines = ran.stat_lines();
@@ -17,16 +22,19 @@ fn assert_near(line: &Value, expected: f64) {
     assert!(is_near(value, expected, 0.1), "{line} is not {expected}");
 }
 
-/// Six events take turns on four counters, and each ratio is still right in each interval.
+/// Events take turns beside another program's, and each ratio is still right in each interval.
 /// A metric whose events the PMU lacks has a cause and no value.
-#[test]
 fn built_in_ratios_survive_multiplexing() {
-    let _model = Model::cpu();
-    let ran = pmu("stat -a -j -I 500 --interval-count 2 -M core,cache").succeeds();
+    let _hog = RawEvent::hog(0x19, 2, 0..4);
+    let _busy = workload("spin 600000 --cpu 1").start();
+    let ran = pmu(&format!(
+        "stat -C 1 -j -I 200 --interval-count 2 -M core,cache_miss_rate,{LACKING}"
+    ))
+    .succeeds();
     for (name, expected) in [
         ("ipc", 2.0),
         ("branch_miss_rate", 5.0),
-        ("cache_miss_rate", 10.0),
+        ("cache_miss_rate", 100.0 * rate_of(0x964) / rate_of(0xff60)),
     ] {
         let lines = readings(&ran, name);
         assert_eq!(lines.len(), 2);
@@ -35,20 +43,20 @@ fn built_in_ratios_survive_multiplexing() {
             assert_eq!(line["status"], "scaled");
         }
     }
-    let absent = &readings(&ran, "l1d_miss_rate")[0];
+    let absent = &readings(&ran, "llc")[0];
     assert_eq!(
         (absent.get("metric-value"), &absent["status"]),
         (None, &"not-supported".into())
     );
     assert!(
-        absent["reason"].as_str().unwrap().contains("L1-dcache"),
+        absent["reason"].as_str().unwrap().contains("LLC-load"),
         "{absent}"
     );
 }
+run_on!(built_in_ratios_survive_multiplexing: zen3_6_1, zen4_6_12);
 
 /// Units, boxes and the number of CPUs apply socket by socket. A socket's count is never divided
 /// by that of one CPU.
-#[test]
 fn uncore_metrics_follow_the_rows() {
     let _model = Model::uncore();
     let formulas = "watts=uncore_model/energy//duration_time,\
@@ -77,12 +85,11 @@ fn uncore_metrics_follow_the_rows() {
         "{cpus}"
     );
 }
+run_on!(uncore_metrics_follow_the_rows: spr_6_12);
 
 /// `serve` has a gauge for a metric with a value, and only a status for one without.
-#[test]
 fn metrics_are_served() {
-    let _model = Model::cpu();
-    let serving = Serving::start("-a -M ipc,l1d_miss_rate");
+    let serving = Serving::start(&format!("-a -M ipc,{LACKING}"));
     let mut page = String::new();
     wait_until("an IPC of 2", || {
         page = http_get(&serving.address, "/metrics").unwrap();
@@ -91,12 +98,11 @@ fn metrics_are_served() {
             .find_map(|line| line.strip_prefix("pmu_metric{metric=\"ipc\"} "));
         ipc.is_some_and(|ipc| (ipc.parse::<f64>().unwrap() - 2.0).abs() < 0.2)
     });
-    assert!(!page.contains("pmu_metric{metric=\"l1d"), "{page}");
+    assert!(!page.contains("pmu_metric{metric=\"llc"), "{page}");
     assert!(
-        page.contains(
-            "pmu_metric_status{metric=\"l1d_miss_rate\",unit=\"%\",status=\"not-supported\"}"
-        ),
+        page.contains("pmu_metric_status{metric=\"llc\",status=\"not-supported\"}"),
         "{page}"
     );
     serving.running.interrupt();
 }
+run_on!(metrics_are_served: zen4_6_1);

@@ -1,22 +1,20 @@
-//! The planner held against the kernel's perf core, on the model `cpu` PMU.
+//! The planner held against the kernel's perf core and Intel's driver, on Skylake's four counters.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::sync::Mutex;
 use std::thread;
 use std::time::Duration;
 
-use pmu_tests::guest::{Model, online_cpus, write};
-use pmu_tests::{RawAttr, RawEvent, Run, pmu, scratch};
+use pmu_tests::guest::{Setting, hide_kernel_symbols, online_cpus};
+use pmu_tests::{RawAttr, RawEvent, Run, announce, pmu, run_on, scratch};
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 use rustix::thread::{CpuSet, sched_setaffinity};
 use serde_json::Value;
 
-/// The model has Skylake's offcore codes. Its counters are measured.
-const PLAN: &str = "plan --json --measure --cpuid GenuineIntel-6-55-4";
-const HOG_CODE: u64 = 0x09;
+const PLAN: &str = "plan --json --measure";
+const HOG_CODE: u64 = 0x19;
 const SETS: usize = 200;
 const TOLERANCE: f64 = 0.10;
 
@@ -39,8 +37,6 @@ fn any_event() -> impl Strategy<Value = Typed> {
         pinned: false,
     };
     let raw = (0x10..0x30u64).prop_map(move |code| (format!("r{code:x}"), attr(4, code, 0)));
-    // Each value keeps to one code. Under two it would take both registers of Intel's driver,
-    // but only one of the model's.
     let offcore = (0x10001..0x10005u64).prop_map(move |value| {
         let code = if value % 2 == 0 { 0x1b7 } else { 0x1bb };
         (
@@ -61,8 +57,8 @@ fn any_set() -> impl Strategy<Value = Vec<Item>> {
     let item = prop_oneof![
         6 => any_event().prop_map(Item::Loose),
         1 => any_event().prop_map(Item::Pinned),
-        5 => events(5).prop_map(Item::Strict),
-        1 => events(6).prop_map(Item::Weak),
+        5 => events(6).prop_map(Item::Strict),
+        1 => events(7).prop_map(Item::Weak),
     ];
     prop::collection::vec(item, 1..6)
 }
@@ -239,8 +235,7 @@ fn share_out<T: Sync, R: Send>(
 }
 
 fn sets_match_the_kernel(hogged: usize) -> Tally {
-    let _model = Model::cpu();
-    write(
+    let _quick_turns = Setting::file(
         "/sys/bus/event_source/devices/cpu/perf_event_mux_interval_ms",
         "1",
     );
@@ -254,10 +249,7 @@ fn sets_match_the_kernel(hogged: usize) -> Tally {
     let tally = Mutex::default();
     share_out(&cases, &cpus, |case, cpu| case.check(cpu, &tally));
     let tally: Tally = tally.into_inner().unwrap();
-    // The guest's runner shows the lines that start with the test's name.
-    let name = thread::current().name().unwrap_or_default().to_owned();
-    let line = format!("{name}: {tally:?}\n");
-    std::io::stdout().write_all(line.as_bytes()).unwrap();
+    announce(&format!("{tally:?}"));
     assert!(
         tally.refused > 20 && tally.multiplexed > 20,
         "too easy: {tally:?}"
@@ -266,22 +258,21 @@ fn sets_match_the_kernel(hogged: usize) -> Tally {
 }
 
 /// For seeded sets of events, the plan and the kernel agree on refusal, starvation and coverage.
-#[test]
 fn seeded_sets_match_the_kernel() {
     sets_match_the_kernel(0);
 }
+run_on!(seeded_sets_match_the_kernel: skylake_6_12);
 
 /// They agree too while another program pins one of the four counters.
-#[test]
 fn seeded_sets_match_the_kernel_beside_a_hog() {
     let tally = sets_match_the_kernel(1);
     assert!(tally.starved > 10, "too easy: {tally:?}");
 }
+run_on!(seeded_sets_match_the_kernel_beside_a_hog: skylake_6_1);
 
 /// `stat`, `record` and `stream` say before the command runs why a group will not.
-#[test]
 fn a_starved_group_is_explained_at_the_start() {
-    let _model = Model::cpu();
+    hide_kernel_symbols();
     let _hog = RawEvent::hog(HOG_CODE, 1, online_cpus());
     let dir = scratch();
     for command in ["stat", "record", "stream"] {
@@ -298,14 +289,13 @@ fn a_starved_group_is_explained_at_the_start() {
         );
     }
 }
+run_on!(a_starved_group_is_explained_at_the_start: skylake_6_12);
 
 /// `doctor` finds the counters that exist and those that are free, and a snapshot keeps the first.
-#[test]
 fn doctor_measures_the_counters() {
-    let _model = Model::cpu();
     let _hog = RawEvent::hog(HOG_CODE, 3, online_cpus());
     let ran = pmu("doctor").succeeds();
-    let found = "4 general and 0 fixed, of which 1 general and 0 fixed are free";
+    let found = "4 general and 3 fixed, of which 1 general and 2 fixed are free";
     assert!(ran.stdout.contains(found), "{ran}");
 
     let dir = scratch();
@@ -321,11 +311,10 @@ fn doctor_measures_the_counters() {
     );
     plan("{r11,r12,r13,r14,r15}").exited(2);
 }
+run_on!(doctor_measures_the_counters: skylake_6_1, skylake_6_12);
 
-/// The model's `instructions` count time, and the self-test notices that they are wrong.
-#[test]
+/// The emulated `instructions` count time, and the self-test notices that they are wrong.
 fn the_selftest_fails_a_pmu_that_miscounts() {
-    let _model = Model::cpu();
     let report = pmu("doctor --selftest --json").exits(1).json();
     let checks = report["sections"][4]["checks"].as_array().unwrap();
     let status = |name| &checks.iter().find(|check| check["name"] == name).unwrap()["status"];
@@ -335,3 +324,4 @@ fn the_selftest_fails_a_pmu_that_miscounts() {
         "{report}"
     );
 }
+run_on!(the_selftest_fails_a_pmu_that_miscounts: zen3_6_12);
