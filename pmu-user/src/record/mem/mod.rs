@@ -185,6 +185,8 @@ fn place(bits: u64) -> Option<MemLevel> {
         (LVL_UNCACHED, Uncached),
     ];
     Some(match bits & NUM {
+        // Intel's driver numbers remote memory as L3, before Skylake and on small cores.
+        NUM_L3 if bits & LVL_REMOTE_RAM_1 != 0 => Ram,
         NUM_L1 | NUM_L2 | NUM_L3 if bits & REMOTE != 0 => Cache,
         NUM_L0 | NUM_L1 => L1,
         NUM_LFB | NUM_L2_MISS_BUFFER => Lfb,
@@ -275,6 +277,12 @@ mod tests {
             (LVL_LFB, NUM_LFB, Lfb, false),
             (LVL_LOCAL_RAM, NUM_RAM, Ram, false),
             (LVL_REMOTE_RAM_1, NUM_RAM | REMOTE, Ram, true),
+            (
+                LVL_REMOTE_RAM_1 | NUM_L3 | REMOTE,
+                NUM_RAM | REMOTE,
+                Ram,
+                true,
+            ),
             (LVL_REMOTE_CACHE_1, NUM_L3 | REMOTE, Cache, true),
             (
                 LVL_L3 | LVL_REMOTE_CACHE_1,
