@@ -66,6 +66,7 @@ fn sudo_leaves_the_user_the_kernels_names() {
     pmu("record -g -e context-switches -c 1 -- sleep 0.01")
         .envs([("SUDO_UID", "65534"), ("SUDO_GID", "65534")])
         .env("XDG_CACHE_HOME", &cache)
+        .env_remove("PMU_CACHE_MB")
         .current_dir(user.home())
         .succeeds();
     let script = user.pmu("script").env("XDG_CACHE_HOME", &cache).succeeds();

@@ -52,6 +52,10 @@ pub fn workload(words: &str) -> Command {
 pub fn tool(program: impl AsRef<OsStr>, words: &str) -> Command {
     let mut command = Command::new(program);
     command.words(words).stdin(Stdio::null());
+    // No test fills the real home folder with copies, or asks a real server.
+    command
+        .env("PMU_CACHE_MB", "0")
+        .env_remove("DEBUGINFOD_URLS");
     command
 }
 

@@ -1,15 +1,15 @@
 //! `-i FILE`: the recording that `script`, `report` and `export` read.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Seek};
-use std::os::fd::AsFd;
+use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{FileType, fstat};
 
+use super::input_file::InputFile;
 use super::notice;
 use crate::analysis::profile::SortKeys;
 use crate::analysis::slice::{Slice, Slicer, TimeSlice};
@@ -26,10 +26,13 @@ const RECORDS_PER_UPDATE: u64 = 1 << 14;
 
 #[derive(clap::Args)]
 pub struct InputArgs {
-    /// The recording to read, pmu's or perf's; `-` is standard input. `report` and `export` merge
+    /// The recording to read, pmu's or perf's, or an archive; `-` is standard input. `report` and `export` merge
     /// several [default: perf.data]
     #[arg(short, long, value_name = "FILE")]
     input: Vec<PathBuf>,
+    /// Look for binaries under this folder first, at their recorded paths
+    #[arg(long, value_name = "DIR")]
+    symfs: Option<PathBuf>,
 }
 
 /// An open recording.
@@ -54,15 +57,18 @@ impl InputArgs {
 
     /// Opens the first recording, and each of the others when it is asked for.
     pub fn open(&self, slice: Slice) -> Result<(Input, impl Iterator<Item = Result<Input>>)> {
-        let first = self
+        let first = Input::new(self.first_file()?, &slice)?;
+        let open =
+            move |path: &PathBuf| Input::new(InputFile::open(path, self.symfs.as_deref())?, &slice);
+        Ok((first, self.input.iter().skip(1).map(open)))
+    }
+
+    pub fn first_file(&self) -> Result<InputFile> {
+        let path = self
             .input
             .first()
             .map_or_else(|| default_path(), PathBuf::as_path);
-        let others = self.input.iter().skip(1);
-        Ok((
-            Input::open(first, &slice)?,
-            others.map(move |path| Input::open(path, &slice)),
-        ))
+        InputFile::open(path, self.symfs.as_deref())
     }
 }
 
@@ -80,11 +86,6 @@ fn default_path() -> &'static Path {
 
 /// The times of the first sample and, if `time` needs it, of the last. Leaves `file` to be read again.
 fn look_ahead(file: &mut File, time: &TimeSlice) -> io::Result<(Time, Time)> {
-    if !file.metadata()?.is_file() {
-        let mut pipe = std::mem::replace(file, tempfile::tempfile()?);
-        io::copy(&mut pipe, file)?;
-        file.rewind()?;
-    }
     let mut reader = Reader::new(file.try_clone()?)?;
     let mut span = None;
     while let Some(record) = reader.next_record()? {
@@ -112,30 +113,26 @@ fn is_piped() -> bool {
 }
 
 impl Input {
-    /// Opens the recording and reads its header.
-    pub fn open(path: &Path, slice: &Slice) -> Result<Self> {
-        let (name, file) = if path.as_os_str() == "-" {
-            let stdin = io::stdin().as_fd().try_clone_to_owned();
-            ("standard input".to_owned(), stdin.map(File::from))
-        } else {
-            (path.display().to_string(), File::open(path))
-        };
-        let mut file = match file {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                bail!("{name} does not exist: make it with `pmu record`, or name another with -i")
-            }
-            file => file.with_context(|| format!("cannot open {name}"))?,
-        };
-        if file.is_terminal() {
-            bail!("{name} is a terminal: pipe a recording into it, or name one with -i");
+    /// Reads the header.
+    pub fn new(mut input: InputFile, slice: &Slice) -> Result<Self> {
+        let time = slice.time.as_ref().filter(|time| time.needs_first());
+        if time.is_some() {
+            input.make_seekable()?;
         }
+        let InputFile {
+            name,
+            mut file,
+            stored,
+        } = input;
         let cannot_read = || format!("cannot read {name}");
-        let span = match slice.time.as_ref().filter(|time| time.needs_first()) {
+        let span = match time {
             Some(time) => look_ahead(&mut file, time).with_context(cannot_read)?,
             None => Default::default(),
         };
         let size = file.metadata().map_or(0, |metadata| metadata.len());
-        let reader = Reader::new(file).with_context(cannot_read)?;
+        let reader = Reader::new(file)
+            .with_context(cannot_read)?
+            .with_stored(stored);
         Ok(Self {
             slicer: (slice.flags()).map(|_| Slicer::new(slice.clone(), reader.header(), span)),
             reader,

@@ -1,11 +1,13 @@
 //! The command line: clap definitions and wiring, a file for each subcommand.
 
+mod archive;
 mod counting;
 mod doctor;
 mod events;
 mod export;
 mod generate;
 mod input;
+mod input_file;
 mod list;
 mod live;
 mod machine;
@@ -71,6 +73,7 @@ enum Command {
     Script(script::Args),
     Report(report::Args),
     Export(export::Args),
+    Archive(archive::Args),
     List(list::Args),
     Plan(plan::Args),
     Events(events::Args),
@@ -97,6 +100,7 @@ pub fn main() -> ExitCode {
         Command::Script(args) => args.run(),
         Command::Report(args) => args.run(),
         Command::Export(args) => args.run(),
+        Command::Archive(args) => args.run(),
         Command::List(args) => args.run(&global),
         Command::Plan(args) => args.run(&global),
         Command::Events(args) => args.run(&global),

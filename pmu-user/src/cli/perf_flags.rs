@@ -18,7 +18,6 @@ const LACKING: &[(&[&str], &str, &str, &str)] = &[
     (SAMPLING, "-W --weight --phys-data", "memory samples have these without a flag", "use --mem"),
     (SAMPLING, "-s --stat", "a recording has no totals for threads", "use --read, or `pmu stat --per-thread`"),
     (SAMPLING, "-i --no-inherit", "a command's children are always sampled", "use -t for single threads"),
-    (SAMPLING, "-k --clockid", "times are always those of CLOCK_MONOTONIC", "leave it out"),
     (WATCHING, "--all-user --all-kernel", "each event has its own modifiers", "add :u or :k to the events"),
     (WATCHING, "-v --verbose", "pmu always says what is amiss", "`pmu plan` shows the encodings"),
     (&["stat"], "--timeout", "the time is given in seconds", "use --duration"),

@@ -95,7 +95,7 @@ impl Args {
             )?);
             let mut recorder = Recorder {
                 writer,
-                cache: CacheWriter::new(live.header()),
+                cache: CacheWriter::new(live.header(), !self.sampling.no_buildid_cache),
                 summary: Summary::default(),
                 status,
             };

@@ -53,12 +53,21 @@ pub struct SamplingArgs {
     /// Load no BPF program, and take samples from the kernel's own ring
     #[arg(long)]
     no_bpf: bool,
-    /// perf's ways of asking for the time, CPU and period, and for no copies of binaries
-    #[arg(
-        short = 'T', long = "timestamp", short_aliases = ['P', 'N', 'B'], hide = true,
-        aliases = ["sample-cpu", "period", "no-buildid-cache", "no-buildid"]
-    )]
+    /// perf's ways of asking for the time, CPU and period
+    #[arg(short = 'T', long = "timestamp", short_alias = 'P', aliases = ["sample-cpu", "period"], hide = true)]
     _always: bool,
+    /// perf's way of choosing the clock, which is always CLOCK_MONOTONIC
+    #[arg(short = 'k', long = "clockid", value_name = "CLOCK", value_parser = monotonic, hide = true)]
+    _clock: Option<()>,
+    /// perf's ways of asking `record` to keep no copies of binaries
+    #[arg(
+        short = 'N',
+        long,
+        short_alias = 'B',
+        alias = "no-buildid",
+        hide = true
+    )]
+    pub no_buildid_cache: bool,
     #[command(flatten)]
     target: TargetArgs,
 }
@@ -99,6 +108,19 @@ impl SamplingArgs {
             events_dir: global.events_dir.clone(),
         }
     }
+}
+
+fn monotonic(text: &str) -> anyhow::Result<()> {
+    let name = text.trim().to_ascii_lowercase();
+    let is_monotonic = matches!(
+        name.trim_start_matches("clock_"),
+        "1" | "mono" | "monotonic"
+    );
+    anyhow::ensure!(
+        is_monotonic,
+        "times are always those of CLOCK_MONOTONIC: give 1, or leave it out"
+    );
+    Ok(())
 }
 
 fn positive(text: &str) -> anyhow::Result<u64> {

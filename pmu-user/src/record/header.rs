@@ -20,6 +20,18 @@ pub struct Header {
     pub(crate) host: Host,
     /// Build ids by path, from files that keep them apart from their mappings.
     pub(crate) build_ids: HashMap<PathBuf, BuildId>,
+    pub(crate) stored: Stored,
+}
+
+/// What is known of a recording apart from its contents. A live stream has none of it.
+#[derive(Clone, Debug, Default)]
+pub struct Stored {
+    /// When its file was last written.
+    pub written: Option<std::time::SystemTime>,
+    /// The archive that it came in.
+    pub archive: Option<std::sync::Arc<std::fs::File>>,
+    /// A folder that holds the recorded machine's files under their paths.
+    pub symfs: Option<PathBuf>,
 }
 
 impl Header {

@@ -11,7 +11,7 @@ mod stack;
 pub mod wire;
 
 pub use crate::machine::{Pid, Tid};
-pub use header::{EventInfo, Fields, Header, Host, PmuInfo};
+pub use header::{EventInfo, Fields, Header, Host, PmuInfo, Stored};
 pub use ibs::{Decoded, Ibs, IbsFetch, IbsOp};
 pub use ids::{Address, EventIndex, Task, Time};
 pub use mem::{Mem, MemLevel, MemOp};

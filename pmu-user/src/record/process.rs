@@ -70,7 +70,7 @@ pub struct Mmap {
 }
 
 /// A file, as the kernel knows it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Inode {
     /// The major and minor number of its file system.
     pub device: [u32; 2],

@@ -3,17 +3,19 @@
 use std::fs::File;
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use super::diagnostics::no_symbols;
+use super::files::Key;
 use super::maps::{Libraries, LibraryId, LibraryKind};
 use super::ranges::Ranges;
 use super::table::{Symbol, SymbolTable};
 use crate::diagnostic::Diagnostic;
 use crate::machine::build_id;
 use crate::machine::kernel_image::{self, KernelSymbol};
-use crate::record::Mmap;
+use crate::record::{Mmap, Time};
 
 /// kallsyms gives no sizes. Outside the kernel's own image, no symbol is taken to be larger.
 const LARGEST_MODULE_SYMBOL: u64 = 64 << 10;
@@ -25,6 +27,8 @@ pub struct Kernel {
     /// A symbol, and the address that it had in the recording's boot.
     anchor: Option<(String, u64)>,
     modules: Ranges<(LibraryId, u64)>,
+    /// The names and starts of BPF programs.
+    programs: Ranges<Option<(Arc<str>, u64)>>,
     /// Read on first use, since that takes a tenth of a second.
     symbols: Option<Symbols>,
 }
@@ -38,7 +42,7 @@ struct Symbols {
     owned: FxHashMap<String, SymbolTable>,
     /// Where each module is loaded now.
     loaded: FxHashMap<String, u64>,
-    /// For each module of the recording, its name and slide if it can be named.
+    /// For each module of the recording, its key in `owned` and its slide if it can be named.
     checked: FxHashMap<(LibraryId, u64), Option<(String, u64)>>,
 }
 
@@ -52,7 +56,9 @@ impl Kernel {
             }
             return;
         }
-        if mmap.bpf_program().is_some() {
+        if let Some(name) = mmap.bpf_program() {
+            let program = mmap.executable.then(|| (name.into(), mmap.start.0));
+            self.programs.insert(mmap.addresses(), program);
             return;
         }
         let file = path.rsplit('/').next().unwrap_or_default();
@@ -62,12 +68,16 @@ impl Kernel {
             .unwrap_or_default()
             .trim_matches(['[', ']']);
         let name = format!("[{}]", module.replace('-', "_"));
-        let library = libraries.intern(
+        let library = libraries.named(
             LibraryKind::Kernel,
             Path::new(&name),
             libraries.recorded_id(mmap),
-            None,
         );
+        // A live run has read the symbols before this module was loaded.
+        if libraries.files.recording.live && mmap.time != Time(0) {
+            self.symbols = None;
+        }
+        self.programs.insert(mmap.addresses(), None);
         let start = mmap.start.0;
         self.modules
             .insert(start..start.saturating_add(mmap.len), (library, start));
@@ -77,7 +87,7 @@ impl Kernel {
     pub fn read_symbols(&mut self, libraries: &mut Libraries) {
         self.symbols.get_or_insert_with(|| {
             Symbols::load(self.anchor.as_ref(), libraries).unwrap_or_else(|diagnostic| {
-                libraries.diagnostics.add(diagnostic);
+                libraries.files.diagnostics.add(diagnostic);
                 Symbols::default()
             })
         });
@@ -90,9 +100,19 @@ impl Kernel {
         libraries: &mut Libraries,
     ) -> (LibraryId, Option<Symbol<'_>>) {
         self.read_symbols(libraries);
+        if let Some(Some((name, start))) = self.programs.get(address) {
+            let library = libraries.named(LibraryKind::Kernel, Path::new("[bpf]"), None);
+            return (
+                library,
+                Some(Symbol {
+                    name,
+                    start: *start,
+                }),
+            );
+        }
         let symbols = self.symbols.get_or_insert_default();
         let module = self.modules.get(address).copied();
-        if libraries.recording.live {
+        if libraries.files.recording.live {
             for (owner, table) in &symbols.owned {
                 if let Some(symbol) = table.find(address) {
                     let name = format!("[{owner}]");
@@ -100,7 +120,7 @@ impl Kernel {
                         .map(|(id, _)| id)
                         .filter(|&id| libraries.get(id).name == name);
                     let id = known.unwrap_or_else(|| {
-                        libraries.intern(LibraryKind::Kernel, Path::new(&name), None, None)
+                        libraries.named(LibraryKind::Kernel, Path::new(&name), None)
                     });
                     return (id, Some(symbol));
                 }
@@ -116,8 +136,9 @@ impl Kernel {
                 slid(&symbols.core, symbols.slide, address),
             );
         };
-        let checked = (symbols.checked.entry((id, start)))
-            .or_insert_with(|| check_module(id, start, &symbols.loaded, libraries));
+        let checked = (symbols.checked.entry((id, start))).or_insert_with(|| {
+            find_module(id, start, &symbols.loaded, &mut symbols.owned, libraries)
+        });
         let symbol = checked
             .as_ref()
             .and_then(|(name, slide)| slid(symbols.owned.get(name)?, *slide, address));
@@ -133,64 +154,103 @@ fn slid(table: &SymbolTable, slide: u64, address: u64) -> Option<Symbol<'_>> {
     })
 }
 
-/// The name and slide of a module that was at `start`, if that same module is loaded now.
-fn check_module(
+/// Where a copy of the symbols of the kernel or a module belongs.
+fn key_of(id: LibraryId, libraries: &Libraries) -> Key {
+    (libraries.get(id).build_id.as_ref()).map_or_else(|| libraries.key(id), Key::kallsyms)
+}
+
+/// A loaded module's lines of kallsyms, with addresses from its start.
+pub fn module_symbols(kallsyms: &str, name: &str) -> Option<String> {
+    let module = kernel_image::modules()
+        .into_iter()
+        .find(|module| module.name == name)?;
+    let lines = kallsyms.lines().filter(|line| line.ends_with(']'));
+    let symbols = lines
+        .filter_map(KernelSymbol::parse)
+        .filter(|symbol| symbol.owner == Some(name));
+    let line = |symbol: KernelSymbol| {
+        Some(format!(
+            "{:x} t {} [{name}]\n",
+            symbol.address.checked_sub(module.start)?,
+            symbol.name
+        ))
+    };
+    Some(symbols.filter_map(line).collect())
+}
+
+/// The table in `owned` and the slide for a module that was at `start`: those of a copy of its
+/// symbols, or of the same module if that is loaded now.
+fn find_module(
     id: LibraryId,
     start: u64,
     loaded: &FxHashMap<String, u64>,
+    owned: &mut FxHashMap<String, SymbolTable>,
     libraries: &mut Libraries,
 ) -> Option<(String, u64)> {
-    let module = libraries.get(id);
+    let (module, key) = (libraries.get(id), key_of(id, libraries));
     let name = module.name.trim_matches(['[', ']']).to_owned();
     let same = |_: &&u64| match &module.build_id {
         Some(id) => id.matches(build_id::of_module(&name)),
-        None => libraries.recording.this_kernel,
+        None => libraries.files.recording.this_kernel,
     };
-    let Some(now) = loaded.get(&name).filter(same) else {
-        libraries.diagnostics.add(no_symbols(
+    if let Some(now) = loaded.get(&name).filter(same) {
+        libraries.files.using_text(&key, || {
+            let all = std::fs::read_to_string("/proc/kallsyms").unwrap_or_default();
+            module_symbols(&all, &name).unwrap_or_default()
+        });
+        return Some((name, now.wrapping_sub(start)));
+    }
+    let Some(text) = libraries
+        .files
+        .copy(&key)
+        .and_then(|file| io::read_to_string(file).ok())
+    else {
+        libraries.files.diagnostics.add(no_symbols(
             &format!("the module {name}"),
             "the build that ran is not loaded here, or its address is hidden",
         ));
         return None;
     };
-    Some((name, now.wrapping_sub(start)))
+    let table = Symbols::new(&sorted(&text)).owned.remove(&name)?;
+    libraries.files.using_text(&key, || text);
+    owned.insert(key.as_str().to_owned(), table);
+    Some((key.as_str().to_owned(), start.wrapping_neg()))
+}
+
+fn sorted(kallsyms: &str) -> Vec<KernelSymbol<'_>> {
+    let mut all: Vec<_> = kallsyms.lines().filter_map(KernelSymbol::parse).collect();
+    all.sort_by_key(|symbol| symbol.address);
+    all
 }
 
 impl Symbols {
-    fn load(anchor: Option<&(String, u64)>, libraries: &Libraries) -> Result<Self, Diagnostic> {
-        let (recording, id) = (
-            &libraries.recording,
-            libraries.get(LibraryId::KERNEL).build_id.as_ref(),
-        );
-        let paths = &libraries.paths;
+    fn load(anchor: Option<&(String, u64)>, libraries: &mut Libraries) -> Result<Self, Diagnostic> {
+        let key = key_of(LibraryId::KERNEL, libraries);
+        let id = libraries.get(LibraryId::KERNEL).build_id.clone();
+        let (recording, files) = (libraries.files.recording, &mut libraries.files);
         let running = recording.live
-            || id.map_or(recording.this_kernel, |id| {
+            || (id.as_ref()).map_or(recording.this_kernel, |id| {
                 id.matches(build_id::of_kernel())
             });
-        let copies = id
-            .into_iter()
-            .flat_map(|id| [paths.kept_kallsyms(id), paths.kept_by_perf(id, "kallsyms")]);
-        let copies = copies
-            .flatten()
-            .filter_map(|path| build_id::open_regular(&path).ok());
         let current = (running && kernel_image::text().is_some())
             .then(|| File::open("/proc/kallsyms").ok())
             .flatten();
         let is_current = current.is_some();
+        let copy = || {
+            (files.copy(&key))
+                .or_else(|| build_id::open_regular(&files.kept_by_perf(&id?, "kallsyms")?).ok())
+        };
         // A live run has no record of the slide, so only this boot's addresses will do.
-        let mut files = current
-            .into_iter()
-            .chain(copies.filter(|_| !recording.live));
-        let text = files
-            .find_map(|file| io::read_to_string(file).ok())
+        let file = current.or_else(|| (!recording.live).then(copy)?);
+        let text = (file.and_then(|file| io::read_to_string(file).ok()))
             .ok_or_else(|| match running {
                 true => no_symbols("the kernel", "/proc/kallsyms hides its addresses").fix(
                     "run as root, or: sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1",
                 ),
                 false => no_symbols("the kernel", "the recording was made under another one than is running here"),
             })?;
-        let mut all: Vec<_> = text.lines().filter_map(KernelSymbol::parse).collect();
-        all.sort_by_key(|symbol| symbol.address);
+        files.using_text(&key, || text.clone());
+        let all = sorted(&text);
         let mut symbols = Self::new(&all);
         if !recording.live {
             let now = |name: &str| all.iter().find(|symbol| symbol.name == name);

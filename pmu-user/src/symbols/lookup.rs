@@ -2,16 +2,18 @@
 
 use rustc_hash::FxHashMap;
 
+use super::diagnostics::no_symbols;
+use super::files::FileSearch;
 use super::frames::{DataSymbol, Frame, FrameId, Frames, SourceLine};
 use super::image::Image;
-use super::jit::{MapFile, PerfMap};
+use super::jit::{self, JitNames, JitSource, Unnamed};
 use super::kernel::Kernel;
 use super::maps::{Libraries, LibraryId, LibraryKind, Mapping, Process, ProcessState};
 use super::names::Names;
 use super::options::Options;
 use super::table::{Symbol, demangle};
 use super::unwind::Code;
-use crate::record::{Address, Mmap, Pid};
+use crate::record::{Address, Mmap, Time};
 
 /// A cache of addresses starts afresh at this size: a broken stack walk can yield any number.
 const MOST_KNOWN: usize = 1 << 20;
@@ -23,7 +25,9 @@ const NEIGHBOURS: usize = 8;
 pub struct ProcessNames {
     /// The addresses that were named since the mappings last changed.
     known: FxHashMap<Code, FrameId>,
-    perf_map: Option<Box<PerfMap>>,
+    jit: Option<Box<JitNames>>,
+    /// Whether the user has been told why its JIT code has no names.
+    explained: bool,
 }
 
 impl ProcessState for ProcessNames {
@@ -32,33 +36,27 @@ impl ProcessState for ProcessNames {
     }
 }
 
-impl ProcessNames {
-    /// The process's perf map. In a live run this takes hold of its container's `/tmp`.
-    pub fn perf_map(&mut self, pid: Pid, libraries: &Libraries) -> &mut PerfMap {
-        self.perf_map.get_or_insert_with(|| {
-            let Libraries {
-                recording, paths, ..
-            } = libraries;
-            let kept = || {
-                paths
-                    .kept_perf_map(recording.run()?, pid)
-                    .filter(|path| path.exists())
-            };
-            let file = if recording.live {
-                MapFile::contained(pid)
-            } else {
-                kept().map(MapFile::at)
-            };
-            let file = file.unwrap_or_else(|| MapFile::usual(pid));
-            Box::new(PerfMap::new(file, recording.live))
-        })
-    }
+/// The names of a process's JIT code. In a live run this takes hold of its container's `/tmp`.
+pub fn jit_names<'a>(
+    process: &'a mut Process<ProcessNames>,
+    files: &FileSearch,
+) -> &'a mut JitNames {
+    let new = || {
+        Box::new(JitNames::new(JitSource::new(
+            process.pid,
+            process.started,
+            files,
+        )))
+    };
+    process.state.jit.get_or_insert_with(new)
 }
 
 /// Names addresses, and owns the names.
 pub struct Lookup {
     pub names: Names,
     pub frames: Frames,
+    /// The time of the sample that is being named.
+    pub now: Option<Time>,
     options: Options,
     kernel: Kernel,
     known_in_kernel: FxHashMap<Code, FrameId>,
@@ -71,6 +69,7 @@ impl Lookup {
         Self {
             names: Names::default(),
             frames: Frames::default(),
+            now: None,
             options,
             kernel: Kernel::default(),
             known_in_kernel: FxHashMap::default(),
@@ -133,23 +132,9 @@ impl Lookup {
             LibraryKind::Binary | LibraryKind::Vdso => {
                 self.in_file(library, code.at(mapping.offset_of(code.address)), libraries)
             }
-            LibraryKind::Jit => {
-                let symbol = process
-                    .state
-                    .perf_map(process.pid, libraries)
-                    .find(code.instruction());
-                let frame = Frame {
-                    address: None,
-                    ..named(&mut self.names, library, symbol, code)
-                };
-                let frame = self.frames.intern(frame);
-                // A running compiler may yet name this address, or name it again.
-                if self.options.live {
-                    return frame;
-                }
-                frame
-            }
-            LibraryKind::Kernel | LibraryKind::Memory => self.frames.intern(Frame {
+            // A compiler may name this address again, so it is not remembered.
+            LibraryKind::Jit => return self.in_jit(process, library, code, libraries),
+            _ => self.frames.intern(Frame {
                 library: Some(library),
                 ..Frame::default()
             }),
@@ -157,15 +142,44 @@ impl Lookup {
         remember(&mut process.state.known, code, frame)
     }
 
+    fn in_jit(
+        &mut self,
+        process: &mut Process<ProcessNames>,
+        library: LibraryId,
+        code: Code,
+        libraries: &mut Libraries,
+    ) -> FrameId {
+        let files = &mut libraries.files;
+        let found =
+            jit_names(process, files).find(code.instruction(), self.now.unwrap_or_default(), files);
+        let frame = Frame {
+            address: None,
+            ..named(&mut self.names, library, found.ok(), code)
+        };
+        if let Err(why @ (Unnamed::NoMap | Unnamed::NoTimes)) = found
+            && !std::mem::replace(&mut process.state.explained, true)
+        {
+            let mapped = process.mappings.above(0);
+            let mapped = mapped.map(|mapping| libraries.get(mapping.library).file_name());
+            let diagnostic = match why {
+                Unnamed::NoMap => jit::without_map(&Vec::from_iter(mapped)),
+                _ => no_symbols("JIT code that was replaced", "a perf map does not say when")
+                    .fix("record with pmu, which notes that, or have the runtime write a jitdump"),
+            };
+            libraries.files.diagnostics.add(diagnostic);
+        }
+        self.frames.intern(frame)
+    }
+
     fn in_file(&mut self, library: LibraryId, offset: Code, libraries: &mut Libraries) -> FrameId {
         if let Some(&frame) = self.known_in_files.get(&(library, offset)) {
             return frame;
         }
         let file_name = libraries.get(library).file_name().to_owned();
-        let in_image = |image: &Image| {
+        let in_image = |(image, files): (&Image, _)| {
             let address = image.segments.address_of(offset.instruction())?;
             let code = offset.at(address.wrapping_add(offset.returned_to.into()));
-            let mut chain = chain(&mut self.names, self.options, library, image, code);
+            let mut chain = chain(&mut self.names, self.options, library, image, files, code);
             if let Some(holder) = chain.last_mut().filter(|frame| frame.function().is_none())
                 && let Some(start) = image.functions.start_of(address)
             {
@@ -173,7 +187,7 @@ impl Lookup {
             }
             Some(chain)
         };
-        let chain = (libraries.image(library).and_then(in_image))
+        let chain = (libraries.image_and_files(library).and_then(in_image))
             .unwrap_or_else(|| vec![named(&mut self.names, library, None, offset)]);
         let frame = self.frames.add(chain);
         self.known_in_files.insert((library, offset), frame);
@@ -275,14 +289,11 @@ fn chain(
     options: Options,
     library: LibraryId,
     image: &Image,
+    files: &mut FileSearch,
     code: Code,
 ) -> Vec<Frame> {
     let holder = named(names, library, image.symbols.find(code.instruction()), code);
-    let scopes = image
-        .dwarf
-        .iter()
-        .flat_map(|dwarf| dwarf.scopes(code.instruction()));
-    let mut chain: Vec<_> = scopes
+    let mut chain: Vec<_> = (image.scopes(code.instruction(), files).into_iter())
         .map(|scope| Frame {
             symbol: scope.function.map(|name| names.intern(&demangle(&name))),
             source: (scope.line.filter(|_| options.lines)).map(|(file, line)| SourceLine {
@@ -295,9 +306,7 @@ fn chain(
         .collect();
     let innermost = chain.first().and_then(|frame| frame.source);
     let outermost = chain.pop().unwrap_or(holder);
-    if !options.inlined {
-        chain.clear();
-    }
+    chain.retain(|frame| options.inlined && frame.symbol.is_some());
     chain.push(Frame {
         symbol: holder.symbol.or(outermost.symbol),
         source: if options.inlined {

@@ -36,6 +36,8 @@ mod symbolizer;
 mod tests;
 
 pub use cache_writer::CacheWriter;
+#[cfg(feature = "cli")]
+pub use files::{ArchiveWriter, open_recording, seekable};
 pub use frames::{DataSymbol, Frame, FrameId, Site};
 pub use maps::{LibraryId, file_name};
 pub use names::Name;

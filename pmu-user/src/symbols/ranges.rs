@@ -38,8 +38,26 @@ impl<T: Clone> Ranges<T> {
     }
 
     pub fn get(&self, address: u64) -> Option<&T> {
-        let (_, (end, value)) = self.0.range(..=address).next_back()?;
+        Some(self.around(address)?.1)
+    }
+
+    pub fn get_mut(&mut self, address: u64) -> Option<&mut T> {
+        let (_, (end, value)) = self.0.range_mut(..=address).next_back()?;
         (address < *end).then_some(value)
+    }
+
+    /// The range that holds `address`.
+    pub fn around(&self, address: u64) -> Option<(Range<u64>, &T)> {
+        let (&start, (end, value)) = self.0.range(..=address).next_back()?;
+        (address < *end).then_some((start..*end, value))
+    }
+
+    /// The parts of ranges that lie in `bounds`, in order.
+    pub fn within(&self, bounds: Range<u64>) -> impl Iterator<Item = (Range<u64>, &T)> {
+        let first = (self.around(bounds.start)).map_or(bounds.start, |(range, _)| range.start);
+        (self.0.range(first..bounds.end.max(first))).map(move |(&start, (end, value))| {
+            (start.max(bounds.start)..bounds.end.min(*end), value)
+        })
     }
 
     /// The values of the ranges that start at or below `address`, nearest first.

@@ -1,9 +1,11 @@
 //! Follows a stream of records, and puts names to its samples.
 
 use super::callchain::{Callchain, in_upper_half, mode};
+use super::files::Key;
 use super::frames::{DataSymbol, Frame, FrameId, Frames, Site};
 use super::image::ImageParts;
-use super::lookup::{Lookup, ProcessNames};
+use super::jit;
+use super::lookup::{Lookup, ProcessNames, jit_names};
 use super::maps::{AddressSpaces, Library, LibraryId, LibraryKind};
 use super::names::Name;
 use super::options::Options;
@@ -55,12 +57,17 @@ impl Resolver {
                 let name = lookup.names.intern(&comm.name);
                 spaces.processes.rename(comm.task, name);
             }
-            Record::Mmap(mmap) => match LibraryKind::of(mmap) {
-                LibraryKind::Kernel => lookup.map_kernel(mmap, &mut spaces.libraries),
-                LibraryKind::Jit => {
-                    if let Some(process) = spaces.processes.get_mut(mmap.task.pid) {
-                        process.state.perf_map(mmap.task.pid, &spaces.libraries);
-                    }
+            Record::Mmap(mmap) => match (
+                LibraryKind::of(mmap),
+                spaces.processes.get_mut(mmap.task.pid),
+            ) {
+                (LibraryKind::Kernel, _) => lookup.map_kernel(mmap, &mut spaces.libraries),
+                (LibraryKind::Jit, Some(process)) => {
+                    _ = jit_names(process, &spaces.libraries.files)
+                }
+                (LibraryKind::JitDump, Some(process)) => {
+                    let files = &spaces.libraries.files;
+                    jit_names(process, files).source.open_dump(mmap, files);
                 }
                 _ => {}
             },
@@ -76,6 +83,7 @@ impl Resolver {
     /// The sample's instruction, in the innermost function.
     pub fn leaf(&mut self, sample: &Sample) -> Option<Site> {
         let ip = sample.ip?;
+        self.lookup.now = sample.time;
         let code = Code {
             address: ip.0,
             returned_to: false,
@@ -96,6 +104,7 @@ impl Resolver {
     /// A sample that has no stack gives its instruction.
     pub fn stack(&mut self, sample: &Sample, stack: &mut Vec<Site>) {
         stack.clear();
+        self.lookup.now = sample.time;
         self.callchain.read(sample, &mut self.spaces);
         if !self.callchain.has_instruction(sample)
             && let Some(site) = self.leaf(sample)
@@ -175,7 +184,31 @@ impl Resolver {
 
     /// Why names are missing. Each reason is given once.
     pub fn take_diagnostics(&mut self) -> Vec<Diagnostic> {
-        self.spaces.libraries.diagnostics.take()
+        let libraries = &mut self.spaces.libraries;
+        // Python's stubs for perf are JIT code. Only the end of a recording shows that it made none.
+        if !libraries.files.recording.live
+            && libraries
+                .all()
+                .all(|(library, _)| library.kind != LibraryKind::Jit)
+        {
+            let sampled = libraries.all().filter(|&(_, is_read)| is_read);
+            let hints = sampled
+                .filter_map(|(library, _)| jit::interpreter_without_map(library.file_name()));
+            for hint in Vec::from_iter(hints) {
+                libraries.files.diagnostics.add(hint);
+            }
+        }
+        libraries.files.diagnostics.take()
+    }
+
+    /// From now on, notes each file that names come from.
+    pub fn note_used_files(&mut self) {
+        self.spaces.libraries.files.note_used_files();
+    }
+
+    /// The files that were noted since the last call, each with its name in an archive.
+    pub fn take_used_files(&mut self) -> Vec<(Key, std::io::Result<std::fs::File>)> {
+        self.spaces.libraries.files.take_used_files()
     }
 
     /// The same as text.

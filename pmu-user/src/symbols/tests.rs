@@ -181,3 +181,40 @@ fn a_precise_sample_does_not_skid() {
     assert_eq!(charged(1, &[]), [0x10, 0x500]);
     assert_eq!(charged(1, &[Address(u64::MAX << 31)]), [0x10, 0x500]);
 }
+
+/// After side-band records were lost, only what is learnt anew is trusted.
+#[test]
+fn a_loss_ends_the_trust_in_mappings() {
+    let me = task(1, 1);
+    let mut resolver = Resolver::of([exec(me, "old"), map(me, 0x1000, 0x100, "/no/old")]);
+    assert_eq!(resolver.at(me, 0x1010), "old old 0x10");
+    resolver.feed([Record::Lost(Loss {
+        time: Time(2),
+        cpu: None,
+        count: 1,
+        reason: LossReason::SideBand,
+    })]);
+    assert_eq!(resolver.at(me, 0x1010), "");
+    resolver.feed([map(me, 0x1000, 0x100, "/no/new")]);
+    assert_eq!(resolver.at(me, 0x1010), "new 0x10");
+}
+
+/// One binary at many paths is read once.
+#[test]
+fn copies_of_a_binary_share_their_tables() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut libraries = maps::Libraries::new(&Header::default(), false, image::ImageParts::NONE);
+    let images = ["one", "two"].map(|name| {
+        let path = folder.path().join(name);
+        std::fs::copy("/bin/sh", &path).unwrap();
+        let Record::Mmap(mmap) = map(task(1, 1), 0, 0x100, path.to_str().unwrap()) else {
+            unreachable!()
+        };
+        let library = libraries.add(&mmap);
+        (
+            library,
+            std::ptr::from_ref(libraries.image(library).unwrap()),
+        )
+    });
+    assert!(images[0].0 != images[1].0 && images[0].1 == images[1].1);
+}

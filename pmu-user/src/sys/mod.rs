@@ -6,6 +6,8 @@ pub mod bpf;
 mod counted_loop;
 #[cfg(test)]
 pub mod fake;
+#[cfg(feature = "cli")]
+mod http;
 mod invoker;
 mod memory;
 mod perf;
@@ -17,6 +19,8 @@ mod shared;
 
 pub use attr::{attr_bytes, attr_from_bytes};
 pub use counted_loop::counted_loop;
+#[cfg(feature = "cli")]
+pub use http::http_agent;
 pub use invoker::{Invoker, PasswdEntry};
 pub use memory::{CACHE_LINE, trim_heap};
 pub use perf::{PerfEvent, Subject};

@@ -58,6 +58,7 @@ impl Bench {
         command
             .current_dir(self.folder())
             .env("PATH", path_with([self.folder().to_owned()])?)
+            .env("XDG_CACHE_HOME", self.folder().join("cache"))
             .env_remove("SUDO_UID");
         Ok(command)
     }

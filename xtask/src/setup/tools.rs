@@ -38,6 +38,8 @@ pub const HOST_ONLY: &[Tool] = &[
     ),
     ("command -v g++", Source::Debian("g++")),
     ("command -v chromium", Source::Debian("chromium")),
+    ("command -v dwz", Source::Debian("dwz")),
+    ("command -v xz", Source::Debian("xz-utils")),
     ("command -v tmux", Source::Debian("tmux")),
     (
         "command -v prometheus && command -v promtool",

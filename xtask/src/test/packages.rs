@@ -35,7 +35,7 @@ pub fn check(programs: &Programs) -> Result<()> {
             pmu.current_dir(&work);
             pmu
         };
-        let mut record = pmu("record -e page-faults -c 1 --");
+        let mut record = pmu("record -N -e page-faults -c 1 --");
         record
             .arg(programs.path("workload")?)
             .args(["faults", "500"])

@@ -1,8 +1,6 @@
 //! Downloads a processor's tables, and swaps them into the cache once all of them load.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
 use std::{fs, io};
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
@@ -13,6 +11,7 @@ use super::mapfile::{self, Content, Listed};
 use super::{Tables, arm, locate};
 use crate::error::{During, Refusal, Result};
 use crate::machine::{CpuId, Machine, Vendor};
+use crate::sys::http_agent;
 
 const INTEL: &str = "https://raw.githubusercontent.com/intel/perfmon/main";
 const AMD: &str =
@@ -80,7 +79,7 @@ impl Fetch<'_> {
         let staging = staging.during(format_args!("write to {}", dir.display()))?;
         let fresh = staging.path().join("tables");
         let source = Source {
-            agent: agent(),
+            agent: http_agent(),
             url,
             staging: &fresh,
         };
@@ -127,17 +126,6 @@ impl Fetch<'_> {
             .during(format_args!("replace {}", place.display()))?;
         Ok((place, events))
     }
-}
-
-fn agent() -> ureq::Agent {
-    #[expect(deprecated, reason = "the other provider needs cmake and a long build")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = ureq::tls::TlsConfig::builder().unversioned_rustls_crypto_provider(provider);
-    let config = ureq::Agent::config_builder()
-        .tls_config(tls.build())
-        .timeout_connect(Some(Duration::from_secs(30)))
-        .timeout_global(Some(Duration::from_secs(600)));
-    config.build().into()
 }
 
 impl Source<'_> {

@@ -20,7 +20,7 @@ use order::{MAX_ROUND_BYTES, Sorter};
 use preamble::Preamble;
 
 use super::format::{MISC_LAST_ROUND, kind};
-use crate::record::{Header, Record};
+use crate::record::{Header, Record, Stored};
 
 /// Reads a recording in the file or the pipe format.
 ///
@@ -29,7 +29,7 @@ use crate::record::{Header, Record};
 pub struct Reader {
     header: Header,
     frames: Frames,
-    /// `None` for our own recordings, which are in order.
+    /// `None` for our own recordings, which are in order unless perf has rewritten them.
     sorter: Option<Sorter>,
     decoder: Decoder,
     damage: Damage,
@@ -45,13 +45,19 @@ impl Reader {
         let contents = Contents::new(&mut preamble);
         Ok(Self {
             decoder: Decoder::new(&preamble.attrs, preamble.ids, &contents),
-            sorter: (!contents.ours).then(Sorter::default),
+            sorter: (!contents.ours || preamble.laid_out_by_perf).then(Sorter::default),
             header: contents.header,
             frames,
             damage: preamble.damage,
             last_round_seen: false,
             ended: false,
         })
+    }
+
+    /// Adds to the header what the file itself does not say.
+    pub fn with_stored(mut self, stored: Stored) -> Self {
+        self.header.stored = stored;
+        self
     }
 
     pub fn header(&self) -> &Header {

@@ -33,6 +33,8 @@ pub struct Preamble {
     pub names_by_config: HashMap<u64, String>,
     /// The JSON that opens a recording of ours.
     pub description: Vec<u8>,
+    /// Whether features follow the data, as they do in all that perf writes, `perf inject` included.
+    pub laid_out_by_perf: bool,
     pub damage: Damage,
     /// What has been read in sections and records, held against one limit.
     bytes: u64,
@@ -127,6 +129,7 @@ impl Preamble {
         let mut outcome = Ok(());
         for (bit, section) in bits.zip(sections) {
             if let Some(feature) = Feature::wanted(bit as u64) {
+                self.laid_out_by_perf |= section.offset > header.data.offset;
                 match self.section(file, section) {
                     Ok(body) => drop(self.features.insert(feature, body)),
                     Err(error) => outcome = Err(error),

@@ -1,6 +1,6 @@
 //! A parsed ELF file and its sections.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
@@ -16,17 +16,21 @@ pub type Elf<'a> = object::File<'a, &'a ReadCache<&'a File>>;
 const MAX_SECTION_BYTES: u64 = 4 << 30;
 
 /// How a stripped file names its debug file.
-pub struct DebugLink<'a> {
-    pub name: &'a OsStr,
+pub struct DebugLink {
+    pub name: OsString,
     pub crc: u32,
 }
 
-impl<'a> DebugLink<'a> {
-    pub fn of(elf: &Elf<'a>) -> Option<Self> {
+impl DebugLink {
+    pub fn of(elf: &Elf) -> Option<Self> {
         let (name, crc) = elf.gnu_debuglink().ok()??;
-        let name = OsStr::from_bytes(name);
+        let name = OsStr::from_bytes(name).to_owned();
         Some(Self { name, crc })
     }
+}
+
+pub fn has_dwarf(elf: &Elf) -> bool {
+    elf.section_by_name(".debug_info").is_some()
 }
 
 /// The addresses of a section.

@@ -1,15 +1,18 @@
 //! What one ELF file says. Files are read, not mapped: they may shrink.
 
+#[cfg(feature = "cli")]
+pub mod debugdata;
 mod dwarf;
 mod file;
 mod functions;
 mod gopclntab;
 pub mod plt;
 mod segments;
-pub mod symtab;
+mod symtab;
 
-pub use dwarf::Dwarf;
-pub use file::{DebugLink, Elf, addresses, section_bytes};
+pub use dwarf::{Dwarf, DwarfPackage, Scope};
+pub use file::{DebugLink, Elf, addresses, has_dwarf, section_bytes};
 pub use functions::Functions;
 pub use gopclntab::{GoFunction, Gopclntab};
 pub use segments::Segments;
+pub use symtab::Symtabs;

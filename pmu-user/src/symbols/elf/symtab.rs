@@ -19,44 +19,66 @@ struct Label {
     rank: u32,
 }
 
-/// The symbols of a binary and its debug file.
-pub fn read<'a: 'b, 'b>(files: impl Iterator<Item = &'b Elf<'a>>) -> SymbolTable {
-    let (mut table, mut labels) = (SymbolTable::default(), Vec::new());
-    for elf in files {
-        match elf {
-            Elf::Elf32(elf) => collect(elf, &mut table, &mut labels),
-            Elf::Elf64(elf) => collect(elf, &mut table, &mut labels),
-            _ => {}
+/// The symbols of a binary and its debug files.
+#[derive(Default)]
+pub struct Symtabs {
+    table: SymbolTable,
+    labels: Vec<Label>,
+    /// How many functions have a name that cannot be read.
+    pub unreadable: usize,
+}
+
+impl Symtabs {
+    pub fn add(&mut self, elf: &Elf) {
+        self.unreadable += match elf {
+            Elf::Elf32(elf) => collect(elf, &mut self.table, &mut self.labels),
+            Elf::Elf64(elf) => collect(elf, &mut self.table, &mut self.labels),
+            _ => 0,
+        };
+    }
+
+    pub fn into_table(self) -> SymbolTable {
+        let Self {
+            mut table,
+            mut labels,
+            ..
+        } = self;
+        table.sort();
+        labels.retain(|label| table.find(label.addresses.start).is_none());
+        for label in labels {
+            table.add(label.addresses, &label.name, label.rank);
         }
+        table.sort();
+        table
     }
-    table.sort();
-    labels.retain(|label| table.find(label.addresses.start).is_none());
-    for label in labels {
-        table.add(label.addresses, &label.name, label.rank);
-    }
-    table.sort();
-    table
 }
 
 fn collect<'a, Header: FileHeader, Data: ReadRef<'a>>(
     elf: &ElfFile<'a, Header, Data>,
     table: &mut SymbolTable,
     labels: &mut Vec<Label>,
-) {
+) -> usize {
+    let mut unreadable = 0;
     let endian = elf.endian();
     let thumb_bit = u64::from(elf.elf_header().e_machine(endian) == EM_ARM);
     for symbols in [elf.elf_symbol_table(), elf.elf_dynamic_symbol_table()] {
         // One read for all of the names; the library would make one for each.
         let strings = elf.section_by_index(symbols.string_section());
-        let strings = strings
-            .and_then(|section| section.data())
-            .unwrap_or_default();
+        let strings = strings.and_then(|section| section.data()).ok();
+        // What does not begin and end with an empty name is not a string table.
+        let strings = strings.filter(|bytes| bytes.starts_with(&[0]) && bytes.ends_with(&[0]));
+        let strings = strings.unwrap_or_default();
         let mut add = |index, symbol: &Header::Sym| {
             let section = symbols.symbol_section(endian, symbol, index).ok()??;
             let section = elf.elf_section_table().section(section).ok()?;
             let has = |flag: u32| section.sh_flags(endian).into() & u64::from(flag) != 0;
-            let name = CStr::from_bytes_until_nul(strings.get(symbol.st_name(endian) as usize..)?);
-            let name = name.ok()?.to_string_lossy();
+            let offset = symbol.st_name(endian) as usize;
+            let name = strings
+                .get(offset..)
+                .and_then(|rest| CStr::from_bytes_until_nul(rest).ok());
+            let name = name.unwrap_or_default().to_string_lossy();
+            unreadable +=
+                usize::from(name.is_empty() && offset != 0 && symbol.st_type() == STT_FUNC);
             // What follows an @ is a version, and Arm marks code and data with names in $.
             let name = name
                 .split('@')
@@ -93,6 +115,7 @@ fn collect<'a, Header: FileHeader, Data: ReadRef<'a>>(
             add(index, symbol);
         }
     }
+    unreadable
 }
 
 /// Orders aliases as perf does: strong, then global, then few leading underscores, then long.

@@ -4,15 +4,99 @@ use std::fmt::Write as _;
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
 
+use rustix::fs::{fstatfs, major, minor};
+
+use super::recording::Recording;
 use crate::machine::build_id::{self, open_regular};
-use crate::record::BuildId;
+use crate::record::{BuildId, Inode, Time};
+
+/// The two clocks of a recording are not read at the very same moment.
+const SLACK: Duration = Duration::from_millis(20);
+
+/// What a recording says of a binary.
+#[derive(Clone, Copy)]
+pub struct MappedFile<'a> {
+    pub path: &'a Path,
+    pub build_id: Option<&'a BuildId>,
+    pub inode: Option<Inode>,
+    pub first_mapped: Time,
+}
+
+impl MappedFile<'_> {
+    pub fn is_vdso(&self) -> bool {
+        self.path == Path::new("[vdso]")
+    }
+
+    /// Says why `file` cannot be trusted to be this one.
+    pub fn check(&self, file: &File, recording: &Recording) -> Result<(), String> {
+        match self.build_id {
+            Some(id) if id.matches(build_id::of_file(file)) => Ok(()),
+            Some(id) => Err(format!(
+                "it is not the file that ran, whose build id is {}",
+                id.hex()
+            )),
+            None => self.doubt(file, recording).map_or(Ok(()), |doubt| {
+                Err(format!("the recording has no build id for it, and {doubt}"))
+            }),
+        }
+    }
+
+    fn doubt(&self, file: &File, recording: &Recording) -> Option<&'static str> {
+        if !recording.this_host {
+            return Some("was made on another machine");
+        }
+        if self.is_vdso() {
+            return (!recording.this_kernel).then_some("was made under another kernel");
+        }
+        if self.inode.is_some_and(|inode| !is_inode(file, inode)) {
+            return Some("another file is at that path");
+        }
+        // `perf inject --jit` writes these after the run, and names them for their process and code.
+        if self
+            .path
+            .file_name()?
+            .as_encoded_bytes()
+            .starts_with(b"jitted-")
+        {
+            return None;
+        }
+        // No program can set the time of the last change of status. But deleting a file is one.
+        let status = file.metadata().ok()?;
+        let changed = match status.nlink() {
+            0 => status.modified().ok()?,
+            _ => UNIX_EPOCH.checked_add(Duration::new(
+                status.ctime().try_into().ok()?,
+                status.ctime_nsec() as u32,
+            ))?,
+        };
+        let mapped = recording
+            .wall_time(self.first_mapped)
+            .or(recording.written)?;
+        (changed.duration_since(mapped).ok()? > SLACK).then_some("the file has changed since")
+    }
+}
+
+/// Whether `file` is the one that the kernel called `inode`.
+pub fn is_inode(file: &File, inode: Inode) -> bool {
+    let (Ok(status), Ok(system)) = (file.metadata(), fstatfs(file)) else {
+        return false;
+    };
+    let device = [major(status.dev()), minor(status.dev())];
+    // overlayfs, btrfs and NFS show devices of their own making, and overlayfs more bits of the number.
+    match device[0] == 0 && system.f_type != libc::TMPFS_MAGIC {
+        true => FileId::new(&status).has_number_of(inode),
+        false => (device, status.ino()) == (inode.device, inode.number),
+    }
+}
 
 /// Tells one file from another, and from an earlier state of itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FileId {
     device: u64,
     inode: u64,
+    len: u64,
     modified: (i64, i64),
 }
 
@@ -21,8 +105,13 @@ impl FileId {
         Self {
             device: metadata.dev(),
             inode: metadata.ino(),
+            len: metadata.len(),
             modified: (metadata.mtime(), metadata.mtime_nsec()),
         }
+    }
+
+    pub fn has_number_of(self, inode: Inode) -> bool {
+        self.inode as u32 == inode.number as u32
     }
 
     pub fn same_file(self, other: Self) -> bool {

@@ -1,17 +1,25 @@
 //! Where and when a stream of records was made.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use crate::record::{Header, Host, Time};
+use rustix::time::{ClockId, clock_gettime};
 
-/// The evidence that is left for a binary that has no build id.
+use crate::record::{Header, Time};
+
+/// How far perf's own clock may be from the time since boot.
+const DRIFT: Duration = Duration::from_secs(3600);
+
+/// The evidence that is left for a file that has no build id.
+#[derive(Clone, Copy)]
 pub struct Recording {
     pub live: bool,
     /// Whether the records came from this machine, for all that they tell.
     pub this_host: bool,
     /// Whether they also came from this release of the kernel.
     pub this_kernel: bool,
-    host: Host,
+    /// No record is younger.
+    pub written: Option<SystemTime>,
+    start: Option<(SystemTime, Time)>,
 }
 
 impl Recording {
@@ -23,17 +31,55 @@ impl Recording {
             live,
             this_host: live || this_host,
             this_kernel: live || (this_host && this_release),
-            host: host.clone(),
+            written: header.stored.written,
+            start: host.wall_clock,
+        }
+    }
+
+    /// A name for this run that no other has. perf's recordings have one only with `-k`.
+    pub fn run(&self) -> Option<u64> {
+        self.start.map(|(_, start)| start.0)
+    }
+
+    /// One moment on both clocks. In a live run it is now, as a suspend moves the two apart.
+    fn clocks(&self) -> Option<(SystemTime, Time)> {
+        match self.live {
+            true => Some((SystemTime::now(), Time::now())),
+            false => self.start,
         }
     }
 
     /// The wall-clock time of a record, or of the start if the record is older.
     pub fn wall_time(&self, time: Time) -> Option<SystemTime> {
-        self.host.wall_time(time.max(self.host.wall_clock?.1))
+        let (time, (wall, then)) = (time.max(self.start?.1), self.clocks()?);
+        let apart = Duration::from_nanos(time.0.abs_diff(then.0));
+        match time < then {
+            true => wall.checked_sub(apart),
+            false => wall.checked_add(apart),
+        }
     }
 
-    /// A name for this run that no other has.
-    pub fn run(&self) -> Option<u64> {
-        self.host.wall_clock.map(|(_, start)| start.0)
+    /// A moment that is not after a record, even where the recording has no wall clock.
+    pub fn not_after(&self, time: Time) -> Option<SystemTime> {
+        self.wall_time(time).or_else(|| {
+            let boot = boot_time()?;
+            let written = self.written.filter(|&written| written > boot)?;
+            let guess = boot.checked_add(Duration::from_nanos(time.0))?;
+            guess.min(written).checked_sub(DRIFT)
+        })
     }
+
+    /// A wall-clock time on the records' clock.
+    pub fn time_of(&self, wall: SystemTime) -> Option<Time> {
+        let (reference, then) = self.clocks()?;
+        let nanoseconds = |apart: Duration| u64::try_from(apart.as_nanos()).unwrap_or(u64::MAX);
+        Some(Time(match wall.duration_since(reference) {
+            Ok(later) => then.0.saturating_add(nanoseconds(later)),
+            Err(earlier) => then.0.saturating_sub(nanoseconds(earlier.duration())),
+        }))
+    }
+}
+
+pub fn boot_time() -> Option<SystemTime> {
+    SystemTime::now().checked_sub(clock_gettime(ClockId::Boottime).try_into().ok()?)
 }

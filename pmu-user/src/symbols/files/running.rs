@@ -5,11 +5,11 @@ use std::io::Write as _;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
-use super::identity::FileId;
-use crate::machine::build_id::open_regular;
+use super::recording::boot_time;
 use crate::machine::procfs;
-use crate::record::{Mmap, Tid};
+use crate::record::{Mmap, Pid, Tid};
 
 /// A mapping's path without the mark that the kernel adds once the file is gone.
 pub fn without_deleted(path: &Path) -> &Path {
@@ -19,40 +19,25 @@ pub fn without_deleted(path: &Path) -> &Path {
     ))
 }
 
-/// The file that a running process mapped, if its path does not lead us to it: the process is
-/// in a container, or the file was deleted or replaced.
-pub fn out_of_reach(mmap: &Mmap) -> Option<File> {
-    let pid = mmap.task.pid;
-    let ours = FileId::at(&mmap.path);
-    let theirs = procfs::as_seen_by(Tid(pid.0), &mmap.path);
-    let mapped = procfs::mapped_file(Tid(pid.0), mmap.addresses());
-    let program = PathBuf::from(format!("/proc/{}/exe", pid.0));
-    // After an exec or an munmap, these two links lead to other files.
-    let still_ours = |link: &PathBuf| {
-        fs::read_link(link)
-            .is_ok_and(|target| without_deleted(&target) == without_deleted(&mmap.path))
-    };
-    for place in [mapped, program]
-        .into_iter()
-        .filter(still_ours)
-        .chain([theirs])
-    {
-        match (FileId::at(&place), &mmap.build_id) {
-            (None, _) => {}
-            (id, _) if id == ours => return None,
-            (_, Some(id)) => {
-                if let Some(file) = id.open(&place) {
-                    return Some(file);
-                }
-            }
-            (_, None) => {
-                if let Ok(file) = open_regular(&place) {
-                    return Some(file);
-                }
-            }
-        }
-    }
-    None
+/// Where the file that a running process mapped may be, if its path does not lead us to it: the
+/// process is in a container, or the file was deleted or replaced.
+pub fn places_of(mmap: &Mmap) -> [PathBuf; 3] {
+    let tid = Tid(mmap.task.pid.0);
+    [
+        procfs::mapped_file(tid, mmap.addresses()),
+        format!("/proc/{}/exe", tid.0).into(),
+        procfs::as_seen_by(tid, &mmap.path),
+    ]
+}
+
+/// When the process that now has this id began.
+pub fn started(pid: Pid) -> Option<SystemTime> {
+    let status = fs::read(format!("/proc/{}/stat", pid.0)).ok()?;
+    // The name before it may hold spaces and brackets.
+    let after_name = str::from_utf8(status.rsplit(|&byte| byte == b')').next()?).ok()?;
+    let ticks: u64 = after_name.split_whitespace().nth(19)?.parse().ok()?;
+    let since_boot = ticks.saturating_mul(1000) / rustix::param::clock_ticks_per_second();
+    boot_time()?.checked_add(Duration::from_millis(since_boot))
 }
 
 /// A copy of the vdso that the running kernel gave this process.

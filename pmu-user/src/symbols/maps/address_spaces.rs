@@ -2,7 +2,7 @@
 
 use super::libraries::Libraries;
 use super::processes::{ProcessState, Processes};
-use crate::record::{Header, Pid, Record, Time};
+use crate::record::{Header, LossReason, Pid, Record, Time};
 use crate::symbols::image::ImageParts;
 
 /// How often a live run frees the libraries that are no longer mapped.
@@ -33,12 +33,13 @@ impl<S: ProcessState> AddressSpaces<S> {
                     self.sweep(now);
                 }
             }
-            Record::Comm(comm) if comm.exec => self.processes.exec(comm.task),
+            Record::Comm(comm) if comm.exec => self.processes.exec(comm.task, comm.time),
             Record::Fork(fork) => self.processes.fork(fork),
             Record::Exit(exit) => self.processes.exit(exit),
             Record::Mmap(mmap) if mmap.task.pid != Pid::KERNEL => {
                 self.processes.map(mmap, self.libraries.add(mmap));
             }
+            Record::Lost(loss) if loss.reason == LossReason::SideBand => self.processes.distrust(),
             _ => {}
         }
     }
@@ -47,6 +48,6 @@ impl<S: ProcessState> AddressSpaces<S> {
         self.next_sweep = Time(now.0.saturating_add(SWEEP_NS));
         self.processes.expire(now);
         let mapped = self.processes.mapped_libraries();
-        self.libraries.release_all_but(&mapped);
+        self.libraries.release_all_but(mapped);
     }
 }

@@ -3,63 +3,75 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::library::{Library, LibraryId, LibraryKind};
 use crate::machine::build_id::{self, open_regular};
 use crate::machine::procfs;
-use crate::record::{BuildId, Header, Mmap, Tid};
-use crate::symbols::diagnostics::{Diagnostics, no_symbols};
-use crate::symbols::files::{self, FileId, Recording, SearchPaths};
-use crate::symbols::image::{Image, ImageParts};
+use crate::record::{BuildId, Header, Inode, Mmap, Tid, Time};
+use crate::symbols::diagnostics::no_symbols;
+use crate::symbols::files::{self, FileId, FileSearch, Key};
+use crate::symbols::image::{Binary, Image, ImageParts};
 
 /// Files of containers that are held open until a sample needs them. Events need the rest.
 const MOST_HELD: usize = 256;
 
 enum State {
     Unread,
+    /// Its path led to it when this mapping was made.
+    Reachable(Box<Mmap>),
     /// Open, since its path does not lead us to it.
     Held(File),
     Loaded(Box<Image>),
+    /// The same file as that one, which is loaded.
+    SameAs(LibraryId),
     Missing,
     Unusable,
 }
+
+/// What tells one library from another.
+type Identity = (
+    LibraryKind,
+    PathBuf,
+    Option<BuildId>,
+    Option<Inode>,
+    Option<FileId>,
+);
+
+/// The build id and the sizes of a binary and its debug file: a stripped copy has the same id.
+type Contents = (Vec<u8>, u64, Option<u64>);
 
 /// The libraries of one stream of records.
 pub struct Libraries {
     all: Vec<Library>,
     /// By [`LibraryId`].
     states: Vec<State>,
-    ids: FxHashMap<(LibraryKind, PathBuf, Option<BuildId>, Option<FileId>), LibraryId>,
+    ids: FxHashMap<Identity, LibraryId>,
+    loaded: FxHashMap<Contents, LibraryId>,
     listed_ids: HashMap<PathBuf, BuildId>,
     held: usize,
     parts: ImageParts,
-    pub recording: Recording,
-    pub paths: SearchPaths,
-    pub diagnostics: Diagnostics,
+    pub files: FileSearch,
 }
 
 impl Libraries {
     pub fn new(header: &Header, live: bool, parts: ImageParts) -> Self {
         let mut libraries = Self {
             all: Vec::new(),
-            ids: FxHashMap::default(),
             states: Vec::new(),
+            ids: FxHashMap::default(),
+            loaded: FxHashMap::default(),
             listed_ids: header.build_ids.clone(),
             held: 0,
             parts,
-            recording: Recording::new(header, live),
-            paths: SearchPaths::from_environment(),
-            diagnostics: Diagnostics::default(),
+            files: FileSearch::new(header, live),
         };
         let kernel = Path::new("[kernel.kallsyms]");
-        libraries.intern(
+        libraries.named(
             LibraryKind::Kernel,
             kernel,
-            libraries.listed_id(kernel),
-            None,
+            header.build_ids.get(kernel).cloned(),
         );
         libraries
     }
@@ -68,183 +80,203 @@ impl Libraries {
         &self.all[id.index()]
     }
 
-    fn get_mut(&mut self, id: LibraryId) -> &mut Library {
-        &mut self.all[id.index()]
+    /// Each library, and whether it has been read.
+    pub fn all(&self) -> impl Iterator<Item = (&Library, bool)> {
+        let is_read = |state: &State| matches!(state, State::Loaded(_) | State::SameAs(_));
+        self.all.iter().zip(self.states.iter().map(is_read))
     }
 
-    fn listed_id(&self, path: &Path) -> Option<BuildId> {
-        self.listed_ids.get(path).cloned()
+    /// Where a copy of it belongs.
+    pub fn key(&self, id: LibraryId) -> Key {
+        self.files.key(self.get(id).mapped_file())
     }
 
     /// The build id that the recording gives for a mapping.
     pub fn recorded_id(&self, mmap: &Mmap) -> Option<BuildId> {
-        mmap.build_id.clone().or_else(|| self.listed_id(&mmap.path))
+        (mmap.build_id.as_ref().or(self.listed_ids.get(&mmap.path))).cloned()
     }
 
     pub fn set_kernel_id(&mut self, id: BuildId) {
-        self.get_mut(LibraryId::KERNEL).build_id = Some(id);
+        self.all[LibraryId::KERNEL.index()].build_id = Some(id);
     }
 
-    pub fn intern(
+    /// A library that is no file.
+    pub fn named(
         &mut self,
         kind: LibraryKind,
-        path: &Path,
+        name: &Path,
         build_id: Option<BuildId>,
-        file: Option<FileId>,
     ) -> LibraryId {
-        let key = (kind, path.to_owned(), build_id, file);
-        *self
-            .ids
-            .entry(key)
-            .or_insert_with_key(|(_, path, build_id, _)| {
-                self.all.push(Library {
-                    name: path.to_string_lossy().into_owned(),
-                    build_id: build_id.clone(),
-                    kind,
-                    path: path.clone(),
-                    first_mapped: None,
-                });
-                self.states.push(State::Unread);
-                LibraryId(self.all.len() as u32 - 1)
-            })
+        self.intern((kind, name.to_owned(), build_id, None, None), Time(0))
+    }
+
+    fn intern(&mut self, identity: Identity, first_mapped: Time) -> LibraryId {
+        *self.ids.entry(identity).or_insert_with_key(|identity| {
+            let (kind, path, build_id, inode, version) = identity.clone();
+            let name = path.to_string_lossy().into_owned();
+            self.all.push(Library {
+                name,
+                build_id,
+                kind,
+                path,
+                inode,
+                version,
+                first_mapped,
+            });
+            self.states.push(State::Unread);
+            LibraryId(self.all.len() as u32 - 1)
+        })
     }
 
     /// The library of a process's mapping. In a live run its file is secured now.
     pub fn add(&mut self, mmap: &Mmap) -> LibraryId {
         let (kind, path) = (LibraryKind::of(mmap), files::without_deleted(&mmap.path));
         match kind {
-            LibraryKind::Jit => return self.intern(kind, Path::new("[jit]"), None, None),
-            LibraryKind::Memory if path == Path::new("//anon") => {
-                return self.intern(kind, Path::new("[anon]"), None, None);
-            }
-            LibraryKind::Memory => return self.intern(kind, path, None, None),
-            _ => {}
+            LibraryKind::Binary => {}
+            LibraryKind::Vdso => return self.named(kind, path, self.recorded_id(mmap)),
+            LibraryKind::Jit => return self.named(kind, Path::new("[jit]"), None),
+            _ if path == Path::new("//anon") => return self.named(kind, Path::new("[anon]"), None),
+            _ => return self.named(kind, path, None),
         }
-        let (build_id, secure) = (
-            self.recorded_id(mmap),
-            self.recording.live && kind == LibraryKind::Binary,
-        );
-        // Without an id, two containers' files at one path can only be told apart as files.
-        let file = (secure && build_id.is_none())
-            .then(|| {
-                FileId::at(&procfs::as_seen_by(Tid(mmap.task.pid.0), path))
-                    .or_else(|| FileId::at(path))
-            })
-            .flatten();
-        let mut id = self.intern(kind, path, build_id.clone(), file);
-        let mapped = self.recording.wall_time(mmap.time);
-        let library = self.get_mut(id);
-        library.first_mapped = library.first_mapped.or(mapped);
-        if secure
-            && matches!(self.states[id.index()], State::Unread | State::Missing)
-            && let Some(held) = files::out_of_reach(mmap)
-        {
-            // A library that was missing has frames without names, which must not be used again.
-            if let State::Missing = self.states[id.index()] {
-                self.ids.retain(|_, other| *other != id);
-                id = self.intern(kind, path, build_id, file);
-            }
-            self.states[id.index()] = State::Held(held);
-            self.held += 1;
-            if self.held > MOST_HELD {
-                self.image(id);
-            }
+        let (live, build_id) = (self.files.recording.live, self.recorded_id(mmap));
+        let inode = mmap.inode.filter(|_| build_id.is_none());
+        // A file that is overwritten keeps its inode.
+        let version = inode.filter(|_| live).and_then(|inode| {
+            let places = [&procfs::as_seen_by(Tid(mmap.task.pid.0), path), path];
+            (places.into_iter().filter_map(FileId::at)).find(|file| file.has_number_of(inode))
+        });
+        let identity = (kind, path.to_owned(), build_id, inode, version);
+        let id = self.intern(identity.clone(), mmap.time);
+        match live && matches!(self.states[id.index()], State::Unread | State::Missing) {
+            true => self.secure(id, identity, mmap),
+            false => id,
+        }
+    }
+
+    fn secure(&mut self, mut id: LibraryId, identity: Identity, mmap: &Mmap) -> LibraryId {
+        let state = match self.files.at_its_path(self.get(id).mapped_file()) {
+            Ok(_) => State::Reachable(Box::new(mmap.clone())),
+            Err(_) if let Some(file) = self.through_process(id, mmap) => State::Held(file),
+            Err(_) => return id,
+        };
+        // A library that was missing has frames without names, which must not be used again.
+        if let State::Missing = self.states[id.index()] {
+            self.ids.remove(&identity);
+            id = self.intern(identity, mmap.time);
+        }
+        self.held += usize::from(matches!(state, State::Held(_)));
+        self.states[id.index()] = state;
+        if self.holds_too_many() && self.parts != ImageParts::NONE {
+            self.load(id);
         }
         id
     }
 
+    fn through_process(&self, id: LibraryId, mmap: &Mmap) -> Option<File> {
+        let mapped = self.get(id).mapped_file();
+        (files::places_of(mmap).iter())
+            .filter_map(|place| open_regular(place).ok())
+            .find(|file| mapped.check(file, &self.files.recording).is_ok())
+    }
+
+    pub fn holds_too_many(&self) -> bool {
+        self.held > MOST_HELD
+    }
+
+    fn replace_state(&mut self, id: LibraryId, state: State) -> State {
+        let old = std::mem::replace(&mut self.states[id.index()], state);
+        self.held -= usize::from(matches!(old, State::Held(_)));
+        old
+    }
+
+    /// Closes the file of a library that will not be read.
+    pub fn release(&mut self, id: LibraryId) {
+        self.replace_state(id, State::Unusable);
+    }
+
+    /// The file that was mapped, or why none can be trusted to be it. It is given only once.
+    pub fn open(&mut self, id: LibraryId) -> Result<File, String> {
+        let mapping = match self.replace_state(id, State::Unusable) {
+            State::Held(file) => return Ok(file),
+            State::Reachable(mmap) => Some(mmap),
+            _ => None,
+        };
+        let found = self.files.binary(self.all[id.index()].mapped_file());
+        let found = found.or_else(|reason| {
+            (mapping.and_then(|mmap| self.through_process(id, &mmap))).ok_or(reason)
+        });
+        found.inspect_err(|_| self.states[id.index()] = State::Missing)
+    }
+
     /// The library's contents, read on first use. If there are none, a diagnostic says why.
     pub fn image(&mut self, id: LibraryId) -> Option<&Image> {
-        if matches!(self.states[id.index()], State::Unread | State::Held(_)) {
+        Some(self.image_and_files(id)?.0)
+    }
+
+    /// The same, with the means to find what it refers to.
+    pub fn image_and_files(&mut self, mut id: LibraryId) -> Option<(&Image, &mut FileSearch)> {
+        if matches!(
+            self.states[id.index()],
+            State::Unread | State::Reachable(_) | State::Held(_)
+        ) && matches!(self.get(id).kind, LibraryKind::Binary | LibraryKind::Vdso)
+        {
             self.load(id);
         }
+        if let State::SameAs(first) = self.states[id.index()] {
+            id = first;
+        }
         match &self.states[id.index()] {
-            State::Loaded(image) => Some(image),
+            State::Loaded(image) => Some((image, &mut self.files)),
             _ => None,
         }
     }
 
     fn load(&mut self, id: LibraryId) {
-        let state = std::mem::replace(&mut self.states[id.index()], State::Unusable);
-        let library = &self.all[id.index()];
-        let file = match (state, library.kind) {
-            (State::Held(file), _) => {
-                self.held -= 1;
-                Ok(file)
-            }
-            (_, LibraryKind::Binary | LibraryKind::Vdso) => self.open(library),
-            _ => return,
-        };
-        let failed = if file.is_ok() {
-            State::Unusable
-        } else {
-            State::Missing
-        };
-        let image = file.and_then(|file| {
-            Image::load(&file, self.parts, |id, link| {
-                self.paths.debug_file(&library.path, id, link)
-            })
-            .map_err(|error| format!("it is not a usable ELF file ({error})"))
-        });
-        match image {
-            Ok(image) => self.states[id.index()] = State::Loaded(Box::new(image)),
+        match self.open(id).and_then(|file| self.read(id, file)) {
+            Ok(state) => self.states[id.index()] = state,
             Err(reason) => {
-                self.diagnostics.add(no_symbols(&library.name, reason));
-                self.states[id.index()] = failed;
+                (self.files.diagnostics).add(no_symbols(&self.all[id.index()].name, reason))
             }
         }
     }
 
-    /// The file that was mapped, or why none can be trusted to be it.
-    fn open(&self, library: &Library) -> Result<File, String> {
-        let file = match library.kind {
-            LibraryKind::Vdso => {
-                files::own_vdso().ok_or_else(|| "this process has none to read".to_owned())
-            }
-            _ => open_regular(&library.path).map_err(|error| error.to_string()),
-        };
-        let Some(id) = &library.build_id else {
-            return file.and_then(|file| match self.doubt(library, &file) {
-                Some(doubt) => Err(format!("the recording has no build id for it, and {doubt}")),
-                None => Ok(file),
-            });
-        };
-        let reason = match file {
-            Ok(file) if id.matches(build_id::of_file(&file)) => return Ok(file),
-            Ok(_) => format!(
-                "it is not the file that ran, whose build id is {}",
-                id.hex()
-            ),
-            Err(reason) => reason,
-        };
-        self.paths.copy_of(id).ok_or(reason)
-    }
-
-    /// A reason to think that `file` is not the one that was mapped.
-    fn doubt(&self, library: &Library, file: &File) -> Option<&'static str> {
-        if !self.recording.this_host {
-            return Some("was made on another machine");
+    fn read(&mut self, id: LibraryId, file: File) -> Result<State, String> {
+        let (key, path) = (self.key(id), self.get(id).path.clone());
+        let debug = self.files.debug_file(&file, &path, &key, self.parts.dwarf);
+        let len = |file: &File| file.metadata().map_or(0, |file| file.len());
+        let contents = build_id::of_file(&file).map(|id| (id, len(&file), debug.as_ref().map(len)));
+        if let Some(&first) = contents
+            .as_ref()
+            .and_then(|contents| self.loaded.get(contents))
+        {
+            return Ok(State::SameAs(first));
         }
-        if library.kind == LibraryKind::Vdso {
-            return (!self.recording.this_kernel).then_some("was made under another kernel");
-        }
-        let since_mapped = file
-            .metadata()
-            .ok()?
-            .modified()
-            .ok()?
-            .duration_since(library.first_mapped?);
-        (since_mapped.ok()? > Duration::from_millis(100)).then_some("the file has changed since")
+        let image = Image::load(
+            &Binary {
+                file,
+                debug,
+                path,
+                key,
+            },
+            self.parts,
+            &mut self.files,
+        )
+        .map_err(|error| format!("it is not a usable ELF file ({error})"))?;
+        self.loaded.extend(contents.map(|contents| (contents, id)));
+        Ok(State::Loaded(Box::new(image)))
     }
 
     /// Frees the tables and files of the libraries that no process maps any more.
-    pub fn release_all_but(&mut self, mapped: &FxHashSet<LibraryId>) {
-        for (id, state) in (0..).map(LibraryId).zip(&mut self.states) {
-            if !mapped.contains(&id)
-                && !matches!(state, State::Missing)
-                && let State::Held(_) = std::mem::replace(state, State::Unread)
-            {
-                self.held -= 1;
+    pub fn release_all_but(&mut self, mut mapped: FxHashSet<LibraryId>) {
+        let shared = |id: &LibraryId| match self.states[id.index()] {
+            State::SameAs(first) => Some(first),
+            _ => None,
+        };
+        mapped.extend(mapped.iter().filter_map(shared).collect::<Vec<_>>());
+        self.loaded.retain(|_, id| mapped.contains(id));
+        for id in (0..self.all.len() as u32).map(LibraryId) {
+            if !mapped.contains(&id) && !matches!(self.states[id.index()], State::Missing) {
+                self.replace_state(id, State::Unread);
             }
         }
     }

@@ -1,9 +1,9 @@
 //! Something that is mapped: a binary, the kernel, a module, or a kind of memory.
 
 use std::path::PathBuf;
-use std::time::SystemTime;
 
-use crate::record::{BuildId, Mmap, Pid};
+use crate::record::{BuildId, Inode, Mmap, Pid, Time};
+use crate::symbols::files::{FileId, MappedFile, without_deleted};
 
 /// A [`Library`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -26,10 +26,22 @@ pub struct Library {
     pub build_id: Option<BuildId>,
     pub kind: LibraryKind,
     pub(super) path: PathBuf,
-    pub(super) first_mapped: Option<SystemTime>,
+    pub(super) inode: Option<Inode>,
+    /// In a live run, the state of a file that has no build id.
+    pub version: Option<FileId>,
+    pub(super) first_mapped: Time,
 }
 
 impl Library {
+    pub fn mapped_file(&self) -> MappedFile<'_> {
+        MappedFile {
+            path: &self.path,
+            build_id: self.build_id.as_ref(),
+            inode: self.inode,
+            first_mapped: self.first_mapped,
+        }
+    }
+
     /// The name without its folders.
     pub fn file_name(&self) -> &str {
         file_name(&self.name)
@@ -48,13 +60,15 @@ pub enum LibraryKind {
     Binary,
     Vdso,
     Jit,
+    /// No code, but a file that names JIT code.
+    JitDump,
     /// Nowhere.
     Memory,
 }
 
 impl LibraryKind {
     pub fn of(mmap: &Mmap) -> Self {
-        let path = mmap.path.to_string_lossy();
+        let path = without_deleted(&mmap.path).to_string_lossy();
         let anonymous = [
             "//anon",
             "[anon",
@@ -78,6 +92,8 @@ impl LibraryKind {
             }
         } else if mmap.build_id.is_none() && anonymous.iter().any(|name| path.starts_with(name)) {
             Self::Jit
+        } else if path.ends_with(".dump") && file_name(&path).starts_with("jit-") {
+            Self::JitDump
         } else if path.starts_with('/') {
             Self::Binary
         } else {

@@ -43,6 +43,8 @@ impl ProcessState for () {}
 #[derive(Default)]
 pub struct Process<S> {
     pub pid: Pid,
+    /// The time of its fork or its last `exec`; 0 if it was there before the first record.
+    pub started: Time,
     /// Shared with the parent until either changes it.
     pub mappings: Arc<Ranges<Mapping>>,
     /// Dropped by `exec`.
@@ -112,10 +114,11 @@ impl<S: ProcessState> Processes<S> {
         }
     }
 
-    fn replace_memory(&mut self, pid: Pid, mappings: Arc<Ranges<Mapping>>) {
+    fn replace_memory(&mut self, pid: Pid, started: Time, mappings: Arc<Ranges<Mapping>>) {
         let process = self.processes.entry(pid).or_default();
         *process = Process {
             pid,
+            started,
             mappings,
             threads: process.threads,
             ..Process::default()
@@ -126,10 +129,10 @@ impl<S: ProcessState> Processes<S> {
         self.thread(task).name = Some(name);
     }
 
-    pub fn exec(&mut self, task: Task) {
+    pub fn exec(&mut self, task: Task, time: Time) {
         // Another thread's exec takes over the id of the first, which has just exited.
         self.thread(task).exited = None;
-        self.replace_memory(task.pid, Arc::default());
+        self.replace_memory(task.pid, time, Arc::default());
     }
 
     pub fn fork(&mut self, &Fork { time, task, parent }: &Fork) {
@@ -147,7 +150,7 @@ impl<S: ProcessState> Processes<S> {
                 .processes
                 .get(&parent.pid)
                 .map(|parent| Arc::clone(&parent.mappings));
-            self.replace_memory(task.pid, mappings.unwrap_or_default());
+            self.replace_memory(task.pid, time, mappings.unwrap_or_default());
         }
     }
 
@@ -160,6 +163,23 @@ impl<S: ProcessState> Processes<S> {
             process.state.invalidate();
         }
         self.expire(time);
+    }
+
+    /// Forgets all mappings and names, after records were lost: any process may have run `exec`.
+    /// The recorder reads those of the processes that it samples again.
+    pub fn distrust(&mut self) {
+        for process in self.processes.values_mut() {
+            process.mappings = Arc::default();
+            process.state.invalidate();
+        }
+        // The idle task never changes.
+        for thread in self
+            .threads
+            .values_mut()
+            .filter(|thread| thread.pid != Pid(0))
+        {
+            thread.name = None;
+        }
     }
 
     /// Forgets the threads that exited long enough before `now`.

@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use pmu_tests::{Run, Running, require_root, wait_until};
 
-use super::lab::{FAULTS, Lab, assert_faults_in};
+use super::lab::{FAULTS, Lab, NO_ID, assert_faults_in, samples_in};
 
 /// The programs, and the functions that they fault in.
 const PROGRAMS: [(&str, &str); 2] = [("app", "inside"), ("jit", "JS:*hot loop")];
@@ -51,4 +51,29 @@ fn a_recording_outlives_its_container() {
         record.finish().exited(0);
         assert_faults_in(&lab.script(""), function);
     }
+}
+
+/// Without a build id, a container's binary has its own names or none, but never those of the host's.
+#[test]
+fn the_hosts_file_lends_no_names() {
+    require_root!();
+    let lab = Lab::new();
+    lab.build_app("inside", NO_ID);
+    lab.sh("mv app inner");
+    lab.build_app("outside", NO_ID);
+    let mut record = lab.pmu(FAULTS);
+    record
+        .words("-- unshare --mount sh -ec")
+        .arg("mount --bind inner app; exec ./app");
+    let mut record = record.stdin(Stdio::piped()).start();
+    wait_until("a sample in the container", || {
+        lab.pmu("script").run().stdout.contains("/app)")
+    });
+    record.send_line("");
+    record.finish().exited(0);
+    assert_faults_in(&lab.script(""), "inside");
+    lab.sh("rm -r .cache");
+    let lines = lab.script("");
+    assert!(samples_in(&lines, "outside").is_empty());
+    assert!(lines.stderr.contains("another file is at that path"));
 }

@@ -2,10 +2,10 @@
 
 use pmu_tests::{Run, require_root};
 
-use super::lab::{FAULTS, Lab, assert_faults_in, samples_in};
+use super::lab::{FAULTS, Lab, NO_ID, assert_faults_in, samples_in};
 
 fn recorded(flags: &str) -> Lab {
-    let lab = Lab::new();
+    let lab = Lab::without_cache();
     lab.build_app("first", flags);
     lab.pmu(FAULTS).words("-- ./app").succeeds();
     lab
@@ -46,6 +46,24 @@ fn a_newer_file_without_an_id_is_refused() {
     assert_refused(&lab, "the file has changed since");
 }
 
+/// So it is with an older file that took its place, or its bytes and its time.
+#[test]
+fn an_older_file_without_an_id_is_refused() {
+    require_root!();
+    for (replace, reason) in [
+        ("mv older app", "another file is at that path"),
+        ("cp -p older app", "the file has changed since"),
+    ] {
+        let lab = Lab::without_cache();
+        lab.build_app("older", NO_ID);
+        lab.sh("mv app older");
+        lab.build_app("first", NO_ID);
+        lab.pmu(FAULTS).words("-- ./app").succeeds();
+        lab.sh(&format!("sleep 0.1; {replace}"));
+        assert_refused(&lab, reason);
+    }
+}
+
 /// A FIFO or a device where the binary was is not read.
 #[test]
 fn only_regular_files_are_read() {
@@ -75,7 +93,7 @@ fn a_linked_debug_file_is_found() {
     let split =
         "mkdir -p .debug; objcopy --only-keep-debug --compress-debug-sections app .debug/app.dbg";
     for id in ["sha1", "none"] {
-        let (lab, flags) = (Lab::new(), format!("-Wl,--build-id={id}"));
+        let (lab, flags) = (Lab::without_cache(), format!("-Wl,--build-id={id}"));
         lab.build_app("first", &flags);
         lab.sh(&format!(
             "{split}; objcopy --strip-all --add-gnu-debuglink=.debug/app.dbg app; mv app stripped"

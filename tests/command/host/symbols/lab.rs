@@ -14,37 +14,65 @@ pub const PAGES: usize = 200;
 /// Records each fault of the command that follows.
 pub const FAULTS: &str = "record -e page-faults:u -c 1";
 
-const SOURCES: [(&str, &str); 7] = [
+pub const NO_ID: &str = "-Wl,--build-id=none";
+
+const SOURCES: &[(&str, &str)] = &[
     ("touch.h", include_str!("programs/touch.h")),
     ("app.c", include_str!("programs/app.c")),
     ("library.cpp", include_str!("programs/library.cpp")),
     ("client.c", include_str!("programs/client.c")),
     ("jit.c", include_str!("programs/jit.c")),
+    ("rejit.c", include_str!("programs/rejit.c")),
+    ("faults.go", include_str!("programs/faults.go")),
     ("signal.c", include_str!("programs/signal.c")),
     ("sort.c", include_str!("programs/sort.c")),
 ];
 
 /// It is also the home of what runs in it, so that no cache outlives the test.
-pub struct Lab(TempDir);
+pub struct Lab {
+    folder: TempDir,
+    /// The value of `PMU_CACHE_MB`.
+    cache_size: &'static str,
+}
 
 impl Lab {
     pub fn new() -> Self {
-        let lab = Self(scratch());
+        let lab = Self {
+            folder: scratch(),
+            cache_size: "",
+        };
         for (name, text) in SOURCES {
             fs::write(lab.path(name), text).unwrap();
         }
         lab
     }
 
+    /// One in which `record` keeps no copies.
+    pub fn without_cache() -> Self {
+        Self {
+            cache_size: "0",
+            ..Self::new()
+        }
+    }
+
+    pub fn with_cache(self) -> Self {
+        Self {
+            cache_size: "",
+            ..self
+        }
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.folder.path().join(name)
     }
 
     fn inside(&self, mut command: Command) -> Command {
         command
-            .current_dir(&self.0)
-            .env("HOME", self.0.path())
-            .env_remove("XDG_CACHE_HOME");
+            .current_dir(&self.folder)
+            .env("HOME", self.folder.path())
+            .env("XDG_CACHE_HOME", self.path(".cache"))
+            .env("PMU_CACHE_MB", self.cache_size)
+            .env_remove("SUDO_UID");
         command
     }
 

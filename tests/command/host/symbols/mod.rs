@@ -1,9 +1,14 @@
 //! Names for real programs, which are built here with GCC and have exited when they are read.
 
+mod archive;
+mod cache;
 mod containers;
+mod debuginfod;
 mod exports;
 mod files;
+mod jit;
 mod lab;
+mod sources;
 mod unwinding;
 
 use std::collections::BTreeMap;

@@ -1,0 +1,262 @@
+//! Finds what a live recording's samples are in. Other threads do the copying.
+
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::copier::{self, Job};
+use super::jit_poller::{self, SharedSource};
+use crate::diagnostic::Diagnostic;
+use crate::record::{BuildId, Header, Mmap, Mode, Pid, Record, Sample};
+use crate::symbols::files::{Cache, FileId, FileSearch, Key};
+use crate::symbols::image::ImageParts;
+use crate::symbols::jit::JitSource;
+use crate::symbols::maps::{
+    AddressSpaces, Libraries, LibraryId, LibraryKind, Process, ProcessState,
+};
+use crate::symbols::ranges::Ranges;
+
+/// Files that wait, open, for their thread. With more, the recorder waits too.
+const MOST_WAITING: usize = 256;
+
+/// It must [`observe`](Self::observe) every record, in order.
+pub struct CacheWriter {
+    /// `Err` if nothing is to be kept, with the reason unless the user asked for that.
+    observer: Result<Observer, Option<Diagnostic>>,
+}
+
+struct Observer {
+    spaces: AddressSpaces<JitState>,
+    samples_kernel: bool,
+    /// The modules that have had no sample yet.
+    modules: Ranges<Option<(String, BuildId)>>,
+    binaries: Binaries,
+    poller: Worker<SharedSource>,
+}
+
+struct Binaries {
+    /// Those that were kept, or that could not be opened since they were last mapped.
+    tried: FxHashSet<LibraryId>,
+    kept: FxHashSet<Key>,
+    /// The state in which each file without a build id was first seen.
+    versions: FxHashMap<Key, FileId>,
+    copier: Worker<Job>,
+}
+
+#[derive(Default)]
+struct JitState {
+    source: Option<SharedSource>,
+    polled: bool,
+}
+
+impl ProcessState for JitState {}
+
+/// A thread that starts with its first job.
+struct Worker<T> {
+    run: fn(Receiver<T>, Cache, u64) -> Vec<Diagnostic>,
+    cache: Cache,
+    limit: u64,
+    running: Option<(SyncSender<T>, JoinHandle<Vec<Diagnostic>>)>,
+}
+
+impl CacheWriter {
+    /// Unless it is `wanted`, it does nothing.
+    pub fn new(header: &Header, wanted: bool) -> Self {
+        let observer = match (Cache::from_environment().filter(|_| wanted), Cache::limit()) {
+            (None, _) | (_, Ok(0)) => Err(None),
+            (Some(cache), Err(error)) => Err(Some(cache.failed(&error))),
+            (Some(cache), Ok(limit)) => Ok(Observer {
+                spaces: AddressSpaces::new(header, true, ImageParts::NONE),
+                samples_kernel: (header.events.iter()).any(|event| !event.modifiers.exclude_kernel),
+                modules: Ranges::default(),
+                binaries: Binaries {
+                    tried: FxHashSet::default(),
+                    kept: FxHashSet::default(),
+                    versions: FxHashMap::default(),
+                    copier: Worker::new(copier::run, cache.clone(), limit),
+                },
+                poller: Worker::new(jit_poller::run, cache, limit),
+            }),
+        };
+        Self { observer }
+    }
+
+    #[inline]
+    pub fn observe(&mut self, record: &Record) {
+        let Ok(observer) = &mut self.observer else {
+            return;
+        };
+        observer.spaces.observe(record);
+        match record {
+            Record::Sample(sample) => observer.sample(sample),
+            Record::Mmap(mmap) if mmap.task.pid == Pid::KERNEL => _ = observer.map_kernel(mmap),
+            Record::Mmap(mmap) => _ = observer.map(mmap),
+            _ => {}
+        }
+    }
+
+    /// Waits for the copies, and says which could not be made.
+    pub fn finish(self) -> Vec<Diagnostic> {
+        match self.observer {
+            Ok(observer) => [observer.binaries.copier.finish(), observer.poller.finish()].concat(),
+            Err(reason) => Vec::from_iter(reason),
+        }
+    }
+}
+
+impl Observer {
+    fn map_kernel(&mut self, mmap: &Mmap) -> Option<()> {
+        let (id, name) = (mmap.build_id.clone()?, mmap.path.to_str()?);
+        if !name.starts_with("[kernel.kallsyms]") {
+            let module = name.trim_matches(['[', ']']).to_owned();
+            self.modules.insert(mmap.addresses(), Some((module, id)));
+        } else if self.samples_kernel {
+            // Reading them is slow, so a short run must not wait for a sample to begin with it.
+            self.binaries.copier.send(Job::Kernel(id));
+        }
+        Some(())
+    }
+
+    fn map(&mut self, mmap: &Mmap) -> Option<()> {
+        let AddressSpaces {
+            processes,
+            libraries,
+            ..
+        } = &mut self.spaces;
+        let process = processes.get_mut(mmap.task.pid)?;
+        let library = process.mappings.get(mmap.start.0)?.library;
+        match libraries.get(library).kind {
+            LibraryKind::Binary => self.binaries.map(library, libraries),
+            LibraryKind::Jit => _ = jit_source(process, &libraries.files),
+            LibraryKind::JitDump => {
+                let source = jit_source(process, &libraries.files).lock();
+                (source.unwrap_or_else(PoisonError::into_inner)).open_dump(mmap, &libraries.files);
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    #[inline]
+    fn sample(&mut self, sample: &Sample) {
+        let ip_in = |mode| sample.ip.filter(|_| sample.mode == mode);
+        for address in sample.kernel_stack.iter().chain(&ip_in(Mode::Kernel)) {
+            if let Some((name, id)) = self.modules.get_mut(address.0).and_then(Option::take) {
+                self.binaries.copier.send(Job::Module { name, id });
+            }
+        }
+        let AddressSpaces {
+            processes,
+            libraries,
+            ..
+        } = &mut self.spaces;
+        let Some(process) = sample.task.and_then(|task| processes.get_mut(task.pid)) else {
+            return;
+        };
+        let mut in_jit = false;
+        let mut keep = |library| match libraries.get(library).kind {
+            LibraryKind::Binary | LibraryKind::Vdso => self.binaries.keep(library, libraries),
+            kind => in_jit |= kind == LibraryKind::Jit,
+        };
+        // A copy of the stack is unwound later, and may lead anywhere.
+        if sample.user_stack.is_empty() && !sample.user_state.stack.is_empty() {
+            (process.mappings.above(0)).for_each(|mapping| keep(mapping.library));
+        }
+        let mut last = 0..0;
+        for address in sample.user_stack.iter().chain(&ip_in(Mode::User)) {
+            if !last.contains(&address.0)
+                && let Some((range, mapping)) = process.mappings.around(address.0)
+            {
+                last = range;
+                keep(mapping.library);
+            }
+        }
+        if in_jit && !std::mem::replace(&mut process.state.polled, true) {
+            self.poller
+                .send(Arc::clone(jit_source(process, &libraries.files)));
+        }
+    }
+}
+
+fn jit_source<'a>(process: &'a mut Process<JitState>, files: &FileSearch) -> &'a SharedSource {
+    let new = || {
+        Arc::new(Mutex::new(JitSource::new(
+            process.pid,
+            process.started,
+            files,
+        )))
+    };
+    process.state.source.get_or_insert_with(new)
+}
+
+impl Binaries {
+    fn map(&mut self, library: LibraryId, libraries: &mut Libraries) {
+        // If its last process was gone too soon, this one may not be.
+        self.tried.remove(&library);
+        if let Some(version) = libraries.get(library).version {
+            let key = libraries.key(library);
+            // It was overwritten in place, and the recording cannot tell the two apart.
+            if *self.versions.entry(key.clone()).or_insert(version) != version {
+                self.kept.insert(key.clone());
+                self.copier.send(Job::Withdraw(key));
+            }
+        }
+        if libraries.holds_too_many() {
+            self.keep(library, libraries);
+        }
+    }
+
+    #[inline]
+    fn keep(&mut self, library: LibraryId, libraries: &mut Libraries) {
+        if !self.tried.insert(library) {
+            return;
+        }
+        let key = libraries.key(library);
+        if self.kept.contains(&key) {
+            return libraries.release(library);
+        }
+        if let Ok(file) = libraries.open(library)
+            && let Ok(metadata) = file.metadata()
+        {
+            let mapped = libraries.get(library).mapped_file();
+            self.kept.insert(key.clone());
+            self.copier.send(Job::Binary {
+                key,
+                file,
+                checked: FileId::new(&metadata),
+                path: mapped.path.to_owned(),
+                has_build_id: mapped.build_id.is_some(),
+            });
+        }
+    }
+}
+
+impl<T: Send + 'static> Worker<T> {
+    fn new(run: fn(Receiver<T>, Cache, u64) -> Vec<Diagnostic>, cache: Cache, limit: u64) -> Self {
+        Self {
+            run,
+            cache,
+            limit,
+            running: None,
+        }
+    }
+
+    fn send(&mut self, job: T) {
+        let (jobs, _) = self.running.get_or_insert_with(|| {
+            let (jobs, queue) = mpsc::sync_channel(MOST_WAITING);
+            let (run, cache, limit) = (self.run, self.cache.clone(), self.limit);
+            (jobs, thread::spawn(move || run(queue, cache, limit)))
+        });
+        // The thread takes jobs for as long as any can come.
+        let _ = jobs.send(job);
+    }
+
+    fn finish(self) -> Vec<Diagnostic> {
+        let thread = self.running.map(|(_, thread)| thread);
+        thread
+            .and_then(|thread| thread.join().ok())
+            .unwrap_or_default()
+    }
+}
