@@ -4,10 +4,14 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::accounting::{CpuAccounting, HotplugState, MAX_UNCORE, Word};
 use crate::memory::MemFilter;
+use crate::ring::MAX_DATA_WORDS;
 
 /// The most sampling events that go through BPF. Each needs a program of its own, because
 /// inherited copies of an event lose its cookie.
 pub const MAX_SAMPLERS: usize = 32;
+
+/// Set beside a thread's id in a request to watch it, if that is to begin only at its `exec`.
+pub const FROM_EXEC: u64 = 1 << 32;
 
 /// What belongs to one CPU. It fills whole cache lines, so CPUs share none.
 #[derive(Debug)]
@@ -21,15 +25,29 @@ pub struct CpuSlot {
     pub lost: Word,
     /// Samples that the memory filter turned away.
     pub filtered: Word,
+    /// Set by BPF when the kernel has stopped the timer that reads uncore counters here.
+    pub timer_throttled: Word,
     /// The state of its `--read` counters.
     pub accounting: CpuAccounting,
     /// For each uncore counter, its domain: the id in the upper half, and in the lower one more
     /// than the index of its [`DomainCounter`](crate::accounting::DomainCounter). 0 is none.
     pub domains: [Word; MAX_UNCORE],
-    /// How often each sampler's program ran here. The kernel skips some runs without a trace.
-    pub runs: [Word; MAX_SAMPLERS],
-    /// How often each sampler was throttled here.
-    pub throttles: [Word; MAX_SAMPLERS],
+    /// What each sampler did here.
+    pub samplers: [SamplerCounts; MAX_SAMPLERS],
+}
+
+/// What one sampler did on one CPU.
+#[derive(Debug)]
+#[repr(C)]
+pub struct SamplerCounts {
+    /// How often its program ran.
+    pub runs: Word,
+    /// How often it was throttled.
+    pub throttles: Word,
+    /// The sum of [`Skipped::certain`](crate::accounting::Skipped::certain).
+    pub skipped: Word,
+    /// The sum of [`Skipped::inferred`](crate::accounting::Skipped::inferred).
+    pub inferred: Word,
 }
 
 /// What belongs to the whole machine.
@@ -62,8 +80,8 @@ bitflags::bitflags! {
         const USER_STACK = 1 << 1;
         /// The process's registers and the top of its stack.
         const USER_STATE = 1 << 2;
-        /// Data addresses, weight and data source.
-        const ACCESS = 1 << 3;
+        /// Words that the driver filled in, such as the data address.
+        const DATA_WORDS = 1 << 3;
         /// The raw IBS registers.
         const IBS = 1 << 4;
         /// The memory filter, on the raw IBS op registers.
@@ -78,10 +96,12 @@ bitflags::bitflags! {
         const DROP_UNWATCHED = 1 << 9;
         /// For a PMU that refuses events on cgroups.
         const DROP_OTHER_CGROUPS = 1 << 10;
-        /// Count throttling, of which the kernel tells only an event's own ring.
-        const COUNT_THROTTLES = 1 << 11;
+        /// Count throttling, of which the kernel tells only an event's own ring, and skipped runs.
+        const INTERRUPTS = 1 << 11;
         /// The event is the context switch itself.
         const IN_SWITCH = 1 << 12;
+        /// For a PMU that refuses `exclude_guest`.
+        const DROP_GUEST = 1 << 13;
     }
 }
 
@@ -90,16 +110,20 @@ bitflags::bitflags! {
 #[repr(C)]
 #[expect(missing_docs, reason = "the names are the kernel's")]
 pub struct Offsets {
+    pub task_flags: u64,
     pub task_pid: u64,
     pub task_group_leader: u64,
     pub task_thread_pid: u64,
     pub pid_level: u64,
     pub pid_numbers: u64,
     pub pid_namespace_inum: u64,
+    pub event_id: u64,
+    pub event_count: u64,
+    pub event_hw_interrupts_seq: u64,
     pub event_hw_interrupts: u64,
     pub data_sample_flags: u64,
-    pub data_addr: u64,
-    pub data_phys_addr: u64,
+    /// The members of `perf_sample_data` that [`SampleFlags::DATA_WORDS`] copies.
+    pub data_words: [u64; MAX_DATA_WORDS],
     pub data_weight: u64,
     pub data_src: u64,
     pub data_raw: u64,
@@ -117,6 +141,8 @@ pub struct Config {
     pub counters: u64,
     /// How many uncore snapshots each sample carries.
     pub uncore: u64,
+    /// How many of [`Offsets::data_words`] are in use.
+    pub data_words: u64,
     /// Not 0 if every thread is watched.
     pub watch_everyone: u64,
     /// Not 0 if the children of a watched thread are watched too.

@@ -1,8 +1,9 @@
 //! The records that the BPF programs write to their rings.
 //!
 //! A sample is a [`SampleHead`] and then, each only where the configuration asks for it:
-//! a `u64` delta for each counter, an [`UncoreValue`] for each uncore counter, an [`Access`],
-//! an [`IbsPayload`], the kernel frames, the user frames, [`REGISTER_WORDS`] registers, and the
+//! a `u64` delta for each counter, an [`UncoreValue`] for each uncore counter, the `sample_flags`
+//! and the data words of `perf_sample_data`, an [`IbsPayload`],
+//! the kernel frames, the user frames, [`REGISTER_WORDS`] registers, and the
 //! top of the user stack up to the record's end.
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
@@ -13,6 +14,8 @@ pub const MAX_FRAMES: usize = 127;
 pub const MAX_USER_FRAMES: usize = 1024;
 /// The most bytes of user stack in a sample.
 pub const MAX_USER_STACK: usize = 32 * 1024;
+/// The most words of `perf_sample_data` in a sample.
+pub const MAX_DATA_WORDS: usize = 8;
 /// Room for the start of `pt_regs` on any architecture.
 pub const REGISTER_WORDS: usize = 33;
 
@@ -33,7 +36,9 @@ pub struct SampleHead {
     /// The bits of a [`Missing`](crate::accounting::Missing).
     pub missing: u32,
     /// Which sampler overflowed.
-    pub sampler: u16,
+    pub sampler: u8,
+    /// 1 if `ip` is the very instruction that caused the event.
+    pub exact_ip: u8,
     /// How many kernel frames follow.
     pub kernel_frames: u8,
     /// How many user frames follow.
@@ -52,22 +57,6 @@ pub struct UncoreValue {
     pub time: u64,
 }
 
-/// What the driver said about a memory access.
-#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
-#[repr(C)]
-pub struct Access {
-    /// The `PERF_SAMPLE_*` bit of each field that the driver filled. The others hold garbage.
-    pub filled: u64,
-    /// The data address.
-    pub addr: u64,
-    /// The physical data address.
-    pub phys_addr: u64,
-    /// `perf_sample_weight`.
-    pub weight: u64,
-    /// `perf_mem_data_src`.
-    pub data_src: u64,
-}
-
 /// An IBS sample's raw data. With the length before it, the registers are aligned.
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
@@ -80,7 +69,8 @@ pub struct IbsPayload {
     pub registers: [u64; 9],
 }
 
-/// A CPU passed the step at which its perf events die or become possible.
+/// A CPU passed the step at which its perf events die or become possible. Any shorter record in
+/// that ring only wakes its reader.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct HotplugMessage {

@@ -62,6 +62,13 @@ impl Task {
         Self(read(self.0, config!(offsets.task_group_leader)))
     }
 
+    /// Whether it is running a virtual machine's code.
+    #[inline(always)]
+    pub fn is_in_guest(self) -> bool {
+        const PF_VCPU: u32 = 1;
+        read::<u32>(self.0, config!(offsets.task_flags)) & PF_VCPU != 0
+    }
+
     /// Its id in the tool's namespace, or 0 if it cpus outside.
     #[inline(always)]
     pub fn id(self) -> u32 {

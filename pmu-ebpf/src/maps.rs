@@ -7,7 +7,7 @@ use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_F_NO_PREALLOC};
 use aya_ebpf::btf_maps::{Array, ArrayOfMaps, CgroupArray, HashMap, PerfEventArray, RingBuf};
 use aya_ebpf::helpers::generated::{bpf_get_smp_processor_id, bpf_map_lookup_elem};
 use aya_ebpf::macros::btf_map;
-use pmu_common::accounting::{DomainCounter, ThreadCounts};
+use pmu_common::accounting::{DomainCounter, LastOverflow, TRACKED_EVENTS, ThreadCounts};
 use pmu_common::maps::{Config, Control, CpuSlot};
 use pmu_common::ring::MAX_USER_STACK;
 
@@ -47,6 +47,8 @@ static CPUS: Array<words!(CpuSlot), 1, MMAPABLE> = Array::new();
 static CONTROL: Array<words!(Control), 1, MMAPABLE> = Array::new();
 #[btf_map]
 static UNCORE: Array<words!(DomainCounter), 1, MMAPABLE> = Array::new();
+#[btf_map]
+static OVERFLOWS: Array<words!(LastOverflow), 1, MMAPABLE> = Array::new();
 /// Where each CPU builds its sample. The kernel never nests two perf event programs.
 #[btf_map]
 pub static SCRATCH: Array<[u64; SCRATCH_BYTES / 8], 1> = Array::new();
@@ -98,6 +100,11 @@ pub fn domain(number: u64) -> Option<&'static DomainCounter> {
 #[inline(always)]
 pub fn thread_counts(key: u64) -> Option<&'static ThreadCounts> {
     shared(&THREADS, key)
+}
+
+#[inline(always)]
+pub fn last_overflow(event_id: u64) -> Option<&'static LastOverflow> {
+    shared(&OVERFLOWS, (event_id % TRACKED_EVENTS as u64) as u32)
 }
 
 /// The CPU that the program runs on.

@@ -8,6 +8,7 @@ use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
 use aya_log_ebpf::warn;
 use pmu_common::accounting::{Thread, ThreadCounts, ThreadKey};
+use pmu_common::maps::FROM_EXEC;
 
 use crate::counters::CpuCounters;
 use crate::kernel::Task;
@@ -72,6 +73,32 @@ pub fn sched_switch(context: RawTracePointContext) -> u32 {
         close(context.arg(1));
     }
     0
+}
+
+/// `exec` renames a thread right after it has enabled its events. A command is watched from then on.
+#[raw_tracepoint]
+pub fn task_rename(_: RawTracePointContext) -> u32 {
+    let task = Task::current();
+    let key = FROM_EXEC | u64::from(task.id());
+    if let Some(request) = thread_counts(key) {
+        // Changing the map takes long, so the counters are read first.
+        charge_from_now(task, request);
+        close(key);
+        open(task);
+    }
+    0
+}
+
+/// Charges the running thread from now on, as if the CPU had just been passed to it.
+#[inline(always)]
+fn charge_from_now(task: Task, counts: &ThreadCounts) -> Option<()> {
+    let (key, counts) = (ThreadKey(task.0), Some(counts));
+    let cpu = ThisCpu::get()?;
+    let before = Thread { key, counts: None };
+    cpu.slot
+        .accounting
+        .switch(&CpuCounters::of(cpu)?, before, Thread { key, counts });
+    Some(())
 }
 
 /// Its arguments are the parent, which is running, and the child.

@@ -39,7 +39,7 @@ mod view;
 mod cli;
 
 pub use capture::count::{Count, Region, Status};
-pub use capture::sample::{Capture, Sampling};
+pub use capture::sample::{BlockingCapture, Capture, Sampling};
 pub use capture::target::Target;
 #[cfg(feature = "cli")]
 #[doc(hidden)]

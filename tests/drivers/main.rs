@@ -4,11 +4,13 @@
 mod counting;
 mod hotplug;
 mod ibs;
+mod losses;
 mod machines;
 mod memory;
 mod metrics;
 mod offcore;
 mod planning;
+mod ratios;
 mod scheduling;
 mod spinner;
 mod uncore;

@@ -4,12 +4,14 @@
 //! so it is made of [`Word`]s, and every transition is safe to interrupt between any two of them.
 
 mod hotplug;
+mod overflows;
 mod scale;
 mod threads;
 mod uncore;
 mod word;
 
 pub use hotplug::{Generation, HotplugState};
+pub use overflows::{LastOverflow, Overflow, Skipped, TRACKED_EVENTS};
 pub use scale::Reading;
 pub use threads::{
     Counters, CpuAccounting, MAX_COUNTERS, Missing, SampledIn, Thread, ThreadCounts, ThreadKey,

@@ -8,7 +8,7 @@ use aya_ebpf::helpers::generated::{
 };
 use pmu_common::ring::{MAX_FRAMES, MAX_USER_STACK, REGISTER_WORDS};
 
-use super::context::{Overflow, Stack, registers};
+use super::context::{Context, Stack, registers};
 use crate::maps::{RINGS, SCRATCH, SCRATCH_BYTES, ThisCpu, find};
 
 /// The smallest page. A copy from a process fails as a whole, so it goes a page at a time.
@@ -41,8 +41,8 @@ impl SampleBuffer {
 
     /// Adds a stack, and says how many frames it has.
     #[inline(always)]
-    pub fn push_frames(&mut self, overflow: Overflow, stack: Stack) -> Option<u8> {
-        let bytes = overflow.stack(stack, self.push(0)?).max(0);
+    pub fn push_frames(&mut self, context: Context, stack: Stack) -> Option<u8> {
+        let bytes = context.stack(stack, self.push(0)?).max(0);
         let frames = (bytes as usize / size_of::<u64>()) & MAX_FRAMES;
         self.len += frames * size_of::<u64>();
         Some(frames as u8)

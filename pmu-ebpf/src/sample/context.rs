@@ -4,7 +4,8 @@ use core::ffi::c_void;
 
 use aya_ebpf::bindings::BPF_F_USER_STACK;
 use aya_ebpf::helpers::generated::{bpf_get_stack, bpf_probe_read_kernel};
-use pmu_common::ring::{Access, IbsPayload, MAX_FRAMES};
+use pmu_common::accounting::Overflow;
+use pmu_common::ring::{IbsPayload, MAX_DATA_WORDS, MAX_FRAMES};
 
 use crate::kernel::read;
 
@@ -12,6 +13,9 @@ use crate::kernel::read;
 #[cfg(bpf_target_arch = "x86_64")]
 pub mod registers {
     pub const IP: usize = 16;
+    pub const FLAGS: usize = 18;
+    /// `PERF_EFLAGS_EXACT`, a spare flag that the drivers of PEBS and IBS set.
+    pub const EXACT_IP: u64 = 1 << 3;
     pub const SP: usize = 19;
     pub const COUNT: usize = 21;
 }
@@ -19,6 +23,8 @@ pub mod registers {
 #[cfg(bpf_target_arch = "aarch64")]
 pub mod registers {
     pub const IP: usize = 32;
+    pub const FLAGS: usize = 33;
+    pub const EXACT_IP: u64 = 0;
     pub const SP: usize = 31;
     pub const COUNT: usize = 34;
 }
@@ -26,9 +32,9 @@ pub mod registers {
 /// The real context is three pointers: to the registers, `perf_sample_data` and `perf_event`.
 const DATA_POINTER: u64 = 8;
 const EVENT_POINTER: u64 = 16;
-/// What an event's count of interrupts is set to when it is throttled.
-const THROTTLED: u64 = u64::MAX;
 const PERF_SAMPLE_RAW: u64 = 1 << 10;
+const PERF_SAMPLE_DATA_SRC: u64 = 1 << 15;
+const PERF_SAMPLE_WEIGHT_TYPE: u64 = 1 << 14 | 1 << 24;
 
 #[derive(Clone, Copy)]
 pub enum Stack {
@@ -38,9 +44,9 @@ pub enum Stack {
 
 /// A `bpf_perf_event_data`: the registers, then the period.
 #[derive(Clone, Copy)]
-pub struct Overflow(pub *mut c_void);
+pub struct Context(pub *mut c_void);
 
-impl Overflow {
+impl Context {
     #[inline(always)]
     fn word(self, index: usize) -> u64 {
         // SAFETY: the verifier checks the offset, and rewrites the load.
@@ -50,6 +56,13 @@ impl Overflow {
     #[inline(always)]
     pub fn ip(self) -> u64 {
         self.word(registers::IP)
+    }
+
+    /// Whether `ip` is the very instruction that caused the event.
+    #[inline(always)]
+    pub fn has_exact_ip(self) -> bool {
+        registers::EXACT_IP != 0
+            && self.word(registers::FLAGS) & registers::EXACT_IP == registers::EXACT_IP
     }
 
     #[inline(always)]
@@ -77,21 +90,50 @@ impl Overflow {
         read(self.0 as u64, DATA_POINTER)
     }
 
-    /// Whether the kernel will stop the event after this overflow, until the next tick.
+    /// The event's state.
     #[inline(always)]
-    pub fn throttles(self) -> bool {
+    pub fn overflow(self, time: u64) -> Overflow {
         let event = read(self.0 as u64, EVENT_POINTER);
-        read::<u64>(event, config!(offsets.event_hw_interrupts)) == THROTTLED
+        Overflow {
+            id: read(event, config!(offsets.event_id)),
+            tick: read(event, config!(offsets.event_hw_interrupts_seq)),
+            interrupts: read(event, config!(offsets.event_hw_interrupts)),
+            count: read(event, config!(offsets.event_count)),
+            period: self.period(),
+            time,
+        }
     }
 
+    /// Copies which fields the driver filled, and then the data words. The others hold garbage.
     #[inline(always)]
-    pub fn access(self, access: &mut Access) {
+    pub fn data_words(self, [filled, words @ ..]: &mut [u64; 1 + MAX_DATA_WORDS]) {
         let data = self.data();
-        access.filled = read(data, config!(offsets.data_sample_flags));
-        access.addr = read(data, config!(offsets.data_addr));
-        access.phys_addr = read(data, config!(offsets.data_phys_addr));
-        access.weight = read(data, config!(offsets.data_weight));
-        access.data_src = read(data, config!(offsets.data_src));
+        *filled = read(data, config!(offsets.data_sample_flags));
+        for (index, word) in words.iter_mut().enumerate() {
+            if index as u64 >= config!(data_words) {
+                break;
+            }
+            *word = read(data, config!(offsets.data_words[index]));
+        }
+    }
+
+    /// The data source and the latency of the access. Each is 0 unless the driver filled it.
+    #[inline(always)]
+    pub fn access(self) -> (u64, u64) {
+        let data = self.data();
+        let filled: u64 = read(data, config!(offsets.data_sample_flags));
+        let field = |bits, offset| {
+            if filled & bits == 0 {
+                0
+            } else {
+                read::<u64>(data, offset)
+            }
+        };
+        let weight = field(PERF_SAMPLE_WEIGHT_TYPE, config!(offsets.data_weight));
+        (
+            field(PERF_SAMPLE_DATA_SRC, config!(offsets.data_src)),
+            (weight as u32).into(),
+        )
     }
 
     #[inline(always)]

@@ -1,22 +1,22 @@
 //! Turns an overflow into a record in this CPU's ring.
 
 mod buffer;
-mod context;
+pub mod context;
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::helpers::generated::bpf_current_task_under_cgroup;
 use aya_ebpf::macros::perf_event;
 use aya_ebpf::programs::PerfEventContext;
 use pmu_common::accounting::{MAX_COUNTERS, Missing, SampledIn, ThreadKey};
-use pmu_common::maps::{MAX_SAMPLERS, SampleFlags};
-use pmu_common::ring::{Access, IbsPayload, SampleHead, UncoreValue};
+use pmu_common::maps::{MAX_SAMPLERS, SampleFlags, SamplerCounts};
+use pmu_common::ring::{IbsPayload, SampleHead, UncoreValue};
 
 use crate::counters::CpuCounters;
 use crate::kernel::{Task, current_ids, now};
-use crate::maps::{CGROUP, ThisCpu, domain, handle};
+use crate::maps::{CGROUP, ThisCpu, domain, handle, last_overflow};
 use crate::threads;
 use buffer::SampleBuffer;
-use context::{Overflow, Stack};
+use context::{Context, Stack};
 
 /// The position of `IbsOpData3` among the op registers.
 const IBS_OP_DATA3: usize = 4;
@@ -26,7 +26,7 @@ macro_rules! samplers {
         /// Returns 0, so that the kernel writes no sample of its own.
         #[perf_event]
         pub fn $name(context: PerfEventContext) -> u32 {
-            sample(Overflow(context.as_ptr()), $index);
+            sample(Context(context.as_ptr()), $index);
             0
         }
     )+};
@@ -41,16 +41,17 @@ samplers! {
 }
 
 #[inline(never)]
-fn sample(overflow: Overflow, sampler: usize) -> Option<()> {
+fn sample(context: Context, sampler: usize) -> Option<()> {
     let sampler = sampler % MAX_SAMPLERS;
     let flags = SampleFlags::from_bits_retain(config!(flags[sampler]));
     let cpu = ThisCpu::get()?;
-    cpu.slot.runs[sampler].add(1);
-    if flags.contains(SampleFlags::COUNT_THROTTLES) && overflow.throttles() {
-        cpu.slot.throttles[sampler].add(1);
+    let (counts, time) = (&cpu.slot.samplers[sampler], now());
+    counts.runs.add(1);
+    if flags.contains(SampleFlags::INTERRUPTS) {
+        count_interrupt(counts, context, time);
     }
 
-    let ip = overflow.ip();
+    let ip = context.ip();
     // The address decides, because a precise sample's other registers come from a later moment.
     let in_kernel = ip.cast_signed() < 0;
     is_wanted(flags, in_kernel).then_some(())?;
@@ -64,19 +65,20 @@ fn sample(overflow: Overflow, sampler: usize) -> Option<()> {
         }
         *buffer.push(size_of::<UncoreValue>())? = uncore_value(number.get());
     }
-    if !add_memory(&mut buffer, overflow, flags)? {
+    if !add_memory(&mut buffer, context, flags)? {
         cpu.slot.filtered.add(1);
         return None;
     }
 
     let (tid, pid) = current_ids();
     *head = SampleHead {
-        time: now(),
+        time,
         ip,
-        period: overflow.period(),
+        period: context.period(),
         tid,
         pid,
-        sampler: sampler as u16,
+        sampler: sampler as u8,
+        exact_ip: context.has_exact_ip().into(),
         ..SampleHead::default()
     };
     if config!(counters) != 0 {
@@ -96,15 +98,27 @@ fn sample(overflow: Overflow, sampler: usize) -> Option<()> {
         head.pid = Task::current().leader().id();
     }
     if in_kernel && flags.contains(SampleFlags::KERNEL_STACK) {
-        head.kernel_frames = buffer.push_frames(overflow, Stack::Kernel)?;
+        head.kernel_frames = buffer.push_frames(context, Stack::Kernel)?;
     }
     if flags.contains(SampleFlags::USER_STACK) {
-        head.user_frames = buffer.push_frames(overflow, Stack::User)?;
+        head.user_frames = buffer.push_frames(context, Stack::User)?;
     }
     if flags.contains(SampleFlags::USER_STATE) {
         buffer.push_user_state()?;
     }
     buffer.send(cpu)
+}
+
+/// Counts throttling, and the runs that the kernel has skipped since the event's last one.
+#[inline(never)]
+fn count_interrupt(counts: &SamplerCounts, context: Context, time: u64) {
+    let overflow = context.overflow(time);
+    counts.throttles.add(overflow.throttles().into());
+    if let Some(last) = last_overflow(overflow.id) {
+        let skipped = last.replace(&overflow);
+        counts.skipped.add(skipped.certain);
+        counts.inferred.add(skipped.inferred);
+    }
 }
 
 /// Does what the kernel would have done, had the PMU allowed it.
@@ -119,6 +133,7 @@ fn is_wanted(flags: SampleFlags, in_kernel: bool) -> bool {
     }) && (!flags.contains(SampleFlags::DROP_UNWATCHED)
         || threads::watched(Task::current()).is_some())
         && (!flags.contains(SampleFlags::DROP_OTHER_CGROUPS) || in_cgroup())
+        && !(flags.contains(SampleFlags::DROP_GUEST) && Task::current().is_in_guest())
 }
 
 #[inline(always)]
@@ -135,18 +150,18 @@ fn uncore_value(number: u64) -> UncoreValue {
 
 /// Adds what is known about the access, and says whether the memory filter keeps it.
 #[inline(always)]
-fn add_memory(buffer: &mut SampleBuffer, overflow: Overflow, flags: SampleFlags) -> Option<bool> {
+fn add_memory(buffer: &mut SampleBuffer, context: Context, flags: SampleFlags) -> Option<bool> {
     let mut keep = true;
-    if flags.contains(SampleFlags::ACCESS) {
-        let access: &mut Access = buffer.push(size_of::<Access>())?;
-        overflow.access(access);
-        if flags.contains(SampleFlags::FILTER_ACCESS) {
-            keep = config!(filter).keeps(access.data_src, (access.weight as u32).into());
-        }
+    if flags.contains(SampleFlags::DATA_WORDS) {
+        context.data_words(buffer.push((1 + config!(data_words) as usize) * size_of::<u64>())?);
+    }
+    if flags.contains(SampleFlags::FILTER_ACCESS) {
+        let (data_src, latency) = context.access();
+        keep = config!(filter).keeps(data_src, latency);
     }
     if flags.contains(SampleFlags::IBS) {
         let payload: &mut IbsPayload = buffer.push(size_of::<IbsPayload>())?;
-        overflow.ibs(payload);
+        context.ibs(payload);
         if flags.contains(SampleFlags::FILTER_IBS_OP) {
             keep = config!(filter).keeps_ibs_op(payload.registers[IBS_OP_DATA3]);
         }

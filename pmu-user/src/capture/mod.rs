@@ -2,9 +2,9 @@
 
 pub mod bpf;
 pub mod count;
+mod events;
 pub mod hotplug;
 pub mod open;
-mod open_group;
 mod places;
 pub mod probe;
 pub mod rights;

@@ -2,6 +2,7 @@
 
 use perf_event_open_sys::bindings::{PERF_TYPE_SOFTWARE, perf_event_attr};
 
+use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::event::{Event, Modifiers};
 use crate::machine::{PmuKind, kernel_setting};
 use crate::sys::{PerfEvent, Subject};
@@ -43,8 +44,8 @@ pub fn may_watch_kernel() -> bool {
 }
 
 /// Without the right to watch the kernel, narrows the events that name no privilege level to
-/// user code, as perf does. Their names show it, and so does the notice that this returns.
-pub fn narrow_to_user<'a>(events: impl IntoIterator<Item = &'a mut Event>) -> Option<String> {
+/// user code, as perf does. Their names show it, and so does the result.
+pub fn narrow_to_user<'a>(events: impl IntoIterator<Item = &'a mut Event>) -> Option<Diagnostic> {
     if may_watch_kernel() {
         return None;
     }
@@ -66,5 +67,6 @@ pub fn narrow_to_user<'a>(events: impl IntoIterator<Item = &'a mut Event>) -> Op
             narrowed = true;
         }
     }
-    narrowed.then(|| "only user code is watched; for the kernel too: sudo sysctl kernel.perf_event_paranoid=1".into())
+    let fix = "for the kernel too: sudo sysctl kernel.perf_event_paranoid=1";
+    narrowed.then(|| Diagnostic::new(DiagnosticKind::Rights, "only user code is watched").fix(fix))
 }

@@ -9,6 +9,7 @@ use crate::capture::count::{Aggregation, Counters, Group, Split, Threading};
 use crate::capture::probe;
 use crate::capture::rights::narrow_to_user;
 use crate::capture::target::{Attached, Subject, Target};
+use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::error::Refusal;
 use crate::event::{Catalog, Event, metric};
 use crate::machine::Machine;
@@ -111,8 +112,7 @@ impl CountArgs {
         let catalog = Catalog::new(&machine, global.events_dir.as_deref());
         let mut groups = catalog.parse(&lists)?;
         let metrics = metric::select(&machine, &catalog, &self.metrics, &mut groups)?;
-        let mut notices =
-            Vec::from_iter(catalog.take_diagnostics().iter().map(ToString::to_string));
+        let mut notices = catalog.take_diagnostics();
         let events = groups.iter().flat_map(|group| &group.events);
         notices.extend(events.filter_map(ignored_level).filter(|_| !for_script));
         let narrowed = narrow_to_user(groups.iter_mut().flat_map(|group| &mut group.events));
@@ -126,7 +126,7 @@ impl CountArgs {
             reads: Vec::new(),
         };
         let plan = probe::plan(&machine, request, target.cpus.as_ref())?;
-        notices.extend(plan.diagnostics.iter().map(ToString::to_string));
+        notices.extend(plan.diagnostics.iter().cloned());
         let groups = Group::all(&machine, &plan, &mut notices);
         let (split, flag) = self.split.chosen();
         check_target(&target, split, flag, groups.iter().all(Group::is_uncore))?;
@@ -181,18 +181,24 @@ fn check_target(
     }
 }
 
-fn ignored_level(event: &Event) -> Option<String> {
+fn ignored_level(event: &Event) -> Option<Diagnostic> {
     let narrows = event.modifiers.exclude_user || event.modifiers.exclude_kernel;
     let why = "the kernel counts a clock in user and kernel code alike, whatever its modifiers";
-    (narrows && event.encoding.is_clock()).then(|| format!("{}: {why}", event.name))
+    (narrows && event.encoding.is_clock())
+        .then(|| Diagnostic::new(DiagnosticKind::Event, why).about(&event.name))
 }
 
-fn always_zero<'a>(events: impl Iterator<Item = &'a Event>) -> Option<String> {
+fn always_zero<'a>(events: impl Iterator<Item = &'a Event>) -> Option<Diagnostic> {
     let unseen =
         events.filter(|event| event.modifiers.exclude_kernel && event.encoding.is_scheduling());
     let names: Vec<&str> = unseen.map(|event| &*event.name).collect();
     let why = "switches and migrations occur only in the kernel";
-    (!names.is_empty()).then(|| format!("{} will stay at 0: {why}", names.join(" and ")))
+    (!names.is_empty()).then(|| {
+        Diagnostic::new(
+            DiagnosticKind::Event,
+            format!("{} will stay at 0: {why}", names.join(" and ")),
+        )
+    })
 }
 
 impl Counting {
@@ -209,7 +215,7 @@ impl Counting {
     pub fn start(&self) -> Result<(Attached, Counters)> {
         let mut attached = Attached::new(self.target.clone(), &self.machine)?;
         let mut counters = Counters::open(&self.machine, &self.groups, &attached, self.threading)?;
-        counters.take_notices().into_iter().for_each(notice);
+        counters.take_diagnostics().into_iter().for_each(notice);
         if self.target.delay.is_zero() {
             counters.begin()?;
         }

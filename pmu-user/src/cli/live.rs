@@ -8,6 +8,7 @@ use anyhow::Result;
 use super::notice;
 use super::target::StopSignals;
 use crate::capture::sample::{Capture, Sampling};
+use crate::diagnostic::Diagnostic;
 use crate::record::{Header, Record};
 
 /// Takes the records of a capture.
@@ -17,8 +18,8 @@ pub trait Consumer {
     /// Called after each batch of records, about every 25 ms. `Break` stops the capture.
     fn round(&mut self) -> Result<ControlFlow<()>>;
 
-    fn notice(&mut self, message: String) {
-        notice(message);
+    fn report(&mut self, diagnostic: Diagnostic) {
+        notice(diagnostic);
     }
 }
 
@@ -33,7 +34,7 @@ impl Live {
     pub fn open(sampling: Sampling) -> Result<Self> {
         let signals = StopSignals::catch()?;
         let mut capture = Capture::open(sampling)?;
-        capture.take_notices().into_iter().for_each(notice);
+        capture.take_diagnostics().into_iter().for_each(notice);
         Ok(Self { capture, signals })
     }
 
@@ -60,9 +61,9 @@ impl Live {
                 consumer.record(record)?;
             }
             self.capture
-                .take_notices()
+                .take_diagnostics()
                 .into_iter()
-                .for_each(|message| consumer.notice(message));
+                .for_each(|diagnostic| consumer.report(diagnostic));
             if consumer.round()?.is_break() {
                 self.capture.stop();
             }

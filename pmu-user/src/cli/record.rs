@@ -14,6 +14,7 @@ use super::output::Output;
 use super::sampling::SamplingArgs;
 use super::target::block_on;
 use super::{Global, notice};
+use crate::diagnostic::Diagnostic;
 use crate::error::Refusal;
 use crate::perfdata::{WriteOptions, Writer};
 use crate::record::{Record, Summary};
@@ -150,8 +151,8 @@ impl Consumer for Recorder {
         Ok(ControlFlow::Continue(()))
     }
 
-    fn notice(&mut self, message: String) {
-        self.status.suspend(|| notice(message));
+    fn report(&mut self, diagnostic: Diagnostic) {
+        self.status.suspend(|| notice(diagnostic));
     }
 }
 

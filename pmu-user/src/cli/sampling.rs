@@ -14,7 +14,7 @@ const LARGEST_RING: usize = 1 << 30;
 
 #[derive(clap::Args)]
 pub struct SamplingArgs {
-    /// Sample these events, in perf's syntax [default: cycles, or cpu-clock without a PMU]
+    /// Sample these events, in perf's syntax [default: cycles:P, or cpu-clock without a PMU]
     #[arg(short, long, value_name = "EVENTS")]
     event: Vec<String>,
     /// Read these counters with every sample, from any PMU

@@ -76,7 +76,7 @@ async fn answer(server: Server, counting: &Counting, counters: &mut Counters) ->
         let permit = Arc::clone(&writers).acquire_owned().await?;
         let response = match (request.method(), request.url().split('?').next()) {
             (Method::Get | Method::Head, Some("/metrics")) => {
-                counters.take_notices().into_iter().for_each(notice);
+                counters.take_diagnostics().into_iter().for_each(notice);
                 let now = counters.read()?;
                 let totals = Totals::new(&now.since(&previous), counting.aggregation);
                 exposition.add(&totals);

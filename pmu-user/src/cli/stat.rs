@@ -168,7 +168,7 @@ impl Args {
             done = intervals.follow(period, &attached, &mut counters) => done.map(|()| false)?,
         };
         let mut snapshot = counters.finish()?;
-        counters.take_notices().into_iter().for_each(notice);
+        counters.take_diagnostics().into_iter().for_each(notice);
         if snapshot.elapsed.is_zero() {
             notice("nothing was counted: the run ended within the delay of -D");
         }
@@ -244,7 +244,7 @@ impl Intervals<'_> {
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
         while self.left != Some(0) {
             ticks.tick().await;
-            counters.take_notices().into_iter().for_each(notice);
+            counters.take_diagnostics().into_iter().for_each(notice);
             self.print(counters.read()?)?;
             // Intervals that are all overdue must not keep the end from being seen.
             tokio::task::yield_now().await;

@@ -12,7 +12,7 @@ use super::report::SortArgs;
 use super::sampling::SamplingArgs;
 use super::target::block_on;
 use crate::analysis::Window;
-use crate::diagnostic::{Diagnostic, DiagnosticKind};
+use crate::diagnostic::Diagnostic;
 use crate::record::Record;
 use crate::symbols::Options;
 use crate::view::top::{Dashboard, Screen};
@@ -76,7 +76,7 @@ impl Consumer for Dashboard {
         self.update().context("cannot use the terminal")
     }
 
-    fn notice(&mut self, message: String) {
-        self.tell(Diagnostic::new(DiagnosticKind::Target, message));
+    fn report(&mut self, diagnostic: Diagnostic) {
+        self.tell(diagnostic);
     }
 }

@@ -10,15 +10,19 @@ const UNCORE: u32 = 1;
 const OFF_PMU: u32 = 2;
 const UNWATCHED: u32 = 3;
 const SWITCHING: u32 = 4;
+const EVENT_DELTA: u32 = 5;
+/// The position that stands for the sampled event's own count.
+const THE_EVENT: u32 = u32::MAX;
 
 /// No fewer bytes than [`put`] writes.
 pub fn most_bytes(sample: &Sample) -> usize {
-    sample.counters.len() * 8 + sample.uncore.len() * 32
+    sample.counters.len() * 8 + sample.uncore.len() * 32 + sample.event_delta.map_or(0, |_| 16)
 }
 
 #[inline]
 pub fn put(out: &mut Vec<u8>, sample: &Sample) {
-    for (counter, delta) in (0_u32..).zip(&sample.counters) {
+    let own = sample.event_delta.iter().map(|delta| (THE_EVENT, delta));
+    for (counter, delta) in (0_u32..).zip(&sample.counters).chain(own) {
         let tag = match delta {
             Ok(_) => continue,
             Err(Absence::OffPmu) => OFF_PMU,
@@ -26,6 +30,10 @@ pub fn put(out: &mut Vec<u8>, sample: &Sample) {
             Err(Absence::Switching) => SWITCHING,
         };
         out.put([tag, counter]);
+    }
+    if let Some(Ok(delta)) = sample.event_delta {
+        out.put([EVENT_DELTA, THE_EVENT]);
+        out.put(delta);
     }
     for reading in &sample.uncore {
         out.put([UNCORE, reading.counter as u32, reading.domain, 0]);
@@ -38,15 +46,16 @@ pub fn put(out: &mut Vec<u8>, sample: &Sample) {
 pub fn decode(bytes: &[u8], uncore: usize, sample: &mut Sample) -> Result<(), Malformed> {
     let mut items = Cursor(bytes);
     while !items.0.is_empty() {
-        let (tag, counter) = (items.u32()?, items.u32()? as usize);
-        let absence = match tag {
-            OFF_PMU => Absence::OffPmu,
-            UNWATCHED => Absence::Unwatched,
-            SWITCHING => Absence::Switching,
-            UNCORE if counter < uncore => {
+        let (tag, counter) = (items.u32()?, items.u32()?);
+        let delta = match tag {
+            OFF_PMU => Err(Absence::OffPmu),
+            UNWATCHED => Err(Absence::Unwatched),
+            SWITCHING => Err(Absence::Switching),
+            EVENT_DELTA if counter == THE_EVENT => Ok(items.u64()?),
+            UNCORE if (counter as usize) < uncore => {
                 let (domain, _unused) = (items.u32()?, items.u32()?);
                 sample.uncore.push(UncoreReading {
-                    counter,
+                    counter: counter as usize,
                     domain,
                     total: items.u64()?,
                     time: Time(items.u64()?),
@@ -55,7 +64,10 @@ pub fn decode(bytes: &[u8], uncore: usize, sample: &mut Sample) -> Result<(), Ma
             }
             _ => return Err(Malformed),
         };
-        *sample.counters.get_mut(counter).ok_or(Malformed)? = Err(absence);
+        match counter {
+            THE_EVENT => sample.event_delta = Some(delta),
+            _ => *sample.counters.get_mut(counter as usize).ok_or(Malformed)? = delta,
+        }
     }
     Ok(())
 }

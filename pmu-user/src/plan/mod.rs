@@ -14,6 +14,7 @@ mod planned;
 mod precise;
 mod predict;
 mod request;
+pub mod sample;
 
 use crate::diagnostic::Diagnostic;
 use crate::error::Result;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use super::{BuildId, EventIndex, Time};
 use crate::event::{Encoding, Modifiers, Rate, Unit};
 use crate::machine::{CpuId, Topology};
+use crate::plan::sample::Fields;
 
 /// Describes a stream of records, live or from a file.
 #[derive(Clone, Debug, Default)]
@@ -57,20 +58,6 @@ pub struct EventInfo {
     pub(crate) fields: Fields,
     /// A tracepoint's system, and the text of its tracefs `format` file.
     pub(crate) tracepoint: Option<(String, String)>,
-}
-
-/// The optional parts that an event's samples carry.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Fields {
-    pub stacks: bool,
-    pub addr: bool,
-    /// Physical address, weight and data source.
-    pub memory: bool,
-    pub raw: bool,
-    /// A bit for each user register, by perf's numbers for the architecture.
-    pub user_registers: u64,
-    /// The most bytes of user stack in a sample.
-    pub user_stack_bytes: u32,
 }
 
 /// The machine that a stream came from. What a file does not tell is empty.

@@ -1,8 +1,8 @@
-//! Records that say what was not seen, and their sum.
+//! Records that say what was not seen.
 
 use serde::{Deserialize, Serialize};
 
-use super::{EventIndex, Record, Time};
+use super::{EventIndex, Time};
 use crate::machine::Cpu;
 
 /// Whether a CPU can run tasks.
@@ -125,41 +125,5 @@ impl Multiplexed {
     /// The share of the time in which it sampled.
     pub fn coverage(&self) -> f64 {
         self.running_ns as f64 / self.enabled_ns.max(1) as f64
-    }
-}
-
-/// The totals of a stream of records.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Summary {
-    /// Samples delivered.
-    pub samples: u64,
-    /// Samples lost.
-    pub lost: u64,
-    /// The gaps of all CPUs together.
-    pub gap_ns: u64,
-    /// Samples that a filter turned away.
-    pub filtered: u64,
-    /// Records of processes and mappings that were lost.
-    pub lost_side_band: u64,
-    /// Times that the kernel throttled an event.
-    pub throttled: u64,
-}
-
-impl Summary {
-    /// Counts one more record.
-    pub fn add(&mut self, record: &Record) {
-        let (total, amount) = match record {
-            Record::Sample(_) => (&mut self.samples, 1),
-            Record::Gap(gap) => (&mut self.gap_ns, gap.nanoseconds()),
-            Record::Throttle(throttle) => (&mut self.throttled, throttle.stopped.into()),
-            Record::Lost(loss) => match loss.reason {
-                LossReason::RingFull | LossReason::Dropped => (&mut self.lost, loss.count),
-                LossReason::SideBand => (&mut self.lost_side_band, loss.count),
-                LossReason::Filtered => (&mut self.filtered, loss.count),
-            },
-            _ => return,
-        };
-        *total = total.saturating_add(amount);
     }
 }

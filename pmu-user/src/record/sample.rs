@@ -3,6 +3,7 @@
 use super::stack::{Truncation, UserState};
 use super::{Address, EventIndex, Task, Time};
 use crate::machine::Cpu;
+use crate::plan::sample::SampleType;
 
 /// One consistent reading. What the source does not know is `None` or empty, never 0.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -20,6 +21,8 @@ pub struct Sample {
     pub mode: Mode,
     /// The instruction.
     pub ip: Option<Address>,
+    /// Whether `ip` is the very instruction that caused the event, as PEBS and IBS can tell.
+    pub exact_ip: bool,
     /// How many events this sample stands for.
     pub period: Option<u64>,
     /// Kernel frames, innermost first, from the interrupted instruction on.
@@ -62,10 +65,42 @@ impl Sample {
             && self.user_state.registers.is_empty())
     }
 
+    /// A field of one word, as the kernel writes it.
+    #[inline]
+    pub(crate) fn word(&self, field: SampleType) -> u64 {
+        let word = match field {
+            SampleType::ADDR => self.addr.map(|addr| addr.0),
+            SampleType::PHYS_ADDR => self.phys_addr.map(|addr| addr.0),
+            SampleType::WEIGHT_STRUCT => self.weight.map(Weight::to_word),
+            SampleType::DATA_SRC => self.data_src,
+            _ => None,
+        };
+        word.unwrap_or(0)
+    }
+
+    /// Takes a field of one word. The kernel writes 0 for what it does not know.
+    #[inline]
+    pub(crate) fn set_word(&mut self, field: SampleType, word: u64) {
+        let word = (word != 0).then_some(word);
+        match field {
+            SampleType::ADDR => self.addr = word.map(Address),
+            SampleType::PHYS_ADDR => self.phys_addr = word.map(Address),
+            SampleType::WEIGHT => {
+                self.weight = word.map(|latency| Weight {
+                    latency,
+                    ..Weight::default()
+                })
+            }
+            SampleType::WEIGHT_STRUCT => self.weight = word.map(Weight::from_word),
+            SampleType::DATA_SRC => self.data_src = word,
+            _ => {}
+        }
+    }
+
     /// Makes this the default sample, but keeps its buffers.
     pub(crate) fn clear(&mut self) {
         self.event = EventIndex::default();
-        self.mode = Mode::default();
+        (self.mode, self.exact_ip) = (Mode::default(), false);
         (self.time, self.cpu, self.task, self.ip, self.period) = (None, None, None, None, None);
         (self.addr, self.phys_addr, self.weight, self.data_src) = (None, None, None, None);
         self.kernel_stack.clear();
@@ -132,4 +167,20 @@ pub struct Weight {
     /// Intel's instruction latency, or AMD's tag-to-retire.
     pub instruction: u16,
     pub retire: u16,
+}
+
+impl Weight {
+    fn from_word(word: u64) -> Self {
+        Self {
+            latency: word & u64::from(u32::MAX),
+            instruction: (word >> 32) as u16,
+            retire: (word >> 48) as u16,
+        }
+    }
+
+    fn to_word(self) -> u64 {
+        self.latency.min(u32::MAX.into())
+            | u64::from(self.instruction) << 32
+            | u64::from(self.retire) << 48
+    }
 }

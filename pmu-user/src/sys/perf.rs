@@ -91,21 +91,16 @@ impl PerfEvent {
             .map(drop)
     }
 
-    /// Reads an event that was opened with both times and without `PERF_FORMAT_GROUP`.
+    /// Reads an event that was opened with both times.
     /// `None` means that it is in the error state: pinned without a counter, or cut from its group.
     pub fn read(&self) -> io::Result<Option<Reading>> {
-        let mut words = [0; 5];
-        let whole = self.read_words(&mut words)?.len() >= 3;
-        let [value, enabled, running, ..] = words;
-        Ok(whole.then_some(Reading {
-            value,
-            enabled,
-            running,
-        }))
+        Ok(self.read_with_lost()?.map(|(reading, _)| reading))
     }
 
-    /// Reads whatever the event's `read_format` asks for.
-    pub fn read_words<'a>(&self, words: &'a mut [u64]) -> io::Result<&'a [u64]> {
+    /// The same, and what `PERF_FORMAT_LOST` tells. With `PERF_FORMAT_GROUP`, both are the leader's.
+    pub fn read_with_lost(&self) -> io::Result<Option<(Reading, u64)>> {
+        // Room for the largest group that is read as one.
+        let mut words = [0_u64; 64];
         // While an inherited group is being copied or taken apart, the kernel says to try again.
         let mut tries = 0..100;
         let bytes = loop {
@@ -114,7 +109,21 @@ impl PerfEvent {
                 result => break result?,
             }
         };
-        Ok(&words[..bytes / size_of::<u64>()])
+        let (value, enabled, running, lost) = match words[..bytes / size_of::<u64>()] {
+            [value, enabled, running] => (value, enabled, running, 0),
+            [value, enabled, running, lost] | [_, enabled, running, value, _, lost, ..] => {
+                (value, enabled, running, lost)
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some((
+            Reading {
+                value,
+                enabled,
+                running,
+            },
+            lost,
+        )))
     }
 
     fn raw(&self) -> c_int {

@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use pmu_tests::samples::{Sampling, count};
-use pmu_tests::{Run, pmu, pmu_path, require_root, tool, workload};
+use pmu_tests::{Run, perf, pmu, pmu_path, require_root, scratch, tool, workload};
 
 /// In a time namespace whose clock lags, samples still come out while the command runs.
 #[test]
@@ -66,4 +66,43 @@ fn switch_records_keep_their_place_in_time() {
     for sample in &touches[1..] {
         assert_eq!(sample["counters"]["minor-faults"]["delta"], 1, "{sample}");
     }
+}
+
+/// Where the kernel refuses the programs, every sample comes through its ring, and one line says why.
+#[test]
+fn refused_programs_leave_the_kernels_ring() {
+    require_root!();
+    let ran = workload("no-programs")
+        .arg(pmu_path())
+        .words("stream --json -e page-faults:u -c 1")
+        .workload("faults 300")
+        .succeeds();
+    assert_eq!(count(&ran.records("sample"), "symbol", "touch_pages"), 300);
+    let told = Vec::from_iter(ran.stderr.lines().filter(|line| line.contains("BPF")));
+    assert!(
+        matches!(told[..], [line] if line.contains("cannot load") && line.contains("kernel's slower ring")),
+        "{ran}"
+    );
+}
+
+/// A precise event passes through BPF with its stacks, and the recording keeps its precision.
+#[test]
+fn a_precise_event_keeps_its_stacks() {
+    require_root!();
+    let dir = scratch();
+    pmu("record -g -e cpu-clock:uP")
+        .current_dir(&dir)
+        .workload("spin 100")
+        .succeeds();
+    let samples = pmu("script --json")
+        .current_dir(&dir)
+        .succeeds()
+        .records("sample");
+    let is_whole = |sample: &&serde_json::Value| {
+        let mut stack = sample["stack"].as_array().into_iter().flatten();
+        sample["symbol"] == "spin_here" && stack.any(|frame| frame["symbol"] == "spin_for")
+    };
+    assert!(samples.iter().filter(is_whole).count() > 20);
+    let attr = perf("evlist -v").current_dir(&dir).succeeds();
+    assert!(attr.stdout.contains("precise_ip: 3"), "{attr}");
 }

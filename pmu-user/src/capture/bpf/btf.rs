@@ -8,7 +8,10 @@ use std::io::{self, Read};
 
 use memmap2::MmapMut;
 use pmu_common::maps::Offsets;
+use pmu_common::ring::MAX_DATA_WORDS;
 use zerocopy::{FromBytes, Immutable, KnownLayout};
+
+use crate::plan::sample::DATA_WORDS;
 
 const VMLINUX: &str = "/sys/kernel/btf/vmlinux";
 const STRUCT: u32 = 4;
@@ -130,22 +133,29 @@ pub fn offsets() -> io::Result<Offsets> {
     let btf = read_types().map_err(|error| io::Error::other(format!("{VMLINUX}: {error}")))?;
     let types = Types::parse(&btf)
         .ok_or_else(|| io::Error::other(format!("{VMLINUX} is in an unknown format")))?;
-    let offset = |path| {
+    let offset = |path: &str| {
         types
             .offset(path)
             .ok_or_else(|| io::Error::other(format!("this kernel has no {path}")))
     };
+    let mut data_words = [0; MAX_DATA_WORDS];
+    for (word, (_, member)) in data_words.iter_mut().zip(DATA_WORDS) {
+        *word = offset(&format!("perf_sample_data.{member}"))?;
+    }
     Ok(Offsets {
+        task_flags: offset("task_struct.flags")?,
         task_pid: offset("task_struct.pid")?,
         task_group_leader: offset("task_struct.group_leader")?,
         task_thread_pid: offset("task_struct.thread_pid")?,
         pid_level: offset("pid.level")?,
         pid_numbers: offset("pid.numbers")?,
         pid_namespace_inum: offset("pid_namespace.ns.inum")?,
+        event_id: offset("perf_event.id")?,
+        event_count: offset("perf_event.count")?,
+        event_hw_interrupts_seq: offset("perf_event.hw.interrupts_seq")?,
         event_hw_interrupts: offset("perf_event.hw.interrupts")?,
         data_sample_flags: offset("perf_sample_data.sample_flags")?,
-        data_addr: offset("perf_sample_data.addr")?,
-        data_phys_addr: offset("perf_sample_data.phys_addr")?,
+        data_words,
         data_weight: offset("perf_sample_data.weight")?,
         data_src: offset("perf_sample_data.data_src")?,
         data_raw: offset("perf_sample_data.raw")?,

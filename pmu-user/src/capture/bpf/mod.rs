@@ -11,11 +11,13 @@ use aya::maps::Map;
 use aya::programs::{PerfEvent, RawTracePoint};
 use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
-use pmu_common::maps::{Config, CpuSlot, Offsets};
+use pmu_common::accounting::{TRACKED_EVENTS, ThreadCounts};
+use pmu_common::maps::{Config, CpuSlot, FROM_EXEC, Offsets};
 use zerocopy::{FromZeros, IntoBytes};
 
 use super::rights::grant_bpf;
-use crate::error::{During, Result};
+use crate::diagnostic::{Diagnostic, DiagnosticKind};
+use crate::error::{During, Error, Result};
 use crate::machine::Machine;
 use crate::record::Tid;
 use crate::sys::{self, SharedArray};
@@ -28,11 +30,25 @@ static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../bpf/aarch64/program
 /// Room for 26,000 hotplug steps that a stopped recorder has not read.
 pub const HOTPLUG_RING_BYTES: u32 = 1 << 20;
 
+/// The programs that follow hotplug.
+pub const HOTPLUG_TRACEPOINTS: [&str; 3] = ["suspend_resume", "cpuhp_enter", "cpuhp_exit"];
+
 /// Why BPF cannot be used here, with the way out.
 #[derive(Clone, Debug)]
 pub struct Unavailable {
     pub cause: String,
     pub fix: String,
+}
+
+impl From<Error> for Unavailable {
+    /// Takes the first line of a failed load: the verifier's log follows it.
+    fn from(error: Error) -> Self {
+        let text = format!("{:#}", anyhow::Error::from(error));
+        Self {
+            cause: text.lines().next().unwrap_or_default().to_owned(),
+            fix: "`pmu doctor` tells more".into(),
+        }
+    }
 }
 
 /// Checks cheaply that programs which trace can be loaded.
@@ -74,8 +90,8 @@ fn may_trace() -> bool {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sizes {
     pub sampled_cpus: usize,
-    pub accounts: usize,
-    pub stations: usize,
+    pub threads: usize,
+    pub uncore: usize,
 }
 
 /// The loaded object. Dropping it detaches its programs.
@@ -87,8 +103,8 @@ pub struct Programs {
     pub follows_hotplug: bool,
     /// Whether they hold an arriving CPU.
     pub holds: bool,
-    logger: EbpfLogger<Diagnostics>,
-    diagnostics: mpsc::Receiver<String>,
+    logger: EbpfLogger<LogLines>,
+    log: mpsc::Receiver<String>,
 }
 
 impl Programs {
@@ -115,16 +131,20 @@ impl Programs {
             .map_max_entries("CPUS", entries(cpus))
             .map_max_entries("SCRATCH", entries(sizes.sampled_cpus))
             .map_max_entries("RINGS", entries(sizes.sampled_cpus))
-            .map_max_entries("THREADS", entries(sizes.accounts))
-            .map_max_entries("UNCORE", entries(sizes.stations))
+            .map_max_entries("THREADS", entries(sizes.threads))
+            .map_max_entries("UNCORE", entries(sizes.uncore))
+            .map_max_entries(
+                "OVERFLOWS",
+                entries(sizes.sampled_cpus.min(1) * TRACKED_EVENTS),
+            )
             .map_max_entries("HOTPLUG", HOTPLUG_RING_BYTES)
             .load(OBJECT)
             .map_err(io::Error::other)
             .during("load the BPF object")?;
         // The loader parses all of the kernel's types, even when it is told to use none.
         sys::trim_heap();
-        let (sender, diagnostics) = mpsc::channel();
-        let logger = EbpfLogger::init_with_logger(&mut object, Diagnostics(sender))
+        let (sender, log) = mpsc::channel();
+        let logger = EbpfLogger::init_with_logger(&mut object, LogLines(sender))
             .map_err(io::Error::other)
             .during("read the BPF programs' log")?;
         let slots = map_fd(&object, "CPUS")?;
@@ -136,7 +156,7 @@ impl Programs {
             follows_hotplug: perf_step.is_some(),
             holds: !hold.is_zero(),
             logger,
-            diagnostics,
+            log,
         })
     }
 
@@ -145,25 +165,37 @@ impl Programs {
         map_fd(&self.object, name)
     }
 
-    /// Has each of these threads open an account when it next runs.
-    pub fn watch_threads(&mut self, threads: &[Tid]) -> Result<()> {
-        type Words = [u64; size_of::<pmu_common::accounting::ThreadCounts>() / 8];
+    /// Has these threads watched from when they next run, or `from_exec` only.
+    pub fn watch_threads(&mut self, threads: &[Tid], from_exec: bool) -> Result<()> {
+        type Words = [u64; size_of::<ThreadCounts>() / 8];
         let mut open = || -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
             let map = self.object.map_mut("THREADS").ok_or("no such map")?;
-            let mut accounts = aya::maps::HashMap::<_, u64, Words>::try_from(map)?;
-            Ok(threads
-                .iter()
-                .try_for_each(|tid| accounts.insert(u64::from(tid.0), Words::default(), 0))?)
+            let flag = if from_exec { FROM_EXEC } else { 0 };
+            let mut requests = aya::maps::HashMap::<_, u64, Words>::try_from(map)?;
+            Ok(threads.iter().try_for_each(|tid| {
+                requests.insert(flag | u64::from(tid.0), Words::default(), 0)
+            })?)
         };
         open()
             .map_err(io::Error::other)
             .during("tell the BPF programs which threads to watch")
     }
 
-    /// Attaches the program that is named after the raw tracepoint.
-    pub fn hook(&mut self, tracepoint: &str) -> Result<()> {
+    /// Has the kernel check the program that is named after the raw tracepoint, once.
+    pub fn verify(&mut self, tracepoint: &str) -> Result<()> {
         self.with_program(tracepoint, |program: &mut RawTracePoint| {
-            program.load()?;
+            if program.fd().is_ok() {
+                Ok(())
+            } else {
+                program.load()
+            }
+        })
+    }
+
+    /// Attaches that program.
+    pub fn hook(&mut self, tracepoint: &str) -> Result<()> {
+        self.verify(tracepoint)?;
+        self.with_program(tracepoint, |program: &mut RawTracePoint| {
             program.attach(tracepoint).map(drop)
         })
     }
@@ -194,9 +226,11 @@ impl Programs {
     }
 
     /// What the programs have logged since the last call.
-    pub fn diagnostics(&mut self) -> impl Iterator<Item = String> {
+    pub fn diagnostics(&mut self) -> impl Iterator<Item = Diagnostic> {
         self.logger.flush();
-        self.diagnostics.try_iter()
+        self.log
+            .try_iter()
+            .map(|line| Diagnostic::new(DiagnosticKind::Bpf, line))
     }
 }
 
@@ -220,9 +254,9 @@ fn perf_step(machine: &Machine) -> Option<u64> {
 }
 
 /// Receives what the programs write through aya-log.
-struct Diagnostics(mpsc::Sender<String>);
+struct LogLines(mpsc::Sender<String>);
 
-impl log::Log for Diagnostics {
+impl log::Log for LogLines {
     fn enabled(&self, _: &log::Metadata<'_>) -> bool {
         true
     }

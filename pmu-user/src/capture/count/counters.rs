@@ -1,15 +1,15 @@
 //! One run of counting on a target.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::bank::{Bank, Reach};
-use super::on_thread::OnThread;
-use super::{Group, Snapshot};
+use super::events::CountingEvents;
+use super::group::Group;
+use super::snapshot::Snapshot;
+use crate::capture::events::Binding;
 use crate::capture::hotplug::{Watcher, hold_tracepoints};
-use crate::capture::open_group::Start;
-use crate::capture::target::{Attached, Subject, Watch};
-use crate::error::{During, Result};
+use crate::capture::target::{Attached, Watch};
+use crate::diagnostic::Diagnostic;
+use crate::error::Result;
 use crate::machine::Machine;
 use crate::record::Tid;
 use crate::sys::PerfEvent;
@@ -23,17 +23,10 @@ pub struct Threading {
     pub no_inherit: bool,
 }
 
-enum Keeper {
-    /// Events on threads survive hotplug, so they need no watcher and no BPF.
-    Alone(Box<Mutex<Bank>>),
-    Watched(Box<Watcher<Bank>>),
-}
-
 /// Open events, and the span of time in which they count.
 pub struct Counters {
-    keeper: Keeper,
-    _warm: Vec<PerfEvent>,
-    by_exec: bool,
+    events: Watcher<CountingEvents>,
+    _tracepoints: Vec<PerfEvent>,
     /// The command is known to lose its events.
     is_setuid: bool,
     /// When counting began, and what had been counted before.
@@ -48,61 +41,36 @@ impl Counters {
         attached: &Attached,
         threading: Threading,
     ) -> Result<Self> {
-        let (uncore, groups): (Vec<_>, Vec<_>) = groups.iter().cloned().partition(Group::is_uncore);
-        let (by_exec, target) = (attached.starts_on_exec(), &attached.target);
-        let (mut notices, mut warm) = (Vec::new(), Vec::new());
-        let reach = match attached.watch() {
-            Watch::Cpus { cgroup } if !threading.per_thread => {
-                warm = hold_tracepoints(groups.iter().flat_map(|group| &group.events));
-                let cgroup = cgroup.map(|folder| folder.try_clone_to_owned()).transpose();
-                Reach::Cpus {
-                    cgroup: cgroup.during("keep the cgroup open")?,
-                }
-            }
-            watch => {
-                let inherit =
-                    !threading.no_inherit && !matches!(watch, Watch::Threads { inherit: false });
-                let start = if by_exec {
-                    Start::OnExec
-                } else {
-                    Start::OnEnable
-                };
-                let open = |tids: &[Tid]| OnThread::open_all(&groups, tids, inherit, start);
-                Reach::Threads(attached.on_threads(&mut notices, open)?)
-            }
+        let watch = attached.watch();
+        let binding = match watch {
+            Watch::Cpus { .. } if !threading.per_thread => Binding::Cpus,
+            _ => Binding::Threads,
         };
-        let cgroup = match &target.subject {
-            Subject::Cgroup(name) => Some(name.to_string_lossy().into()),
-            _ => None,
-        };
-        let mut bank =
-            Bank::new(machine, groups, uncore, reach)?.within(target.cpus.clone(), cgroup);
-        bank.notices = notices;
-        let keeper = Keeper::new(machine, target.hold, bank)?;
+        let mut events = CountingEvents::new(machine, groups, binding, Some(attached))?;
+        let mut tracepoints = Vec::new();
+        if binding.follows_threads() {
+            let inherit =
+                !threading.no_inherit && !matches!(watch, Watch::Threads { inherit: false });
+            let missed = attached.on_threads(|tids| events.follow(tids, inherit))?;
+            events.diagnostics.extend(missed);
+        } else {
+            tracepoints = hold_tracepoints(groups.iter().flat_map(|group| &group.events));
+        }
         Ok(Self {
-            keeper,
-            _warm: warm,
-            by_exec,
+            events: watched(machine, attached.target.hold, events)?,
+            _tracepoints: tracepoints,
             is_setuid: attached.is_setuid(),
             began: None,
         })
     }
 
     /// Opens `groups` on the calling thread alone.
-    pub(super) fn on_this_thread(machine: &Machine, groups: Vec<Group>) -> Result<Self> {
-        let (uncore, groups): (Vec<_>, Vec<_>) = groups.into_iter().partition(Group::is_uncore);
-        let reach = Reach::Threads(OnThread::open_all(
-            &groups,
-            &[Tid(0)],
-            false,
-            Start::OnEnable,
-        )?);
-        let bank = Bank::new(machine, groups, uncore, reach)?;
-        let keeper = Keeper::new(machine, Duration::ZERO, bank)?;
+    pub(super) fn on_this_thread(machine: &Machine, groups: &[Group]) -> Result<Self> {
+        let mut events = CountingEvents::new(machine, groups, Binding::Threads, None)?;
+        events.follow(&[Tid(0)], false)?;
         Ok(Self {
-            keeper,
-            _warm: Vec::new(),
-            by_exec: false,
+            events: watched(machine, Duration::ZERO, events)?,
+            _tracepoints: Vec::new(),
             is_setuid: false,
             began: None,
         })
@@ -111,9 +79,9 @@ impl Counters {
     /// Counts from zero.
     pub fn begin(&mut self) -> Result<()> {
         if self.began.is_some() {
-            self.keeper.lock().read()?;
+            self.events.lock().read()?;
         }
-        let before = self.keeper.lock().begin(self.by_exec)?;
+        let before = self.events.lock().begin()?;
         self.began = Some((Instant::now(), before));
         Ok(())
     }
@@ -121,7 +89,7 @@ impl Counters {
     /// What has been counted since [`begin`](Self::begin): before that, nothing.
     pub fn read(&self) -> Result<Snapshot> {
         let elapsed = self.began.as_ref().map(|(time, _)| time.elapsed());
-        let mut now = self.keeper.lock().read()?;
+        let mut now = self.events.lock().read()?;
         now.elapsed = elapsed.unwrap_or_default();
         if self.is_setuid {
             now.mark_setuid();
@@ -133,40 +101,32 @@ impl Counters {
 
     /// Stops the events and reads them, so that the members of a group cover the same time.
     pub fn pause(&self) -> Result<Snapshot> {
-        self.keeper.lock().end()?;
+        self.events.lock().end()?;
         self.read()
     }
 
     /// The same for good, with the gaps that were still open.
     pub fn finish(&mut self) -> Result<Snapshot> {
-        if let Keeper::Watched(watcher) = &mut self.keeper {
-            watcher.stop();
-        }
+        self.events.stop();
         self.pause()
     }
 
     /// What the user should be told since the last call.
-    pub fn take_notices(&mut self) -> Vec<String> {
-        let mut notices = std::mem::take(&mut self.keeper.lock().notices);
-        if let Keeper::Watched(watcher) = &mut self.keeper {
-            notices.extend(watcher.diagnostics());
-        }
-        notices
+    pub fn take_diagnostics(&mut self) -> Vec<Diagnostic> {
+        let mut diagnostics = std::mem::take(&mut self.events.lock().diagnostics);
+        diagnostics.extend(self.events.diagnostics());
+        diagnostics
     }
 }
 
-impl Keeper {
-    fn new(machine: &Machine, hold: Duration, bank: Bank) -> Result<Self> {
-        Ok(match bank.needs_watching() {
-            true => Self::Watched(Box::new(Watcher::start(machine, hold, bank)?)),
-            false => Self::Alone(Box::new(Mutex::new(bank))),
-        })
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Bank> {
-        match self {
-            Self::Alone(bank) => bank.lock().unwrap_or_else(PoisonError::into_inner),
-            Self::Watched(watcher) => watcher.lock(),
-        }
+/// Events on threads survive hotplug, so they need no thread and no BPF.
+fn watched(
+    machine: &Machine,
+    hold: Duration,
+    events: CountingEvents,
+) -> Result<Watcher<CountingEvents>> {
+    match events.needs_watching() {
+        true => Watcher::start(machine, hold, events),
+        false => Ok(Watcher::idle(events)),
     }
 }

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::snapshot::{Cell, CellId, CountedEvent, Fault, Site, Snapshot};
-use crate::capture::hotplug::Stage;
+use crate::capture::events::{OpenEvent, OpenGroup};
 use crate::capture::open::Scope;
-use crate::capture::open_group::{OpenEvent, OpenGroup, Start};
+use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::event::Event;
-use crate::machine::{Cpu, Machine, PmuKind};
+use crate::machine::{Machine, PmuKind};
 use crate::plan::{Plan, PlannedGroup, WATCHDOG_FIX, group_name};
 use crate::record::Tid;
 
@@ -17,29 +17,31 @@ pub struct Group {
     /// Its position in the plan.
     index: usize,
     pub(super) events: Vec<Event>,
-    pub(super) stage: Stage,
     sources: Vec<Arc<CountedEvent>>,
 }
 
 impl Group {
-    /// The groups of `plan`. Each that will never count is named in `notices`, with the cause.
-    pub fn all(machine: &Machine, plan: &Plan, notices: &mut Vec<String>) -> Vec<Self> {
+    /// The groups of `plan`. Each that will never count is named in `diagnostics`, with the cause.
+    pub fn all(machine: &Machine, plan: &Plan, diagnostics: &mut Vec<Diagnostic>) -> Vec<Self> {
         let hybrid = machine.core_pmus().count() > 1;
         let group = |(index, planned): (usize, &PlannedGroup)| {
             let events = planned.events.clone();
             let crowded_out = planned.coverage > 0.0 && is_crowded_out(&events);
-            let shortfall: Option<Arc<str>> = match crowded_out {
-                true => Some(crowded_out_reason(machine).into()),
-                false => planned.shortfall.as_ref().map(|why| why.to_string().into()),
+            let why = match crowded_out {
+                true => Some(crowded_out_reason(machine)),
+                false => planned.shortfall.clone(),
             };
+            let shortfall: Option<Arc<str>> = why.as_ref().map(|why| why.to_string().into());
             // The report itself says that a machine has no PMU.
             let starved =
                 planned.coverage == 0.0 && !events.iter().any(|event| event.pmu.is_missing());
-            if let Some(why) = shortfall.as_ref().filter(|_| crowded_out || starved) {
-                notices.push(format!(
-                    "{} will never be counted: {why}",
-                    group_name(&events)
-                ));
+            if let Some(why) = why.filter(|_| crowded_out || starved) {
+                let cause = format!(
+                    "{} will never be counted: {}",
+                    group_name(&events),
+                    why.cause
+                );
+                diagnostics.push(Diagnostic { cause, ..why });
             }
             let source = |event: &Event| CountedEvent {
                 event: event.clone(),
@@ -49,7 +51,7 @@ impl Group {
             };
             Self {
                 index,
-                stage: Stage::of(&events),
+
                 sources: events.iter().map(source).map(Arc::new).collect(),
                 events,
             }
@@ -67,24 +69,16 @@ impl Group {
         (self.sources.iter()).any(|source| source.pinned && source.event.pmu.kind == PmuKind::Core)
     }
 
-    /// Whether its PMU has `cpu`. A hybrid PMU does not list a CPU while that is offline.
-    pub(super) fn serves(&self, cpu: Cpu) -> bool {
-        self.events.iter().all(|Event { pmu, .. }| {
-            pmu.cpus.as_ref().is_none_or(|cpus| cpus.contains(cpu))
-                || matches!(pmu.cpus_now(), Ok(Some(cpus)) if cpus.contains(cpu))
-        })
-    }
-
-    /// Adds this group's `meters`, as they were last read, at its site with this `number`.
+    /// Adds this group's `members`, as they were last read, at its site with this `number`.
     pub(super) fn add_to(
         &self,
         snapshot: &mut Snapshot,
         number: usize,
         site: &Site,
-        meters: &OpenGroup,
+        members: &OpenGroup,
         gap_ns: u64,
     ) {
-        for (member, (source, meter)) in self.sources.iter().zip(meters.iter()).enumerate() {
+        for (member, (source, opened)) in self.sources.iter().zip(members.iter()).enumerate() {
             let id = CellId {
                 group: self.index,
                 site: number,
@@ -93,21 +87,21 @@ impl Group {
             let cell = Cell {
                 source: source.clone(),
                 site: site.clone(),
-                reading: meter.total(),
-                gap_ns: if meter.refused.is_some() && meter.total().enabled == 0 {
+                reading: opened.total(),
+                gap_ns: if opened.refused.is_some() && opened.total().enabled == 0 {
                     0
                 } else {
                     gap_ns
                 },
-                fault: fault(meter),
+                fault: fault(opened),
             };
             snapshot.cells.insert(id, cell);
         }
     }
 }
 
-fn fault(meter: &OpenEvent) -> Option<Fault> {
-    match (&meter.refused, meter.failed_reads) {
+fn fault(member: &OpenEvent) -> Option<Fault> {
+    match (&member.refused, member.failed_reads) {
         (Some(error), _) => Some(Fault::Unsupported(
             format!("{}; {}", error.refusal.rule, error.refusal.fix).into(),
         )),
@@ -129,16 +123,15 @@ fn is_crowded_out(events: &[Event]) -> bool {
         .for_each(|event| event.modifiers.pinned = true);
     let mut trial = OpenGroup::closed(events.len());
     // Opening the real group will tell what else is wrong.
-    let _ = trial.open(&pinned, Scope::Thread(Tid(0), None), false, Start::AtOnce);
+    let _ = trial.count(&pinned, Scope::Thread(Tid(0), None));
     trial.read();
     trial.leader().is_some_and(|leader| leader.failed_reads > 0)
 }
 
-fn crowded_out_reason(machine: &Machine) -> String {
+fn crowded_out_reason(machine: &Machine) -> Diagnostic {
     let rule = "when it was tried, pinned events held counters or registers that its group needs";
-    if machine.nmi_watchdog {
-        format!("{rule}; the NMI watchdog is one of them: split the group, or {WATCHDOG_FIX}")
-    } else {
-        format!("{rule}; split the group, or stop the program that pinned them")
-    }
+    Diagnostic::new(DiagnosticKind::Scheduling, rule).fix(match machine.nmi_watchdog {
+        true => format!("the NMI watchdog is one of them: split the group, or {WATCHDOG_FIX}"),
+        false => "split the group, or stop the program that pinned them".into(),
+    })
 }

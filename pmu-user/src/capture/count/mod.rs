@@ -3,12 +3,11 @@
 //! [`Counters`] gives a [`Snapshot`] of raw readings, one for each event on each CPU, thread or
 //! uncore domain. [`Totals`] scales each by its own times, and only then adds them up.
 
-mod bank;
 mod counters;
+mod events;
 mod group;
 #[cfg(test)]
 pub mod made_up;
-mod on_thread;
 mod region;
 mod snapshot;
 #[cfg(test)]

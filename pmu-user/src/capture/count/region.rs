@@ -45,14 +45,14 @@ impl Region {
             groups,
             reads: Vec::new(),
         };
-        // Each count carries the cause that the notices would give.
+        // Each count carries the cause that the diagnostics would give.
         let groups = Group::all(
             &machine,
             &probe::plan(&machine, request, None)?,
             &mut Vec::new(),
         );
         Ok(Self {
-            counters: Counters::on_this_thread(&machine, groups)?,
+            counters: Counters::on_this_thread(&machine, &groups)?,
             stopped: None,
         })
     }

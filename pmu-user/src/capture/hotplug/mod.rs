@@ -3,79 +3,25 @@
 //! An offline kills a CPU's events for good, without any sign on their descriptors. A thread of
 //! its own learns of each change from [`transitions`], and has a [`HotplugHandler`] replace the events.
 
+mod handler;
 mod hold;
 mod rearm;
 mod transitions;
 
 use std::io::{self, PipeWriter};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use super::bpf::{self, Programs};
-use super::open::{OpenError, Scope, counting_attr, open};
+use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::error::{During, Refusal, Result};
-use crate::event::Event;
-use crate::machine::{Cpu, Machine, PmuKind};
-use crate::record::{CpuChange, Gap, Tid};
-use crate::sys::{self, PerfEvent};
+use crate::machine::Machine;
+use crate::sys;
+use handler::lock;
+pub use handler::{HotplugHandler, Stage, hold_tracepoints};
 use rearm::Rearmer;
 use transitions::Transitions;
-
-/// When, in a CPU's arrival, an event can be opened.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Stage {
-    /// At once, even while the CPU is held.
-    Held,
-    /// Only after a hold, because opening it takes the kernel's hotplug lock.
-    Released,
-}
-
-impl Stage {
-    /// The stage at which all of a group can be opened.
-    pub fn of<'a>(group: impl IntoIterator<Item = &'a Event>) -> Self {
-        let takes_lock =
-            |event: &Event| event.pmu.kind == PmuKind::Software && !event.encoding.is_clock();
-        if group.into_iter().any(takes_lock) {
-            Self::Released
-        } else {
-            Self::Held
-        }
-    }
-}
-
-/// Opens idle twins of the tracepoints among `events`. The first event of a tracepoint and the
-/// last take the hotplug lock, so while these live, no other does.
-pub fn hold_tracepoints<'a>(events: impl IntoIterator<Item = &'a Event>) -> Vec<PerfEvent> {
-    let twin = |event| {
-        let mut attr = counting_attr(event);
-        attr.set_disabled(1);
-        open(event, &attr, Scope::Thread(Tid(0), None), None).ok()
-    };
-    events
-        .into_iter()
-        .filter(|event| event.pmu.kind == PmuKind::Tracepoint)
-        .filter_map(twin)
-        .collect()
-}
-
-/// The owner of per-CPU events.
-pub trait HotplugHandler: Send + 'static {
-    /// Whether it has events of this stage for `cpu`. If so, time without them is a gap.
-    fn wants(&self, cpu: Cpu, stage: Stage) -> bool;
-    /// Opens them, and enables them if the watch has begun.
-    fn arm(&mut self, cpu: Cpu, stage: Stage) -> Result<(), OpenError>;
-    /// Stops whatever it has open on `cpu`, dead or not, and keeps the final values.
-    fn retire(&mut self, cpu: Cpu);
-    /// `SoftwareRearm` concerns only events of [`Stage::Released`]. No two gaps of a CPU overlap.
-    fn gap(&mut self, gap: Gap);
-    /// Something that the user should be told.
-    fn notice(&mut self, notice: String);
-    /// A CPU left or arrived, or was offline at the start.
-    fn changed(&mut self, _change: CpuChange) {}
-    /// Called after each change and ten times a second: uncore PMUs move at steps of their own.
-    fn settle(&mut self) {}
-}
 
 /// The thread that follows hotplug. Dropping it stops it.
 pub struct Watcher<F> {
@@ -100,10 +46,13 @@ impl<F: HotplugHandler> Watcher<F> {
                 return Ok(watcher);
             }
             Some(Err(error)) if !hold.is_zero() => return Err(error),
-            Some(Err(error)) => handler.notice(format!(
-                "hotplug is followed without BPF, which takes longer: {:#}",
-                anyhow::Error::from(error)
-            )),
+            Some(Err(error)) => {
+                let cause = format!(
+                    "hotplug is followed without BPF, which takes longer: {}",
+                    bpf::Unavailable::from(error).cause
+                );
+                handler.report(Diagnostic::new(DiagnosticKind::Bpf, cause));
+            }
             None => {}
         }
         Self::start_with(machine, None, hold, handler)
@@ -162,13 +111,22 @@ impl<F: HotplugHandler> Watcher<F> {
 }
 
 impl<F> Watcher<F> {
+    /// Only holds `handler`, whose events hotplug cannot harm.
+    pub fn idle(handler: F) -> Self {
+        Self {
+            handler: Arc::new(Mutex::new(handler)),
+            thread: None,
+            programs: None,
+        }
+    }
+
     /// Keeps the thread out, so hold it briefly.
     pub fn lock(&self) -> MutexGuard<'_, F> {
         lock(&self.handler)
     }
 
     /// What its own programs have logged since the last call.
-    pub fn diagnostics(&mut self) -> impl Iterator<Item = String> {
+    pub fn diagnostics(&mut self) -> impl Iterator<Item = Diagnostic> {
         self.programs.iter_mut().flat_map(Programs::diagnostics)
     }
 
@@ -186,8 +144,4 @@ impl<F> Drop for Watcher<F> {
     fn drop(&mut self) {
         self.stop();
     }
-}
-
-fn lock<F>(handler: &Mutex<F>) -> MutexGuard<'_, F> {
-    handler.lock().unwrap_or_else(PoisonError::into_inner)
 }

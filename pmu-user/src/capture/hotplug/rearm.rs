@@ -6,9 +6,10 @@ use std::sync::{Arc, Mutex};
 use pmu_common::accounting::{Generation, HotplugState};
 use pmu_common::maps::CpuSlot;
 
+use super::handler::{HotplugHandler, Stage, lock};
 use super::transitions::Transition;
-use super::{HotplugHandler, Stage, lock};
 use crate::capture::open::{Failure, OpenError};
+use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::error::Result;
 use crate::machine::{Cpu, CpuSet};
 use crate::record::{CpuChange, CpuState, Gap, GapReason, Time};
@@ -144,8 +145,12 @@ impl<F: HotplugHandler> Rearmer<F> {
             *start = Time::now().min(*start);
             if error.failure != Failure::Offline {
                 *reason = GapReason::RearmFailed;
+                let cause = format!(
+                    "CPU {cpu} came online but is not watched: {}: {}",
+                    error.refusal.subject, error.refusal.rule
+                );
                 lock(&self.handler)
-                    .notice(format!("CPU {cpu} came online but is not watched: {error}"));
+                    .report(Diagnostic::new(DiagnosticKind::Target, cause).fix(&error.refusal.fix));
             }
         }
     }
@@ -205,7 +210,7 @@ mod tests {
             self.0.push(gap);
         }
 
-        fn notice(&mut self, _: String) {}
+        fn report(&mut self, _: Diagnostic) {}
     }
 
     /// Where only the span of a departure is known, a gap lasts to its end and overlaps no other.

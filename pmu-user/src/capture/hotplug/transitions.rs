@@ -14,7 +14,7 @@ use rustix::net::{AddressFamily, SocketFlags, SocketType, netlink};
 use zerocopy::FromBytes;
 
 use super::hold::HoldOwner;
-use crate::capture::bpf::{HOTPLUG_RING_BYTES, Programs};
+use crate::capture::bpf::{HOTPLUG_RING_BYTES, HOTPLUG_TRACEPOINTS, Programs};
 use crate::error::{During, Result};
 use crate::machine::{Cpu, CpuSet, Machine, Topology};
 use crate::record::{CpuChange, CpuState, Time};
@@ -60,7 +60,7 @@ impl Transitions {
         let cpus = programs.as_ref().map(|programs| Arc::clone(&programs.cpus));
         let method = match programs.filter(|programs| programs.follows_hotplug) {
             Some(programs) => {
-                for tracepoint in ["suspend_resume", "cpuhp_enter", "cpuhp_exit"] {
+                for tracepoint in HOTPLUG_TRACEPOINTS {
                     programs.hook(tracepoint)?;
                 }
                 let ring = BpfRing::map(programs.map("HOTPLUG")?, HOTPLUG_RING_BYTES as usize);
@@ -136,16 +136,21 @@ impl Transitions {
     pub fn next(&mut self) -> Option<Transition> {
         match &mut self.method {
             Method::Tracepoints { ring, .. } => {
-                let message = HotplugMessage::read_from_bytes(ring.peek()?).ok();
-                ring.pop();
-                ring.release();
+                let message = loop {
+                    let message = HotplugMessage::read_from_bytes(ring.peek()?).ok();
+                    ring.pop();
+                    ring.release();
+                    if let Some(message) = message {
+                        break message;
+                    }
+                };
                 let HotplugMessage {
                     time,
                     generation,
                     held_until,
                     cpu,
                     arrived,
-                } = message?;
+                } = message;
                 let state = if arrived == 0 {
                     CpuState::Offline
                 } else {

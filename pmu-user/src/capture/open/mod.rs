@@ -1,29 +1,22 @@
 //! Opens one event, or says why the kernel would not.
 
 mod explain;
-
-use std::os::fd::BorrowedFd;
+mod scope;
 
 use perf_event_open_sys::bindings::perf_event_attr;
 use rustix::io::Errno;
 use rustix::process::Resource;
 
 pub(crate) use explain::{Failure, OpenError};
+pub use scope::Scope;
 
+use crate::error::Refusal;
 use crate::event::Event;
-use crate::machine::Cpu;
-use crate::record::{EventInfo, Tid};
+use crate::machine::{PmuKind, kernel_setting};
+use crate::record::EventInfo;
+use crate::record::wire::ReadFormat;
 use crate::sys::{self, PerfEvent, Subject};
 use explain::Attempt;
-
-/// Where an event counts.
-#[derive(Clone, Copy, Debug)]
-pub enum Scope<'a> {
-    /// Thread 0 is the caller. Without a CPU, the event follows the thread everywhere.
-    Thread(Tid, Option<Cpu>),
-    /// One CPU, for one cgroup or for everyone.
-    Cpu(Cpu, Option<BorrowedFd<'a>>),
-}
 
 /// How streams and files describe `event`, before any choice about sampling.
 pub fn describe(event: &Event) -> EventInfo {
@@ -59,17 +52,16 @@ pub fn open(
         attr.set_pinned(0);
         attr.set_exclusive(0);
     }
-    if event.modifiers.most_precise {
+    if event.modifiers.most_precise && attr.precise_ip() == 0 {
         attr.set_precise_ip(3);
     }
-    let (subject, cpu) = match scope {
-        Scope::Thread(tid, cpu) => (Subject::Thread(tid.0), cpu),
-        Scope::Cpu(cpu, cgroup) => (cgroup.map_or(Subject::Everyone, Subject::Cgroup), Some(cpu)),
-    };
+    if attr.freq() != 0 {
+        attr.sample_freq = attr.sample_freq.min(frequency_limit());
+    }
     loop {
-        let errno = match PerfEvent::open(&attr, subject, cpu.map(|cpu| cpu.0), leader) {
+        let errno = match open_once(event, &attr, scope, leader) {
             Ok(opened) => return Ok(opened),
-            Err(error) => Errno::from_io_error(&error).unwrap_or(Errno::IO),
+            Err(errno) => errno,
         };
         match errno {
             Errno::MFILE if sys::raise_limit(Resource::Nofile) => {}
@@ -78,6 +70,15 @@ pub fn open(
                 if event.modifiers.most_precise && attr.precise_ip() > 0 =>
             {
                 attr.set_precise_ip(attr.precise_ip() - 1);
+            }
+            Errno::INVAL
+                if attr.read_format & ReadFormat::LOST.bits() != 0 && lacks_format_lost() =>
+            {
+                let rule = "this kernel cannot tell how many of an event's samples were lost (PERF_FORMAT_LOST)";
+                return Err(OpenError {
+                    failure: Failure::Unsupported,
+                    refusal: Refusal::new("sampling", rule, "use Linux 6.1 or later"),
+                });
             }
             _ => {
                 return Err(Attempt {
@@ -92,11 +93,52 @@ pub fn open(
     }
 }
 
+/// A PMU that is passed through to guests, as with KVM's mediated vPMU, wants them left out.
+fn open_once(
+    event: &Event,
+    attr: &perf_event_attr,
+    scope: Scope<'_>,
+    leader: Option<&PerfEvent>,
+) -> Result<PerfEvent, Errno> {
+    let subject = match scope {
+        Scope::Thread(tid, _) => Subject::Thread(tid.0),
+        Scope::Cpu(_, cgroup) => cgroup.map_or(Subject::Everyone, Subject::Cgroup),
+    };
+    let open = |attr: &perf_event_attr| {
+        PerfEvent::open(attr, subject, scope.cpu().map(|cpu| cpu.0), leader)
+            .map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO))
+    };
+    let counts_both =
+        event.pmu.kind == PmuKind::Core && attr.exclude_guest() | attr.exclude_host() == 0;
+    match open(attr) {
+        Err(errno @ (Errno::BUSY | Errno::OPNOTSUPP)) if counts_both => {
+            let mut on_host = *attr;
+            on_host.set_exclude_guest(1);
+            open(&on_host).map_err(|_| errno)
+        }
+        opened => opened,
+    }
+}
+
+/// Whether the kernel is older than 6.0.
+fn lacks_format_lost() -> bool {
+    let mut clock = counting_attr(&Event::user_clock());
+    clock.read_format = ReadFormat::LOST.bits();
+    PerfEvent::open(&clock, Subject::Thread(0), None, None)
+        .is_err_and(|error| Errno::from_io_error(&error) == Some(Errno::INVAL))
+}
+
+/// The highest frequency that the kernel takes now. It lowers this when sampling costs too much.
+pub fn frequency_limit() -> u64 {
+    kernel_setting("perf_event_max_sample_rate").map_or(u64::MAX, i64::unsigned_abs)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::event::Catalog;
     use crate::machine::Machine;
+    use crate::record::Tid;
     use crate::sys::fake::answer_opens_with;
 
     fn try_open(text: &str) -> Result<PerfEvent, OpenError> {
@@ -124,6 +166,38 @@ mod tests {
                 "{refusal}"
             );
         }
+    }
+
+    /// On Linux 5.15 the kernel is blamed, not the event.
+    #[test]
+    fn an_old_kernel_is_named() {
+        answer_opens_with(|attr| match attr.read_format & ReadFormat::LOST.bits() {
+            0 => Ok(()),
+            _ => Err(Errno::INVAL),
+        });
+        let clock = Event::user_clock();
+        let mut attr = counting_attr(&clock);
+        attr.read_format |= ReadFormat::LOST.bits();
+        let error = open(&clock, &attr, Scope::Thread(Tid(0), None), None).unwrap_err();
+        assert_eq!(error.refusal.fix, "use Linux 6.1 or later");
+    }
+
+    /// A core PMU that is kept from counting guests is opened without them.
+    #[test]
+    fn a_mediated_pmu_is_opened_for_the_host() {
+        answer_opens_with(|attr| match attr.exclude_guest() {
+            0 => Err(Errno::BUSY),
+            _ => Ok(()),
+        });
+        let mut event = Event::user_clock();
+        std::sync::Arc::make_mut(&mut event.pmu).kind = PmuKind::Core;
+        open(
+            &event,
+            &counting_attr(&event),
+            Scope::Thread(Tid(0), None),
+            None,
+        )
+        .unwrap();
     }
 
     /// As on AMD, whose kernel knows only a few events as precise ones.

@@ -2,12 +2,13 @@
 
 use pmu_common::accounting::Reading;
 
-use super::opened::Tally;
-use super::setup::{Role, SamplerGroup, Spread};
-use crate::capture::target::Target;
-use crate::machine::{Machine, PmuKind};
+use super::sampler::{Context, Sampler};
+use crate::capture::events::{Binding, EventSet, GroupSpec, OpenGroup, Role};
+use crate::diagnostic::{Diagnostic, DiagnosticKind};
+use crate::event::Event;
+use crate::machine::Machine;
 use crate::plan::{WATCHDOG_FIX, group_name};
-use crate::record::{Multiplexed, Time};
+use crate::record::{Multiplexed, Record, Time};
 
 /// Below this share of its time on a counter, a group is said to be multiplexed.
 const FULL: f64 = 0.99;
@@ -15,94 +16,106 @@ const FULL: f64 = 0.99;
 pub struct Coverage {
     /// The groups that have been said not to run.
     starved: Vec<usize>,
-    /// A thread that stays on one kind of core leaves the other kind's events idle.
-    is_hybrid: bool,
-    /// On how many CPUs a thread has events of the kernel's ring, unless `-C` leaves some out.
-    cpus_of_a_thread: Option<u64>,
-}
-
-/// What one look at the groups found.
-#[derive(Default)]
-pub struct Shortfalls {
-    pub notices: Vec<String>,
-    pub records: Vec<Multiplexed>,
+    /// On how many CPUs a thread has events of the kernel's ring.
+    present: u64,
 }
 
 impl Coverage {
-    pub fn new(machine: &Machine, target: &Target) -> Self {
-        let present = machine.topology.present.iter().count() as u64;
+    pub fn new(machine: &Machine) -> Self {
         Self {
             starved: Vec::new(),
-            is_hybrid: machine.core_pmus().count() > 1,
-            cpus_of_a_thread: target.cpus.is_none().then_some(present),
+            present: machine.topology.present.len() as u64,
         }
     }
 
-    /// Names each group that has not run so far, once. At the `end` it names multiplexed ones too,
-    /// and gives the records of both.
+    /// Names each group that had not run by the set's last read, once. At the `end` it names
+    /// multiplexed ones too, and gives the records of both.
     pub fn check(
         &mut self,
-        groups: &[SamplerGroup],
-        tallies: &[Vec<Tally>],
+        set: &EventSet,
+        samplers: &[Sampler],
         end: Option<Time>,
-    ) -> Shortfalls {
-        let mut found = Shortfalls::default();
-        for (index, (group, tallies)) in groups.iter().zip(tallies).enumerate() {
-            let (mut events, mut records) = (Vec::new(), Vec::new());
-            for (member, tally) in group.members.iter().zip(tallies) {
-                if let Role::Sampler(event) = member.role
-                    && let Some(enabled_ns) = self.time_due(group, tally.reading)
-                {
-                    events.push(member.event.clone());
-                    records.push(Multiplexed {
-                        time: end.unwrap_or_default(),
-                        event,
-                        enabled_ns,
-                        running_ns: tally.reading.running,
-                    });
+        diagnostics: &mut Vec<Diagnostic>,
+    ) -> Vec<Record> {
+        let mut records = Vec::new();
+        for (index, group) in set.groups().iter().enumerate() {
+            let sampling = group.members.iter().filter_map(|member| match member.role {
+                Role::Sampler(index) => Some((index, member.event.clone())),
+                _ => None,
+            });
+            let (indexes, events): (Vec<_>, Vec<Event>) = sampling.unzip();
+            let on_hardware = group
+                .events()
+                .any(|event| Context::of(event) == Context::Pmi);
+            let Some(first) = indexes.first().filter(|_| on_hardware) else {
+                continue;
+            };
+            let Some((running_ns, enabled_ns)) = self.shortfall(set, index, group) else {
+                continue;
+            };
+            let why = samplers[first.0].shortfall.clone().unwrap_or_else(|| {
+                Diagnostic::new(DiagnosticKind::Scheduling, "other events hold the counters")
+                    .fix(format!("stop other profilers, or {WATCHDOG_FIX}"))
+            });
+            let percent = 100.0 * running_ns as f64 / enabled_ns as f64;
+            let what = match (running_ns, end) {
+                (0, _) if !self.starved.contains(&index) => {
+                    self.starved.push(index);
+                    Some("is not running, and takes no samples".into())
                 }
-            }
-            // A group runs as one, so its first sampler speaks for all.
-            let Some(share) = records
-                .first()
-                .map(Multiplexed::coverage)
-                .filter(|&share| share < FULL)
+                (1.., Some(_)) if events[0].modifiers.pinned => Some(format!(
+                    "lost its pinned counter, and sampled {percent:.0}% of the time"
+                )),
+                (1.., Some(_)) => Some(format!(
+                    "was multiplexed, and sampled {percent:.0}% of the time"
+                )),
+                _ => None,
+            };
+            diagnostics.extend(what.map(|what| Diagnostic {
+                cause: format!("{} {what}: {}", group_name(&events), why.cause),
+                ..why
+            }));
+            records.extend(indexes.into_iter().filter_map(|event| {
+                Some(Record::Multiplexed(Multiplexed {
+                    time: end?,
+                    event,
+                    enabled_ns,
+                    running_ns,
+                }))
+            }));
+        }
+        records
+    }
+
+    /// How long a group ran and how long it should have, if that is much longer.
+    fn shortfall(&self, set: &EventSet, index: usize, group: &GroupSpec) -> Option<(u64, u64)> {
+        let (mut total, mut failed, mut clock) = (Reading::default(), false, None);
+        for instance in set.instances() {
+            // A group runs as one, so any member that can be read speaks for all.
+            let Some(member) = instance
+                .events
+                .iter()
+                .min_by_key(|member| member.failed_reads)
             else {
                 continue;
             };
-            let name = group_name(&events);
-            let cause = group.shortfall.clone().unwrap_or_else(|| {
-                format!("other events hold the counters: stop other profilers, or {WATCHDOG_FIX}")
-            });
-            if share == 0.0 && !self.starved.contains(&index) {
-                self.starved.push(index);
-                let notice = format!("{name} is not running, and takes no samples: {cause}");
-                found.notices.push(notice);
-            } else if share > 0.0 && end.is_some() {
-                let percent = 100.0 * share;
-                found.notices.push(format!(
-                    "{name} was multiplexed, and sampled {percent:.0}% of the time: {cause}"
-                ));
+            if instance.group == index {
+                total = total + member.total();
+                failed |= instance.events.iter().any(|member| member.failed_reads > 0);
+            } else if set.groups()[instance.group].has(Role::Clock)
+                && group.binding != Binding::CpusFiltered
+            {
+                let is_served = instance.cpu.is_some_and(|cpu| group.serves(cpu));
+                *clock.get_or_insert(0) += if is_served { member.total().running } else { 0 };
             }
-            found
-                .records
-                .extend(records.into_iter().filter(|_| end.is_some()));
         }
-        found
-    }
-
-    /// How long a sampler should have been on a counter, if it needs one and its times tell.
-    fn time_due(&self, group: &SamplerGroup, reading: Reading) -> Option<u64> {
-        let needs_counter = group.members.iter().any(|member| {
-            let kind = member.event.pmu.kind;
-            kind == PmuKind::Core || kind.is_ibs()
-        });
-        let due = match group.spread {
-            Spread::Threads | Spread::ThreadsByCpu if self.is_hybrid => None,
+        let due = match (clock, group.binding) {
+            (Some(due), _) => (total.running < OpenGroup::least_of(due)).then_some(due)?,
             // Each CPU's event is enabled wherever the thread runs.
-            Spread::ThreadsByCpu => Some(reading.enabled.div_ceil(self.cpus_of_a_thread?.max(1))),
-            _ => Some(reading.enabled),
+            (None, Binding::ThreadsByCpu) => total.enabled.div_ceil(self.present.max(1)),
+            // A pinned event that got no counter was not enabled for long either.
+            (None, _) => total.enabled.max(failed.into()),
         };
-        due.filter(|&due| needs_counter && due > 0)
+        ((total.running as f64) < FULL * due as f64).then_some((total.running, due))
     }
 }

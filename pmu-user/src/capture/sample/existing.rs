@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use super::request::Counter;
 use super::sampler::described;
 use super::setup::Setup;
+use crate::capture::target::{Attached, Subject};
 use crate::error::Result;
 use crate::machine::procfs;
 use crate::machine::{Machine, build_id, kernel_image};
@@ -34,7 +35,7 @@ pub fn header(machine: &Machine, setup: &Setup) -> Result<Header> {
             .iter()
             .map(|sampler| sampler.info.clone())
             .collect(),
-        counters: describe(&setup.counters)?,
+        counters: describe(setup.shown_counters())?,
         uncore: describe(&setup.uncore)?,
         host: Host {
             name: system.nodename().to_string_lossy().into_owned(),
@@ -52,8 +53,18 @@ pub fn header(machine: &Machine, setup: &Setup) -> Result<Header> {
     })
 }
 
+/// The records of what is there already. A command has all its own still to come.
+pub fn records(attached: &Attached, header: &Header) -> Vec<Record> {
+    let mut records = kernel();
+    if attached.target.subject != Subject::Command {
+        let with_data = header.events.iter().any(|event| event.fields.addr);
+        records.extend(processes(&attached.processes(), with_data));
+    }
+    records
+}
+
 /// The mappings of the kernel and its modules, if their addresses may be seen.
-pub fn kernel() -> Vec<Record> {
+fn kernel() -> Vec<Record> {
     let mapping = |start, len, offset, name: String, build_id: Option<Vec<u8>>| {
         Record::Mmap(Mmap {
             time: Time(0),
@@ -94,7 +105,7 @@ pub fn kernel() -> Vec<Record> {
 }
 
 /// The threads' names and the mappings of running processes: those of code, or `with_data` all.
-pub fn processes(pids: &[Pid], with_data: bool) -> Vec<Record> {
+fn processes(pids: &[Pid], with_data: bool) -> Vec<Record> {
     let mut records = Vec::new();
     let mut build_ids = HashMap::new();
     for &pid in pids {

@@ -6,18 +6,10 @@ use pmu_common::memory::Ops;
 
 use crate::capture::target::Target;
 use crate::event::Rate;
+use crate::plan::sample::CallGraph;
 
-/// How a sample's stack is found.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum CallGraph {
-    #[default]
-    None,
-    FramePointers,
-    /// Copies this many bytes of the user stack, to be unwound later.
-    Dwarf(u32),
-}
-
-/// What to sample. By default that is `cycles`, or `cpu-clock` where there is no PMU, at 4,000 Hz.
+/// What to sample. By default that is `cycles` at 4,000 Hz, as precisely as the machine allows, or
+/// `cpu-clock` where there is no PMU.
 #[derive(Clone, Debug, Default)]
 pub struct Sampling {
     pub(crate) target: Target,

@@ -1,5 +1,6 @@
 //! Configures the BPF side for one capture.
 
+use std::collections::BTreeMap;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
@@ -7,52 +8,56 @@ use std::sync::Arc;
 use pmu_common::maps::{Config, Offsets, SampleFlags};
 use zerocopy::FromZeros;
 
-use super::options::{CallGraph, Sampling};
+use super::options::Sampling;
+use super::read_counters::ReadCounters;
+use super::request::software_event;
 use super::rings;
-use super::setup::{Setup, software_event};
-use super::slots::Slots;
-use super::stations::{Board, Stations};
-use crate::capture::bpf::{Programs, Sizes};
-use crate::capture::target::Watch;
+use super::setup::Setup;
+use super::uncore::{UncoreCounters, UncoreMaps};
+use crate::capture::bpf::{HOTPLUG_TRACEPOINTS, Programs, Sizes};
+use crate::capture::target::{Attached, Watch};
 use crate::error::{During, Result};
 use crate::event::Catalog;
 use crate::machine::{Cpu, Machine};
-use crate::record::Tid;
+use crate::plan::sample::{CallGraph, DATA_WORDS};
+use crate::record::{EventIndex, Tid};
 use crate::sys::{self, BpfRing, SharedArray};
 
-/// The most threads that have an account at one time.
+/// The most threads that are watched at one time.
 const MOST_THREADS: usize = 1 << 17;
 /// The inode that the kernel gives its first pid namespace.
 const FIRST_PID_NAMESPACE: u64 = 0xefff_fffc;
 
 /// The loaded programs of a capture, with what has to be handed on.
-pub struct Loaded {
+pub struct SamplingPrograms {
     pub programs: Programs,
-    /// The samplers' programs, in order.
-    pub handlers: Vec<OwnedFd>,
+    /// The samplers' programs.
+    pub handlers: BTreeMap<EventIndex, OwnedFd>,
     pub rings: Vec<(Cpu, BpfRing)>,
-    pub slots: Option<Slots>,
-    pub stations: Option<Stations>,
+    pub counters: Option<ReadCounters>,
+    pub uncore: Option<UncoreCounters>,
     watches_threads: bool,
 }
 
-impl Loaded {
-    pub fn new(
+impl SamplingPrograms {
+    pub fn load(
         machine: &Machine,
         options: &Sampling,
         setup: &Setup,
-        watch: Watch<'_>,
+        attached: &Attached,
         offsets: Offsets,
-        ring_bytes: usize,
     ) -> Result<Self> {
+        let watch = attached.watch();
+        let ring_bytes =
+            (options.ring_bytes).unwrap_or_else(|| rings::default_bytes(&machine.topology));
         let config = config(options, setup, watch, offsets, ring_bytes)?;
-        let flags: SampleFlags = setup.flags().collect();
+        let flags: SampleFlags = setup.programs().map(|(_, flags)| flags).collect();
         let watches_threads = config.counters > 0 || flags.contains(SampleFlags::DROP_UNWATCHED);
-        let (cpus, samplers) = (machine.topology.possible.span(), setup.flags().count());
+        let (cpus, samplers) = (machine.topology.possible.span(), setup.programs().count());
         let sizes = Sizes {
             sampled_cpus: if samplers > 0 { cpus } else { 0 },
-            accounts: if watches_threads { MOST_THREADS } else { 0 },
-            stations: setup.uncore.len() * cpus,
+            threads: if watches_threads { MOST_THREADS } else { 0 },
+            uncore: setup.uncore.len() * cpus,
         };
         let mut programs = Programs::load(machine, config, sizes, options.target.hold)?;
 
@@ -73,9 +78,13 @@ impl Loaded {
             let placed = (slots > 0 && !withheld).then(|| {
                 scope.spawn(|| sys::bpf::set_slot(array_table.as_fd(), 0, Some(array.as_fd())))
             });
-            let handlers =
-                (0..samplers).map(|index| programs.overflow_handler(&format!("sample_{index}")));
-            let handlers = handlers.collect::<Result<Vec<_>>>();
+            let handlers = setup.programs().enumerate().map(|(number, (event, _))| {
+                Ok((
+                    event,
+                    programs.overflow_handler(&format!("sample_{number}"))?,
+                ))
+            });
+            let handlers = handlers.collect::<Result<_>>();
             (rings.map(joined), placed.map(joined), handlers)
         });
         placed
@@ -85,6 +94,13 @@ impl Loaded {
             for tracepoint in ["sched_process_fork", "sched_switch"] {
                 programs.hook(tracepoint)?;
             }
+            if attached.starts_on_exec() {
+                programs.hook("task_rename")?;
+            }
+        }
+        if programs.follows_hotplug {
+            (HOTPLUG_TRACEPOINTS.into_iter())
+                .try_for_each(|tracepoint| programs.verify(tracepoint))?;
         }
         if let Watch::Cpus {
             cgroup: Some(cgroup),
@@ -94,12 +110,12 @@ impl Loaded {
             sys::bpf::set_slot(programs.map("CGROUP")?.as_fd(), 0, Some(cgroup))
                 .during("give BPF the cgroup, which must be of version 2")?;
         }
-        let stations = if setup.uncore.is_empty() {
+        let uncore = if setup.uncore.is_empty() {
             None
         } else {
-            let board = Board {
+            let maps = UncoreMaps {
                 cpus: Arc::clone(&programs.cpus),
-                stations: SharedArray::map(programs.map("UNCORE")?.as_fd(), sizes.stations)
+                domains: SharedArray::map(programs.map("UNCORE")?.as_fd(), sizes.uncore)
                     .during("map the uncore snapshots")?,
                 slots: Arc::clone(&array),
                 first_slot: thread_slots,
@@ -110,28 +126,28 @@ impl Loaded {
                     "the timer that reads uncore counters",
                 )?,
             };
-            Some(Stations::open(machine, &setup.uncore, board)?)
+            Some(UncoreCounters::open(machine, &setup.uncore, maps)?)
         };
         Ok(Self {
             programs,
             handlers: handlers?,
             rings: rings.transpose()?.unwrap_or_default(),
-            slots: (config.counters > 0).then(|| {
-                Slots::new(
+            counters: (config.counters > 0).then(|| {
+                ReadCounters::new(
                     setup.counters.clone(),
                     array,
                     withheld.then_some(array_table),
                 )
             }),
-            stations,
+            uncore,
             watches_threads,
         })
     }
 
-    /// Has these threads charged from now on.
-    pub fn watch(&mut self, threads: &[Tid]) -> Result<()> {
+    /// Has these threads charged from now on, or `from_exec` only.
+    pub fn watch(&mut self, threads: &[Tid], from_exec: bool) -> Result<()> {
         if self.watches_threads {
-            self.programs.watch_threads(threads)?;
+            self.programs.watch_threads(threads, from_exec)?;
         }
         Ok(())
     }
@@ -160,6 +176,7 @@ fn config(
             0
         },
         uncore: setup.uncore.len() as u64,
+        data_words: DATA_WORDS.len() as u64,
         watch_everyone: matches!(watch, Watch::Cpus { .. }).into(),
         watch_children: matches!(watch, Watch::Threads { inherit: true }).into(),
         user_stack_bytes: if let CallGraph::Dwarf(bytes) = options.call_graph {
@@ -177,7 +194,7 @@ fn config(
         offsets,
         ..Config::new_zeroed()
     };
-    for (bits, flags) in config.flags.iter_mut().zip(setup.flags()) {
+    for (bits, (_, flags)) in config.flags.iter_mut().zip(setup.programs()) {
         *bits = flags.bits();
     }
     Ok(config)

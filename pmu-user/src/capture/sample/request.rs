@@ -3,48 +3,138 @@
 use pmu_common::accounting::{MAX_BOXES, MAX_COUNTERS, MAX_UNCORE};
 
 use super::options::Sampling;
+use super::sampler::{Context, asked_rate, runs_on_ibs, which_sample};
+use super::{event_count, precision};
+use crate::capture::target::Watch;
 use crate::capture::{probe, rights};
+use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::error::{Refusal, Result};
-use crate::event::{Catalog, Event, memory};
+use crate::event::{Catalog, Event, Group, Rate, memory};
 use crate::machine::{Machine, PmuKind};
 use crate::plan::{Plan, PlannedGroup, Request};
 
 /// A `--read` counter: an event for each kind of core, or for each uncore box.
 pub type Counter = Vec<Event>;
 
-/// Plans the events and counters of `options`, or the default event.
-pub fn plan(
-    machine: &Machine,
-    catalog: &Catalog,
-    options: &Sampling,
-    notices: &mut Vec<String>,
-) -> Result<Plan> {
-    let mut lists = options.events.clone();
-    if options.memory {
-        lists.push(memory::events(
-            machine,
-            options.memory_ops,
-            options.min_latency,
-        )?);
+/// All that a capture's plan depends on.
+pub struct Planner<'a> {
+    pub machine: &'a Machine,
+    pub catalog: &'a Catalog<'a>,
+    pub options: &'a Sampling,
+    pub watch: Watch<'a>,
+    pub has_bpf: bool,
+}
+
+impl Planner<'_> {
+    /// Plans the events and counters of the options, or the default event.
+    pub fn plan(&self) -> Result<(Plan, Vec<Diagnostic>)> {
+        let mut diagnostics = Vec::new();
+        let groups = self.groups(&mut diagnostics)?;
+        let mut request = Request::sampling(groups, self.catalog.parse(&self.options.reads)?);
+        diagnostics.extend(self.catalog.take_diagnostics());
+        let grouped = request
+            .groups
+            .iter_mut()
+            .flat_map(|group| &mut group.events);
+        diagnostics.extend(rights::narrow_to_user(grouped.chain(&mut request.reads)));
+        // An event that turns out not to be precise at all needs other counters.
+        for group in &mut request.groups {
+            for (event, _) in self
+                .precision(&mut group.events)
+                .filter(|&(_, level)| level == 0)
+            {
+                (event.modifiers.precise, event.modifiers.most_precise) = (0, false);
+            }
+        }
+        let plan = |request| probe::plan(self.machine, request, self.options.target.cpus.as_ref());
+        let first = plan(request.clone())?;
+        let counters = self.event_counters(&first);
+        let mut plan =
+            event_count::add_what_fits(request, first, counters, |wider| plan(wider).ok());
+        for group in &mut plan.groups {
+            for (event, level) in self.precision(&mut group.events) {
+                (event.modifiers.precise, event.modifiers.most_precise) = (level, level > 0);
+            }
+        }
+        diagnostics.append(&mut plan.diagnostics);
+        diagnostics.extend(plan.shortfalls());
+        Ok((plan, diagnostics))
     }
-    if lists.is_empty() && machine.has_core_pmu() {
-        lists.push("cycles".into());
-    } else if lists.is_empty() {
-        notices
-            .push("this machine has no core PMU, so cpu-clock is sampled instead of cycles".into());
-        lists.push("cpu-clock".into());
+
+    fn groups(&self, diagnostics: &mut Vec<Diagnostic>) -> Result<Vec<Group>> {
+        let (machine, options) = (self.machine, self.options);
+        let mut lists = options.events.clone();
+        if options.memory {
+            lists.push(memory::events(
+                machine,
+                options.memory_ops,
+                options.min_latency,
+            )?);
+        }
+        if !lists.is_empty() {
+            return self.catalog.parse(&lists);
+        }
+        if !machine.has_core_pmu() {
+            let cause = "this machine has no core PMU, so cpu-clock is sampled instead of cycles";
+            diagnostics.push(Diagnostic::new(DiagnosticKind::Event, cause));
+            return self.catalog.parse(&["cpu-clock"]);
+        }
+        let mut cycles = self.catalog.parse(&["cycles"])?;
+        for event in cycles.iter_mut().flat_map(|group| &mut group.events) {
+            // Without BPF the counters join the sampler's group, and IBS shares one with none.
+            event.modifiers.most_precise = self.has_bpf || options.reads.is_empty();
+        }
+        Ok(cycles)
     }
-    let mut request = Request::sampling(catalog.parse(&lists)?, catalog.parse(&options.reads)?);
-    notices.extend(catalog.take_diagnostics().iter().map(ToString::to_string));
-    let grouped = request
-        .groups
-        .iter_mut()
-        .flat_map(|group| &mut group.events);
-    notices.extend(rights::narrow_to_user(grouped.chain(&mut request.reads)));
-    let plan = probe::plan(machine, request, options.target.cpus.as_ref())?;
-    notices.extend(plan.diagnostics.iter().map(ToString::to_string));
-    notices.extend(plan.shortfalls().iter().map(ToString::to_string));
-    Ok(plan)
+
+    /// Each `:P` event of `group`, with the `precise_ip` that the kernel grants it.
+    fn precision<'e>(
+        &self,
+        group: &'e mut [Event],
+    ) -> impl Iterator<Item = (&'e mut Event, u8)> + use<'e> {
+        let samples = which_sample(self.machine, group);
+        let levels = precision::granted(self.machine, group, &samples, self.watch);
+        (group.iter_mut().zip(levels)).filter_map(|(event, level)| Some((event, level?)))
+    }
+
+    /// The counters that ratios to the sampled events need.
+    fn event_counters(&self, plan: &Plan) -> Vec<Event> {
+        let samplers = plan.groups.iter().flat_map(|group| {
+            let samples = which_sample(self.machine, &group.events);
+            group
+                .events
+                .iter()
+                .zip(samples)
+                .filter_map(|(event, samples)| samples.then_some(event))
+        });
+        let mut samplers: Vec<&Event> = samplers.collect();
+        let takes_all = |event| {
+            Context::of(event) == Context::Task
+                && asked_rate(event, self.options) == Rate::Period(1)
+        };
+        let mut reads = plan.reads.iter().flat_map(|group| &group.events);
+        if reads.all(|read| read.pmu.kind == PmuKind::Uncore)
+            || matches!(samplers[..], [only] if takes_all(only))
+        {
+            return Vec::new();
+        }
+        samplers.retain(|event| self.has_bpf || !runs_on_ibs(self.machine, event));
+        let counter = |event| event_count::counter_for(self.machine, self.catalog, event);
+        samplers.into_iter().filter_map(counter).collect()
+    }
+}
+
+/// An event that the tool opens for its own ends, under a name that says so.
+pub fn software_event(catalog: &Catalog, text: &str, purpose: &str) -> Result<Event> {
+    let mut events = catalog
+        .parse(&[text])?
+        .into_iter()
+        .flat_map(|group| group.events);
+    let lacking = || Refusal::new(text, "this kernel lacks it", "use Linux 6.1 or later");
+    Ok(Event {
+        name: purpose.into(),
+        ..events.next().ok_or_else(lacking)?
+    })
 }
 
 /// The counters that are charged to threads, and the uncore ones.

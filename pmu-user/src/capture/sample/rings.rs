@@ -14,7 +14,9 @@ use crate::machine::{Cpu, Topology, kernel_setting};
 use crate::record::Tid;
 use crate::sys::{self, BpfRing, KernelRing, PerfEvent};
 
-use super::setup::Member;
+use super::setup::Setup;
+use crate::capture::events::Member;
+use crate::diagnostic::{Diagnostic, DiagnosticKind};
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
@@ -30,7 +32,7 @@ pub fn default_bytes(topology: &Topology) -> usize {
 }
 
 /// For a kernel ring that carries no samples. Making rings is most of a large machine's start.
-pub fn side_band_bytes(topology: &Topology) -> usize {
+fn side_band_bytes(topology: &Topology) -> usize {
     (default_bytes(topology) / 4).min(512 * KIB)
 }
 
@@ -77,33 +79,42 @@ pub fn bpf_rings(
 /// can be opened for an offline CPU and do not die with one.
 pub struct KernelRings {
     pub owners: BTreeMap<Cpu, PerfEvent>,
-    pub rings: Vec<(Cpu, KernelRing)>,
+    pub rings: Vec<KernelRing>,
 }
 
 impl KernelRings {
-    /// Unless `exact`, the rings shrink to what may be locked, and `notices` says so.
+    /// Unless they carry samples and their size was `asked` for, the rings shrink to what may be
+    /// locked. The diagnostic says if that is little.
     pub fn new(
         topology: &Topology,
-        side_band: &Member,
-        bytes: usize,
-        exact: bool,
-        notices: &mut Vec<String>,
-    ) -> Result<Self> {
+        setup: &Setup,
+        asked: Option<usize>,
+    ) -> Result<(Self, Option<Diagnostic>)> {
+        let (bytes, exact) = match setup.reads_through_bpf() {
+            true => (side_band_bytes(topology), false),
+            false => (
+                asked.unwrap_or_else(|| default_bytes(topology)),
+                asked.is_some(),
+            ),
+        };
         let mut size = bytes;
-        loop {
-            match Self::of_size(topology, side_band, size)? {
-                Some(rings) => {
-                    // Half a megabyte a CPU is what everyone may lock, and what perf uses.
-                    if size < bytes.min(512 * KIB) {
-                        notices.push(format!("the limit on locked memory leaves rings of {} KiB; `ulimit -l` raises it", size / KIB));
-                    }
-                    return Ok(rings);
-                }
+        let rings = loop {
+            match Self::of_size(topology, &setup.groups[0].members[0], size)? {
+                Some(rings) => break rings,
                 None if sys::raise_limit(Resource::Memlock) => {}
                 None if !exact && size > rustix::param::page_size() => size /= 2,
                 None => return Err(too_much_locked(size, topology.present.len()).into()),
             }
-        }
+        };
+        // Half a megabyte a CPU is what everyone may lock, and what perf uses.
+        let shrunk = (size < bytes.min(512 * KIB)).then(|| {
+            let cause = format!(
+                "the limit on locked memory leaves rings of {} KiB",
+                size / KIB
+            );
+            Diagnostic::new(DiagnosticKind::Rights, cause).fix("`ulimit -l` raises it")
+        });
+        Ok((rings, shrunk))
     }
 
     /// `None` if that much may not be locked.
@@ -129,7 +140,7 @@ impl KernelRings {
                 {
                     return Ok(None);
                 }
-                ring => rings.push((cpu, ring.during(format_args!("map the ring of CPU {cpu}"))?)),
+                ring => rings.push(ring.during(format_args!("map the ring of CPU {cpu}"))?),
             }
             owners.insert(cpu, owner);
         }

@@ -1,27 +1,27 @@
 //! One sampling event: its rate, what its samples carry, and who writes them.
 
-use perf_event_open_sys::bindings::perf_event_attr;
+use perf_event_open_sys::bindings::{self as abi, perf_event_attr};
 use pmu_common::maps::SampleFlags;
 
-use super::options::{CallGraph, Sampling};
-use super::registers;
+use super::event_count::EventCount;
+use super::options::Sampling;
 use crate::capture::hotplug::Stage;
-use crate::capture::open::describe;
+use crate::capture::open::{describe, frequency_limit};
 use crate::capture::rights::may_watch_kernel;
+use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::error::{Refusal, Result};
 use crate::event::{Event, Modifiers, Rate, ibs};
-use crate::machine::{Machine, PmuKind, kernel_setting};
+use crate::machine::{CpuId, Machine, PmuKind, Vendor};
+use crate::plan::sample::{Fields, intel_code};
+use crate::record::EventInfo;
 use crate::record::wire::{ReadFormat, SampleType};
-use crate::record::{EventInfo, Fields};
 
 const DEFAULT_HERTZ: u64 = 4000;
 /// The kernel's timer fires no more often, whatever the period.
 const SHORTEST_CLOCK_PERIOD: u64 = 10_000;
-/// Intel's `slots` and `mem-loads-aux`, which lead a group but must not sample.
-const SILENT_LEADERS: [u64; 2] = [0x0400, 0x8203];
 
-/// What every event but a `--read` counter tells when it is read.
-pub const TALLY_FORMAT: ReadFormat = ReadFormat::ENABLED
+/// What every event that writes records tells when it is read.
+pub const READ_FORMAT: ReadFormat = ReadFormat::ENABLED
     .union(ReadFormat::RUNNING)
     .union(ReadFormat::LOST);
 
@@ -32,61 +32,132 @@ pub enum Path {
     KernelRing,
 }
 
+/// Where the kernel handles an event's overflow. Each can interrupt those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Context {
+    /// In line, as for a page fault. Such an event is never throttled.
+    Task,
+    /// In a timer's interrupt.
+    Timer,
+    /// In the PMU's interrupt, an NMI on x86.
+    Pmi,
+}
+
+impl Context {
+    pub fn of(event: &Event) -> Self {
+        if Stage::of([event]) == Stage::Released || event.pmu.kind == PmuKind::Tracepoint {
+            Self::Task
+        } else if event.encoding.is_clock() {
+            Self::Timer
+        } else {
+            Self::Pmi
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Sampler {
     pub info: EventInfo,
     pub kind: PmuKind,
+    pub context: Context,
     pub attr: perf_event_attr,
     pub path: Path,
-    /// Whether its count is the number of its overflows, which shows any that the kernel skipped.
-    pub samples_every_event: bool,
+    pub event_count: EventCount,
+    /// Why the plan expects it to miss some of the time.
+    pub shortfall: Option<Diagnostic>,
 }
 
 impl Sampler {
-    /// `None` for a member of a group that only counts. `program` is the BPF program to use, with
-    /// the flags that the target gives it.
+    /// `program` is the BPF program to use, with the flags that the target gives it.
     pub fn new(
         machine: &Machine,
         options: &Sampling,
         event: &Event,
         program: Option<(usize, SampleFlags)>,
-        notices: &mut Vec<String>,
-    ) -> Result<Option<Self>> {
-        let kind = event.pmu.kind;
-        let is_intel_leader = kind == PmuKind::Core
-            && event.encoding.type_id != 0
-            && SILENT_LEADERS.contains(&event.encoding.config)
-            && ["slots", "mem-loads-aux"]
-                .iter()
-                .any(|name| event.name.to_ascii_lowercase().contains(name));
-        if is_intel_leader || event.rate == Some(Rate::Period(0)) {
-            return Ok(None);
-        }
-        let rate = rate(event, options, notices)?;
+        diagnostics: &mut Vec<Diagnostic>,
+    ) -> Result<Self> {
+        let (kind, context) = (event.pmu.kind, Context::of(event));
+        let is_core = kind == PmuKind::Core;
+        let data =
+            options.data_addresses || options.memory && is_core && event.modifiers.is_precise();
         let info = EventInfo {
-            rate: Some(rate),
-            fields: fields(event, options),
+            rate: Some(rate(event, options, diagnostics)?),
+            fields: Fields::of(event, machine.cpu_id, options.call_graph, data),
             ..described(machine, event)?
         };
-        // The software events other than the clocks overflow in line, and are never throttled.
-        let in_line = Stage::of([event]) == Stage::Released;
         let (attr, path) = match program {
             Some((program, mut flags)) => {
-                flags |= duties_for(&info, kind, options);
-                flags.set(SampleFlags::COUNT_THROTTLES, !in_line);
+                let asked = event.modifiers;
+                flags |= info.fields.bpf_flags(kind);
+                flags.set(SampleFlags::INTERRUPTS, context != Context::Task);
                 flags.set(SampleFlags::IN_SWITCH, event.encoding.is_switch());
-                (bpf_attr(&info, event, flags), Path::Bpf { program, flags })
+                flags.set(SampleFlags::DROP_USER, kind.is_ibs() && asked.exclude_user);
+                flags.set(
+                    SampleFlags::DROP_KERNEL,
+                    kind.is_ibs() && asked.exclude_kernel,
+                );
+                flags.set(SampleFlags::DROP_GUEST, runs_on_ibs(machine, event));
+                (bpf_attr(&info, event), Path::Bpf { program, flags })
             }
             None => (kernel_attr(&info), Path::KernelRing),
         };
-        Ok(Some(Self {
+        Ok(Self {
             info,
             kind,
+            context,
             attr,
             path,
-            samples_every_event: in_line && rate == Rate::Period(1),
-        }))
+            event_count: EventCount::Period,
+            shortfall: None,
+        })
     }
+
+    /// Whether its count is the number of its overflows.
+    pub fn samples_every_event(&self) -> bool {
+        self.context == Context::Task && self.info.rate == Some(Rate::Period(1))
+    }
+}
+
+/// Which members of `group` sample. The others only count: those with a period of 0, and the
+/// leaders that Intel's driver demands for its topdown metrics and for loads.
+pub fn which_sample(machine: &Machine, group: &[Event]) -> Vec<bool> {
+    const SLOTS: u16 = 0x0400;
+    const MEM_LOADS_AUX: u16 = 0x8203;
+    let code = |event| intel_code(event, machine.cpu_id);
+    let is_metric = |code: u16| code & 0x80ff == 0x8000;
+    let has_metric = group.iter().filter_map(code).any(is_metric);
+    let samples = |event| match code(event) {
+        Some(SLOTS) if has_metric => false,
+        Some(MEM_LOADS_AUX) => false,
+        _ => event.rate != Some(Rate::Period(0)),
+    };
+    group.iter().map(samples).collect()
+}
+
+/// Whether a BPF program would get the samples of `event`, and only its own.
+///
+/// A tracepoint's would fire machine-wide, before target and period apply. Only the kernel knows
+/// where a guest was interrupted. And Intel's driver takes every branch from its Branch Trace
+/// Store, which writes straight to the kernel's ring.
+pub fn suits_bpf(machine: &Machine, options: &Sampling, event: &Event) -> bool {
+    let code = event.encoding;
+    let is_branches = intel_code(event, machine.cpu_id) == Some(0x00c4)
+        || code.type_id == abi::PERF_TYPE_HARDWARE
+            && code.config as u32 == abi::PERF_COUNT_HW_BRANCH_INSTRUCTIONS;
+    let is_bts = is_branches
+        && is_by(machine, Vendor::Intel)
+        && asked_rate(event, options) == Rate::Period(1);
+    event.pmu.kind != PmuKind::Tracepoint && !event.modifiers.exclude_host && !is_bts
+}
+
+/// AMD's driver serves precise core events with IBS.
+pub fn runs_on_ibs(machine: &Machine, event: &Event) -> bool {
+    let is_precise = event.pmu.kind == PmuKind::Core && event.modifiers.is_precise();
+    event.pmu.kind.is_ibs() || is_precise && is_by(machine, Vendor::Amd)
+}
+
+fn is_by(machine: &Machine, maker: Vendor) -> bool {
+    matches!(machine.cpu_id, CpuId::X86 { vendor, .. } if vendor == maker)
 }
 
 /// An event as a recording describes it, which for a tracepoint takes its format.
@@ -111,7 +182,7 @@ pub fn ring_attr(event: &Event) -> perf_event_attr {
 
 fn kernel_attr(info: &EventInfo) -> perf_event_attr {
     let mut attr = info.attr();
-    attr.read_format = TALLY_FORMAT.bits();
+    attr.read_format = READ_FORMAT.bits();
     // Recent kernels ask for the right to watch the kernel unless its frames are declined too.
     attr.set_exclude_callchain_kernel(attr.exclude_kernel());
     // Physical addresses take that right too, and the rest of a memory sample does not.
@@ -121,114 +192,9 @@ fn kernel_attr(info: &EventInfo) -> perf_event_attr {
     attr
 }
 
-/// The highest frequency that the kernel takes now. It lowers this when sampling costs too much.
-pub fn frequency_limit() -> u64 {
-    kernel_setting("perf_event_max_sample_rate").map_or(u64::MAX, i64::unsigned_abs)
-}
-
-fn rate(event: &Event, options: &Sampling, notices: &mut Vec<String>) -> Result<Rate, Refusal> {
-    let default = match event.pmu.kind {
-        PmuKind::Tracepoint => Rate::Period(1),
-        _ => Rate::Frequency(DEFAULT_HERTZ),
-    };
-    let (rate, rounding) = ibs::rounded(event, event.rate.or(options.rate).unwrap_or(default));
-    notices.extend(rounding.iter().map(ToString::to_string));
-    let name = &event.name;
-    if event.pmu.kind == PmuKind::Tracepoint && matches!(rate, Rate::Frequency(_)) {
-        notices.push(format!(
-            "{name}: at a frequency, the kernel guesses a tracepoint's periods, and their sum is no \
-             count; for one, add /period=1/"
-        ));
-    }
-    Ok(match rate {
-        Rate::Period(0 | 0x8000_0000_0000_0000..) | Rate::Frequency(0) => {
-            return Err(Refusal::new(
-                name,
-                "a period or frequency must be from 1 to 2^63 - 1",
-                "give -c or -F such a number",
-            ));
-        }
-        Rate::Period(..SHORTEST_CLOCK_PERIOD) if event.encoding.is_clock() => {
-            notices.push(format!("{name}: the period is raised to {SHORTEST_CLOCK_PERIOD} ns, the shortest that the kernel keeps"));
-            Rate::Period(SHORTEST_CLOCK_PERIOD)
-        }
-        Rate::Frequency(hertz) if hertz > frequency_limit() => {
-            let limit = frequency_limit();
-            notices.push(format!("{name}: sampling at {limit} Hz, not {hertz}, as kernel.perf_event_max_sample_rate allows no more"));
-            Rate::Frequency(limit)
-        }
-        rate => rate,
-    })
-}
-
-fn fields(event: &Event, options: &Sampling) -> Fields {
-    let kind = event.pmu.kind;
-    let names_memory = event
-        .name
-        .to_ascii_lowercase()
-        .replace('_', "-")
-        .contains("mem-");
-    let pebs = kind == PmuKind::Core
-        && event.modifiers.is_precise()
-        && (options.data_addresses || options.memory || names_memory);
-    let memory = pebs || kind == PmuKind::IbsOp;
-    let user_stack_bytes = match options.call_graph {
-        CallGraph::Dwarf(bytes) => bytes,
-        CallGraph::None | CallGraph::FramePointers => 0,
-    };
-    Fields {
-        stacks: options.call_graph != CallGraph::None,
-        addr: options.data_addresses || memory,
-        memory,
-        raw: matches!(
-            kind,
-            PmuKind::IbsOp | PmuKind::IbsFetch | PmuKind::Tracepoint
-        ),
-        user_registers: if user_stack_bytes == 0 {
-            0
-        } else {
-            registers::MASK
-        },
-        user_stack_bytes,
-    }
-}
-
-fn duties_for(info: &EventInfo, kind: PmuKind, options: &Sampling) -> SampleFlags {
-    let Fields {
-        stacks,
-        addr,
-        memory,
-        ..
-    } = info.fields;
-    let ibs = kind.is_ibs();
-    [
-        (SampleFlags::KERNEL_STACK, stacks),
-        (
-            SampleFlags::USER_STACK,
-            options.call_graph == CallGraph::FramePointers,
-        ),
-        (SampleFlags::USER_STATE, info.fields.user_stack_bytes > 0),
-        (SampleFlags::ACCESS, addr && !ibs),
-        (SampleFlags::FILTER_ACCESS, memory && !ibs),
-        (SampleFlags::IBS, ibs),
-        (SampleFlags::FILTER_IBS_OP, kind == PmuKind::IbsOp),
-        (SampleFlags::DROP_USER, ibs && info.modifiers.exclude_user),
-        (
-            SampleFlags::DROP_KERNEL,
-            ibs && info.modifiers.exclude_kernel,
-        ),
-    ]
-    .into_iter()
-    .filter_map(|(duty, wanted)| wanted.then_some(duty))
-    .collect()
-}
-
-/// Asks only for what drivers must fill in: newer kernels prepare every field that is asked for,
-/// even though the program keeps the sample from being written.
-fn bpf_attr(info: &EventInfo, event: &Event, flags: SampleFlags) -> perf_event_attr {
-    let ibs = flags.contains(SampleFlags::IBS);
+fn bpf_attr(info: &EventInfo, event: &Event) -> perf_event_attr {
     let mut info = info.clone();
-    if ibs {
+    if event.pmu.kind.is_ibs() {
         info.modifiers = Modifiers {
             pinned: info.modifiers.pinned,
             exclusive: info.modifiers.exclusive,
@@ -236,19 +202,58 @@ fn bpf_attr(info: &EventInfo, event: &Event, flags: SampleFlags) -> perf_event_a
         };
     }
     let mut attr = info.attr();
-    let mut asked = SampleType::empty();
-    asked.set(SampleType::RAW, ibs);
-    asked.set(
-        SampleType::ADDR | SampleType::PHYS_ADDR | SampleType::WEIGHT_STRUCT | SampleType::DATA_SRC,
-        flags.contains(SampleFlags::ACCESS),
-    );
-    // A precise sample's registers are not those of the interrupt, so only the driver can unwind.
-    asked.set(SampleType::CALLCHAIN, ibs || event.modifiers.is_precise());
-    attr.sample_type &= asked.bits();
+    attr.sample_type = info.fields.bpf_sample_type(event).bits();
     attr.set_exclude_callchain_user(0);
     (attr.sample_regs_user, attr.sample_stack_user) = (0, 0);
-    attr.read_format = TALLY_FORMAT.bits();
+    attr.read_format = READ_FORMAT.bits();
     // This turns off PEBS batches, of which only the last sample would reach the program.
     attr.wakeup_events = 1;
     attr
+}
+
+pub fn asked_rate(event: &Event, options: &Sampling) -> Rate {
+    event.rate.or(options.rate).unwrap_or(match event.pmu.kind {
+        PmuKind::Tracepoint => Rate::Period(1),
+        _ => Rate::Frequency(DEFAULT_HERTZ),
+    })
+}
+
+fn rate(
+    event: &Event,
+    options: &Sampling,
+    diagnostics: &mut Vec<Diagnostic>,
+) -> Result<Rate, Refusal> {
+    let (rate, rounding) = ibs::rounded(event, asked_rate(event, options));
+    diagnostics.extend(rounding);
+    let about = |kind, cause: String| Diagnostic::new(kind, cause).about(&event.name);
+    if event.pmu.kind == PmuKind::Tracepoint && matches!(rate, Rate::Frequency(_)) {
+        let cause =
+            "at a frequency, the kernel guesses a tracepoint's periods, and their sum is no count";
+        diagnostics.push(about(DiagnosticKind::Event, cause.into()).fix("for one, add /period=1/"));
+    }
+    Ok(match rate {
+        Rate::Period(0 | 0x8000_0000_0000_0000..) | Rate::Frequency(0) => {
+            return Err(Refusal::new(
+                &event.name,
+                "a period or frequency must be from 1 to 2^63 - 1",
+                "give -c or -F such a number",
+            ));
+        }
+        Rate::Period(..SHORTEST_CLOCK_PERIOD) if event.encoding.is_clock() => {
+            let cause = format!(
+                "the period is raised to {SHORTEST_CLOCK_PERIOD} ns, the shortest that the kernel keeps"
+            );
+            diagnostics.push(about(DiagnosticKind::Event, cause));
+            Rate::Period(SHORTEST_CLOCK_PERIOD)
+        }
+        Rate::Frequency(hertz) if hertz > frequency_limit() => {
+            let limit = frequency_limit();
+            let cause = format!(
+                "sampling at {limit} Hz, not {hertz}, as kernel.perf_event_max_sample_rate allows no more"
+            );
+            diagnostics.push(about(DiagnosticKind::Throttling, cause));
+            Rate::Frequency(limit)
+        }
+        rate => rate,
+    })
 }

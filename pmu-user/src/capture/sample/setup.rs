@@ -1,71 +1,35 @@
 //! From options to groups of samplers: at which rate, with which fields, through which ring.
 
-use perf_event_open_sys::bindings::perf_event_attr;
 use pmu_common::maps::{MAX_SAMPLERS, SampleFlags};
 use pmu_common::memory::MemFilter;
 
+use super::event_count::{self, EventCount};
+use super::group_read::GroupRead;
 use super::options::Sampling;
-use super::request::{Counter, counters, plan};
-use super::sampler::{Path, Sampler};
-use super::thread_reads;
+use super::request::{Counter, Planner, counters, software_event};
+use super::sampler::{Context, Path, Sampler, ring_attr, runs_on_ibs, suits_bpf, which_sample};
 use crate::capture::bpf::Unavailable;
+use crate::capture::events::{Binding, GroupSpec, Member, Role};
 use crate::capture::open::{Failure, Scope, counting_attr, open};
 use crate::capture::target::Watch;
+use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::error::{Refusal, Result};
 use crate::event::{Catalog, Event};
 use crate::machine::{Machine, PmuKind};
 use crate::plan::PlannedGroup;
 use crate::record::{EventIndex, Tid};
 
-/// Where a group's events are opened.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Spread {
-    /// Once for each thread, which covers CPUs that arrive later too.
-    Threads,
-    /// For each thread on each CPU, as the kernel's ring demands.
-    ThreadsByCpu,
-    /// On each CPU, for the target's cgroup if it has one.
-    Cpus,
-    /// On each CPU for everyone, because the PMU cannot follow the target. BPF filters instead.
-    CpusFiltered,
-}
-
-/// One event of a kernel group.
-#[derive(Clone)]
-pub struct Member {
-    pub event: Event,
-    pub attr: perf_event_attr,
-    pub role: Role,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    Sampler(EventIndex),
-    /// Carries the records of processes and mappings.
-    SideBand,
-    /// Samples each context switch, so that the kernel's ring tells who used the counters.
-    Switches,
-    /// Only counts.
-    Counter,
-}
-
-/// Events that are opened together. The first is the leader.
-#[derive(Clone)]
-pub struct SamplerGroup {
-    pub members: Vec<Member>,
-    pub spread: Spread,
-    /// Why the plan expects it to miss some of the time.
-    pub shortfall: Option<String>,
-}
-
 /// Everything that is decided before an event is opened.
 pub struct Setup {
     /// By [`EventIndex`].
     pub samplers: Vec<Sampler>,
-    pub groups: Vec<SamplerGroup>,
+    /// The side band comes first.
+    pub groups: Vec<GroupSpec>,
+    /// The user's, then those of [`event_count`].
     pub counters: Vec<Counter>,
     pub uncore: Vec<Counter>,
     pub filter: MemFilter,
+    pub diagnostics: Vec<Diagnostic>,
 }
 
 impl Setup {
@@ -74,39 +38,55 @@ impl Setup {
         options: &Sampling,
         watch: Watch<'_>,
         bpf: Result<(), &Unavailable>,
-        notices: &mut Vec<String>,
     ) -> Result<Self> {
         let catalog = Catalog::new(machine, options.events_dir.as_deref());
-        let plan = plan(machine, &catalog, options, notices)?;
+        let planner = Planner {
+            machine,
+            catalog: &catalog,
+            options,
+            watch,
+            has_bpf: bpf.is_ok(),
+        };
+        let (plan, diagnostics) = planner.plan()?;
         let (counters, uncore) = counters(plan.reads)?;
-        let filter = MemFilter::new(options.memory_ops, options.min_latency);
         let mut setup = Self {
             samplers: Vec::new(),
             groups: Vec::new(),
             counters,
             uncore,
-            filter,
+            filter: MemFilter::new(options.memory_ops, options.min_latency),
+            diagnostics,
         };
+        let least = setup.least_context_for_bpf(&planner, &plan.groups);
         for group in plan.groups {
-            setup.add(machine, options, group, watch, bpf.is_ok(), notices)?;
+            setup.add(&planner, group, least)?;
         }
         if setup.samplers.is_empty() {
             let fix = "add one, such as cpu-clock";
             return Err(Refusal::new("-e", "it names no event", fix).into());
         }
-        if setup.reads_through_bpf() {
-            setup
-                .counters
-                .iter_mut()
-                .flatten()
-                .for_each(leave_out_guests);
-        }
         setup.check_filter(bpf)?;
-        if !setup.reads_through_bpf() && setup.counters.len() + setup.uncore.len() > 0 {
-            thread_reads::join_group(&mut setup, &catalog, watch, bpf, notices)?;
+        if setup.reads_through_bpf() {
+            (setup.counters.iter_mut().flatten())
+                .for_each(|event| leave_out_guests(machine, event));
+        } else if setup.has_reads() {
+            let read = GroupRead::new(&setup.samplers, &setup.counters, &setup.uncore, bpf);
+            let lag = read.join(&mut setup.groups, &mut setup.samplers, &catalog, watch)?;
+            setup.diagnostics.extend(lag);
         }
-        let side_band = side_band(&catalog, &setup.samplers, watch)?;
-        setup.groups.insert(0, side_band);
+        setup.find_event_counts(&planner);
+        for group in setup
+            .groups
+            .iter_mut()
+            .filter(|group| is_pinned_on_hardware(group))
+        {
+            // A leader that has lost its counter cannot be read, but a member has the same times.
+            group.members.push(Member::counter(&Event::user_clock()));
+        }
+        setup.groups.extend(clock(&planner, &setup.groups));
+        setup
+            .groups
+            .insert(0, side_band(&catalog, &setup.samplers, watch)?);
         Ok(setup)
     }
 
@@ -117,83 +97,104 @@ impl Setup {
             .all(|sampler| sampler.path != Path::KernelRing)
     }
 
-    /// Each BPF program's flags, in the order of the programs.
-    pub fn flags(&self) -> impl Iterator<Item = SampleFlags> {
-        self.samplers
-            .iter()
-            .filter_map(|sampler| match sampler.path {
-                Path::Bpf { flags, .. } => Some(flags),
-                Path::KernelRing => None,
-            })
+    fn has_reads(&self) -> bool {
+        self.counters.len() + self.uncore.len() > 0
     }
 
-    fn add(
-        &mut self,
-        machine: &Machine,
-        options: &Sampling,
-        group: PlannedGroup,
-        watch: Watch<'_>,
-        has_bpf: bool,
-        notices: &mut Vec<String>,
-    ) -> Result<()> {
-        // A tracepoint's program would fire machine-wide, before target and period apply. And only
-        // the kernel knows where a guest was interrupted.
-        let suits_bpf =
-            |event: &Event| event.pmu.kind != PmuKind::Tracepoint && !event.modifiers.exclude_host;
-        let through_bpf = has_bpf
-            && group.events.iter().all(suits_bpf)
-            && self.flags().count() + group.events.len() <= MAX_SAMPLERS;
-        let (spread, filter) = match watch {
-            Watch::Cpus { cgroup: None } => (Spread::Cpus, SampleFlags::empty()),
+    /// The counters that the user asked for.
+    pub fn shown_counters(&self) -> &[Counter] {
+        let is_shown = |counter: &Counter| !event_count::is_added(&counter[0]);
+        &self.counters[..self.counters.partition_point(is_shown)]
+    }
+
+    /// The samplers that have a BPF program, with its flags, in the order of the programs.
+    pub fn programs(&self) -> impl Iterator<Item = (EventIndex, SampleFlags)> {
+        let samplers = (0..).map(EventIndex).zip(&self.samplers);
+        samplers.filter_map(|(index, sampler)| match sampler.path {
+            Path::Bpf { flags, .. } => Some((index, flags)),
+            Path::KernelRing => None,
+        })
+    }
+
+    /// The kernel skips a program that would interrupt another. So only the samplers that nothing
+    /// interrupts get one, unless all need theirs to read counters or to filter.
+    fn least_context_for_bpf(&self, planner: &Planner, groups: &[PlannedGroup]) -> Context {
+        let events = groups.iter().flat_map(|group| &group.events);
+        let suited = events.filter(|event| suits_bpf(planner.machine, planner.options, event));
+        let highest = suited.map(Context::of).max();
+        (highest.filter(|_| !self.has_reads())).unwrap_or(Context::Task)
+    }
+
+    fn add(&mut self, planner: &Planner, group: PlannedGroup, least: Context) -> Result<()> {
+        let &Planner {
+            machine,
+            options,
+            watch,
+            ..
+        } = planner;
+        let samples = which_sample(machine, &group.events);
+        let needs_bpf = self.filter != MemFilter::ALL
+            || group.events.iter().any(|event| event.pmu.kind.is_ibs());
+        let mut samplers = group
+            .events
+            .iter()
+            .zip(&samples)
+            .filter(|(_, samples)| **samples);
+        let through_bpf = planner.has_bpf
+            && group
+                .events
+                .iter()
+                .all(|event| suits_bpf(machine, options, event))
+            && (needs_bpf || samplers.all(|(event, _)| Context::of(event) >= least))
+            && self.programs().count() + group.events.len() <= MAX_SAMPLERS;
+        let (binding, filter) = match watch {
+            Watch::Cpus { cgroup: None } => (Binding::Cpus, SampleFlags::empty()),
             _ if through_bpf && group.events.iter().any(cannot_follow) => match watch {
-                Watch::Threads { .. } => (Spread::CpusFiltered, SampleFlags::DROP_UNWATCHED),
-                Watch::Cpus { .. } => (Spread::CpusFiltered, SampleFlags::DROP_OTHER_CGROUPS),
+                Watch::Threads { .. } => (Binding::CpusFiltered, SampleFlags::DROP_UNWATCHED),
+                Watch::Cpus { .. } => (Binding::CpusFiltered, SampleFlags::DROP_OTHER_CGROUPS),
             },
-            Watch::Cpus { .. } => (Spread::Cpus, SampleFlags::empty()),
+            Watch::Cpus { .. } => (Binding::Cpus, SampleFlags::empty()),
             _ if through_bpf && options.target.cpus.is_none() => {
-                (Spread::Threads, SampleFlags::empty())
+                (Binding::Threads, SampleFlags::empty())
             }
-            Watch::Threads { .. } => (Spread::ThreadsByCpu, SampleFlags::empty()),
+            Watch::Threads { .. } => (Binding::ThreadsByCpu, SampleFlags::empty()),
         };
         let mut members = Vec::new();
-        for mut event in group.events {
-            if through_bpf {
-                leave_out_guests(&mut event);
+        for (mut event, samples) in group.events.into_iter().zip(samples) {
+            if !samples {
+                // x86 refuses a group's `p` on a member that only counts.
+                (event.modifiers.precise, event.modifiers.most_precise) = (0, false);
             }
-            let program = through_bpf.then(|| (self.flags().count(), filter));
-            let (attr, role) = match Sampler::new(machine, options, &event, program, notices)? {
-                Some(sampler) => {
-                    let member = (sampler.attr, Role::Sampler(EventIndex(self.samplers.len())));
-                    self.samplers.push(sampler);
-                    member
-                }
-                None => {
-                    // x86 refuses a group's `p` on a member that only counts.
-                    let mut attr = counting_attr(&event);
-                    attr.set_precise_ip(0);
-                    (attr, Role::Counter)
-                }
-            };
-            members.push(Member { event, attr, role });
+            if through_bpf {
+                leave_out_guests(machine, &mut event);
+            }
+            let mut member = Member::counter(&event);
+            if samples {
+                let program = through_bpf.then(|| (self.programs().count(), filter));
+                let mut sampler =
+                    Sampler::new(machine, options, &event, program, &mut self.diagnostics)?;
+                sampler.shortfall.clone_from(&group.shortfall);
+                (member.attr, member.role) =
+                    (sampler.attr, Role::Sampler(EventIndex(self.samplers.len())));
+                self.samplers.push(sampler);
+            }
+            members.push(member);
         }
-        if members.iter().all(|member| member.role == Role::Counter) {
+        let group = GroupSpec { members, binding };
+        if group.only_counts() {
             let rule = "it takes no samples, and neither does any event of its group";
             let fix = "put it in braces with one that does, or give it to --read";
-            return Err(Refusal::new(&members[0].event.name, rule, fix).into());
+            return Err(Refusal::new(&group.members[0].event.name, rule, fix).into());
         }
-        self.groups.push(SamplerGroup {
-            members,
-            spread,
-            shortfall: group.shortfall.as_ref().map(ToString::to_string),
-        });
+        self.groups.push(group);
         Ok(())
     }
 
     fn check_filter(&self, bpf: Result<(), &Unavailable>) -> Result<(), Refusal> {
-        let filters = |flags: SampleFlags| {
-            flags.intersects(SampleFlags::FILTER_ACCESS | SampleFlags::FILTER_IBS_OP)
-        };
-        if self.filter == MemFilter::ALL || self.flags().any(filters) {
+        let filters = SampleFlags::FILTER_ACCESS | SampleFlags::FILTER_IBS_OP;
+        if self.filter == MemFilter::ALL
+            || self.programs().any(|(_, flags)| flags.intersects(filters))
+        {
             return Ok(());
         }
         let subject = "--mem-op and --min-latency";
@@ -210,14 +211,50 @@ impl Setup {
             ),
         })
     }
+
+    /// Tells each sampler which counter has its event's count.
+    fn find_event_counts(&mut self, planner: &Planner) {
+        if self.counters.is_empty()
+            || matches!(&self.samplers[..], [only] if only.samples_every_event())
+        {
+            return;
+        }
+        for member in self.groups.iter().flat_map(|group| &group.members) {
+            let Role::Sampler(index) = member.role else {
+                continue;
+            };
+            let wanted = event_count::counter_for(planner.machine, planner.catalog, &member.event);
+            let counts_it = |counter: &Counter| {
+                let is_alike = |event| {
+                    wanted
+                        .iter()
+                        .any(|wanted| event_count::are_alike(event, wanted))
+                };
+                counter.iter().any(is_alike)
+            };
+            let position = self.counters.iter().position(counts_it);
+            self.samplers[index.0].event_count =
+                position.map_or(EventCount::Unknown, EventCount::Counter);
+            let cause =
+                "ratios to it are left out, as it cannot be counted beside the --read counters";
+            let mut unknown =
+                Diagnostic::new(DiagnosticKind::Scheduling, cause).about(&member.event.name);
+            unknown.fix = wanted.map(|_| "read one fewer".into());
+            if position.is_none() && !self.diagnostics.contains(&unknown) {
+                self.diagnostics.push(unknown);
+            }
+        }
+    }
 }
 
 /// A program sees the host's registers, and would charge a guest's time to the hypervisor.
-/// PEBS stops in a guest anyway, and IBS, which serves AMD's precise events, refuses the bit.
-fn leave_out_guests(event: &mut Event) {
-    let asked = &mut event.modifiers;
-    if event.pmu.kind == PmuKind::Core && !asked.is_precise() && !asked.exclude_host {
-        asked.exclude_guest = true;
+/// IBS refuses the bit, so its program drops those samples.
+fn leave_out_guests(machine: &Machine, event: &mut Event) {
+    if event.pmu.kind == PmuKind::Core
+        && !runs_on_ibs(machine, event)
+        && !event.modifiers.exclude_host
+    {
+        event.modifiers.exclude_guest = true;
     }
 }
 
@@ -233,10 +270,46 @@ fn cannot_follow(event: &Event) -> bool {
             .is_err_and(|error| error.failure == Failure::Invalid)
 }
 
+/// A clock on each CPU, if a hardware sampler's own times do not tell how long it should have run:
+/// a pinned one's stop when it loses its counter, and a thread's run on where it has no counter.
+fn clock(planner: &Planner, groups: &[GroupSpec]) -> Option<GroupSpec> {
+    let is_hybrid = planner.machine.core_pmus().count() > 1;
+    let needs_clock = |group: &&GroupSpec| {
+        let misleads = match group.binding {
+            Binding::Threads => is_hybrid,
+            Binding::ThreadsByCpu => is_hybrid || planner.options.target.cpus.is_some(),
+            Binding::Cpus | Binding::CpusFiltered => false,
+        };
+        let on_hardware = group
+            .events()
+            .any(|event| Context::of(event) == Context::Pmi);
+        group.binding != Binding::CpusFiltered
+            && (on_hardware && misleads || is_pinned_on_hardware(group))
+    };
+    groups
+        .iter()
+        .find(needs_clock)
+        .map(|_| GroupSpec::clock(on_each_cpu(planner.watch)))
+}
+
+fn is_pinned_on_hardware(group: &GroupSpec) -> bool {
+    (group.events()).any(|event| event.modifiers.pinned)
+        && group
+            .events()
+            .any(|event| Context::of(event) == Context::Pmi)
+}
+
+fn on_each_cpu(watch: Watch<'_>) -> Binding {
+    match watch {
+        Watch::Threads { .. } => Binding::ThreadsByCpu,
+        Watch::Cpus { .. } => Binding::Cpus,
+    }
+}
+
 /// A counting `cpu-clock`, which unlike `dummy` can be opened while a CPU is held.
-fn side_band(catalog: &Catalog, samplers: &[Sampler], watch: Watch<'_>) -> Result<SamplerGroup> {
+fn side_band(catalog: &Catalog, samplers: &[Sampler], watch: Watch<'_>) -> Result<GroupSpec> {
     let event = software_event(catalog, "cpu-clock:u", "the event that follows processes")?;
-    let mut attr = super::sampler::ring_attr(&event);
+    let mut attr = ring_attr(&event);
     attr.set_comm(1);
     attr.set_comm_exec(1);
     attr.set_task(1);
@@ -249,32 +322,9 @@ fn side_band(catalog: &Catalog, samplers: &[Sampler], watch: Watch<'_>) -> Resul
             .any(|sampler| sampler.info.fields.addr)
             .into(),
     );
-    let spread = match watch {
-        Watch::Threads { .. } => Spread::ThreadsByCpu,
-        Watch::Cpus { .. } => Spread::Cpus,
-    };
-    Ok(SamplerGroup {
-        members: vec![Member {
-            event,
-            attr,
-            role: Role::SideBand,
-        }],
-        spread,
-        shortfall: None,
-    })
-}
-
-/// An event that the tool opens for its own ends, under a name that says so.
-pub fn software_event(catalog: &Catalog, text: &str, purpose: &str) -> Result<Event> {
-    let mut events = catalog
-        .parse(&[text])?
-        .into_iter()
-        .flat_map(|group| group.events);
-    let event = events
-        .next()
-        .ok_or_else(|| Refusal::new(text, "this kernel lacks it", "use Linux 6.1 or later"))?;
-    Ok(Event {
-        name: purpose.into(),
-        ..event
+    let role = Role::SideBand;
+    Ok(GroupSpec {
+        members: vec![Member { event, attr, role }],
+        binding: on_each_cpu(watch),
     })
 }

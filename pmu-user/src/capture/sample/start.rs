@@ -2,28 +2,26 @@
 
 use std::sync::{Arc, mpsc};
 
-use pmu_common::maps::Offsets;
 use rustix::process::Resource;
-use tokio::time::Instant;
 
-use super::audit::Audit;
+use super::capture::{Capture, Progress};
 use super::coverage::Coverage;
-use super::decode::{BpfDecoder, KernelDecoder};
-use super::drain::Drain;
-use super::events::Events;
-use super::opened::{Birth, Outlets};
+use super::events::SamplingEvents;
+use super::exec::Execs;
+use super::existing;
+use super::losses::Losses;
 use super::options::Sampling;
-use super::programs::Loaded;
-use super::rings::{self, KernelRings};
-use super::sampler::Path;
+use super::programs::SamplingPrograms;
+use super::rings::KernelRings;
 use super::setup::Setup;
-use super::shed::Shed;
-use super::{Capture, Phase, existing};
+use super::sources::{BpfRings, PerfRings, Queued, Reader, RecordSender, RecordSource};
 use crate::capture::bpf::{self, Unavailable};
-use crate::capture::hotplug::{Watcher, hold_tracepoints};
-use crate::capture::target::{Attached, Subject, Watch};
-use crate::error::{During, Refusal, Result};
-use crate::machine::Machine;
+use crate::capture::events::{EventSet, GroupSpec, Outputs};
+use crate::capture::hotplug::{HotplugHandler, Watcher, hold_tracepoints};
+use crate::capture::target::{Attached, Watch};
+use crate::diagnostic::{Diagnostic, DiagnosticKind};
+use crate::error::{Error, Result};
+use crate::machine::{CpuSet, Machine};
 use crate::record::Time;
 use crate::sys;
 
@@ -31,188 +29,161 @@ impl Capture {
     /// Opens the events, starts them and runs the target's command.
     ///
     /// It must be called inside a tokio runtime that has I/O and time enabled.
+    /// [`BlockingCapture`](crate::BlockingCapture) needs none.
     pub fn start(options: Sampling) -> Result<Self> {
         let mut capture = Self::open(options)?;
         capture.launch()?;
         Ok(capture)
     }
 
-    /// Starts the samplers, unless they are delayed, and runs the command.
-    pub(crate) fn launch(&mut self) -> Result<()> {
-        if self.attached.target.delay.is_zero() {
-            self.begin();
-        }
-        self.attached.start()
-    }
-
     /// Gets everything ready for [`Self::launch`].
     pub(crate) fn open(options: Sampling) -> Result<Self> {
         let machine = Machine::current()?;
         let attached = Attached::new(options.target.clone(), &machine)?;
-        let watch = attached.watch();
         sys::raise_limit(Resource::Nofile);
-        let mut notices = Vec::new();
-        let offsets = bpf_offsets(&options);
-        if let (Err(Unavailable { cause, fix }), false) = (&offsets, options.without_bpf) {
-            notices.push(format!("{cause}, so samples take the kernel's slower ring, without uncore reads or memory filters; {fix}"));
-        }
-        let setup = Setup::new(
-            &machine,
-            &options,
-            watch,
-            offsets.as_ref().map(drop),
-            &mut notices,
-        )?;
-        check_some_cpu_runs(&machine, &options, &mut notices);
+
+        let (mut setup, mut bpf) = prepare(&machine, &options, &attached)?;
+        setup.diagnostics.extend(offline_cpus(&machine, &options));
         let header = existing::header(&machine, &setup)?;
+        let (reader, outputs, records) =
+            make_rings(&machine, &options, &attached, &mut setup, &mut bpf)?;
 
-        let ring_bytes = options
-            .ring_bytes
-            .unwrap_or_else(|| rings::default_bytes(&machine.topology));
-        let load = |offsets| Loaded::new(&machine, &options, &setup, watch, offsets, ring_bytes);
-        let mut loaded = offsets.ok().map(load).transpose()?;
-        let carries_samples = setup
-            .samplers
-            .iter()
-            .any(|sampler| sampler.path == Path::KernelRing);
-        let (kernel_bytes, exact) = if carries_samples {
-            (ring_bytes, options.ring_bytes.is_some())
-        } else {
-            (rings::side_band_bytes(&machine.topology), false)
-        };
-        let kernel = KernelRings::new(
-            &machine.topology,
-            &setup.groups[0].members[0],
-            kernel_bytes,
-            exact,
-            &mut notices,
-        )?;
-        let mut drain = Drain::new(
-            kernel.rings,
-            KernelDecoder::new(&setup, matches!(watch, Watch::Cpus { .. }), machine.cpu_id),
-            loaded
-                .iter_mut()
-                .flat_map(|loaded| loaded.rings.drain(..))
-                .collect(),
-            BpfDecoder::new(&setup, machine.cpu_id),
-        )?;
+        let (reports, later_diagnostics) = mpsc::channel();
+        let set = EventSet::new(setup.groups.clone(), outputs, Some(&attached))?;
+        let mut events = SamplingEvents::new(set, records.clone(), reports);
+        open_on_threads(&machine, &attached, &mut events, &mut bpf)?;
 
-        let outlets = Outlets {
-            samplers: setup.samplers.clone(),
-            programs: loaded
-                .iter_mut()
-                .flat_map(|loaded| loaded.handlers.drain(..))
-                .collect(),
-            ring_owners: kernel.owners,
-        };
-        let cgroup = match watch {
-            Watch::Cpus {
-                cgroup: Some(cgroup),
-            } => Some(cgroup.try_clone_to_owned().during("hold the cgroup")?),
-            _ => None,
-        };
-        let (sender, news) = mpsc::channel();
-        let mut events = Events::new(
-            setup.groups.clone(),
-            outlets,
-            options.target.clone(),
-            cgroup,
-            sender,
-        );
-        if let Some(loaded) = &mut loaded {
-            (events.slots, events.stations) = (loaded.slots.take(), loaded.stations.take());
-        }
-        if let Watch::Threads { inherit } = watch {
-            let birth = Birth {
-                inherit,
-                on_exec: attached.starts_on_exec(),
-            };
-            let opened = attached.on_threads(&mut notices, |threads| {
-                loaded
-                    .iter_mut()
-                    .try_for_each(|loaded| loaded.watch(threads))?;
-                events.open_on_threads(&machine, threads, birth)
-            })?;
-            if opened.is_empty() {
-                return Err(Refusal::new(
-                    "the target",
-                    "it ended before its events were open",
-                    "choose one that is running",
-                )
-                .into());
-            }
-            events.keep_on_threads(&machine, opened, birth.on_exec);
-        }
-        let members = setup
-            .groups
-            .iter()
-            .flat_map(|group| &group.members)
-            .map(|member| &member.event);
-        let warm = if options.target.hold.is_zero() {
-            Vec::new()
-        } else {
-            hold_tracepoints(members.chain(setup.counters.iter().flatten()))
-        };
-        let mut programs = loaded.map(|loaded| loaded.programs);
-        let watcher =
-            Watcher::start_with(&machine, programs.as_mut(), options.target.hold, events)?;
+        let hold = options.target.hold;
+        let all = (setup.groups.iter().flat_map(GroupSpec::events))
+            .chain(setup.counters.iter().flatten());
+        let tracepoints = hold_tracepoints(all.filter(|_| !hold.is_zero()));
+        let mut programs = bpf.map(|bpf| bpf.programs);
+        let events = Watcher::start_with(&machine, programs.as_mut(), hold, events)?;
 
         // The side band is running by now, so whatever this misses comes as a record.
-        let with_data = header.events.iter().any(|event| event.fields.addr);
-        let running = if options.target.subject == Subject::Command {
-            Vec::new()
-        } else {
-            attached.processes()
-        };
-        for record in existing::kernel()
-            .into_iter()
-            .chain(existing::processes(&running, with_data))
-        {
-            drain.note(Time(0), record);
+        for record in existing::records(&attached, &header) {
+            records.send(Time(0), record);
         }
+        let slots = programs.as_ref().map(|programs| Arc::clone(&programs.cpus));
         Ok(Self {
-            shed: matches!(watch, Watch::Threads { inherit: true }).then(Shed::default),
-            coverage: Coverage::new(&machine, &attached.target),
-            audit: Audit::new(
-                setup.samplers,
-                programs.as_ref().map(|programs| Arc::clone(&programs.cpus)),
-            ),
+            execs: Execs::new(&attached, &setup),
+            coverage: Coverage::new(&machine),
+            losses: Losses::new(setup.samplers, slots),
+            progress: Progress::new(options.max_samples),
+            diagnostics: setup.diagnostics,
             header,
-            watcher,
+            events,
             attached,
-            drain,
-            news,
+            reader,
+            records,
+            later_diagnostics,
             programs,
-            _warm: warm,
-            notices,
-            phase: Phase::Delayed,
-            samples_left: options.max_samples.unwrap_or(u64::MAX),
-            next_check: Instant::now(),
-            checks: 0,
+            _tracepoints: tracepoints,
         })
     }
 }
 
-/// Where things are in this kernel, if BPF is to be used.
-fn bpf_offsets(options: &Sampling) -> Result<Offsets, Unavailable> {
-    if options.without_bpf {
-        return Err(Unavailable {
+/// Decides everything and loads the programs. Without them, it decides for the kernel's ring.
+fn prepare(
+    machine: &Machine,
+    options: &Sampling,
+    attached: &Attached,
+) -> Result<(Setup, Option<SamplingPrograms>)> {
+    let offsets = match options.without_bpf {
+        true => Err(Unavailable {
             cause: "BPF is switched off".into(),
             fix: "leave out --no-bpf".into(),
-        });
+        }),
+        false => bpf::probe().and_then(|()| bpf::kernel_offsets()),
+    };
+    let unavailable = match offsets {
+        Ok(offsets) => {
+            let setup = Setup::new(machine, options, attached.watch(), Ok(()))?;
+            match SamplingPrograms::load(machine, options, &setup, attached, offsets) {
+                Err(error @ Error::System { .. }) if options.target.hold.is_zero() => error.into(),
+                loaded => return Ok((setup, Some(loaded?))),
+            }
+        }
+        Err(unavailable) => unavailable,
+    };
+    let mut setup = Setup::new(machine, options, attached.watch(), Err(&unavailable))?;
+    if !options.without_bpf {
+        let Unavailable { cause, fix } = unavailable;
+        let cause = format!(
+            "{cause}, so samples take the kernel's slower ring, without uncore reads or memory filters"
+        );
+        setup
+            .diagnostics
+            .insert(0, Diagnostic::new(DiagnosticKind::Bpf, cause).fix(fix));
     }
-    bpf::probe()?;
-    bpf::kernel_offsets()
+    Ok((setup, None))
 }
 
-fn check_some_cpu_runs(machine: &Machine, options: &Sampling, notices: &mut Vec<String>) {
+/// Makes the kernel's rings, and plugs them, BPF's and a queue for other records into one reader.
+fn make_rings(
+    machine: &Machine,
+    options: &Sampling,
+    attached: &Attached,
+    setup: &mut Setup,
+    bpf: &mut Option<SamplingPrograms>,
+) -> Result<(Reader, Outputs, RecordSender)> {
+    let (kernel, shrunk) = KernelRings::new(&machine.topology, setup, options.ring_bytes)?;
+    setup.diagnostics.extend(shrunk);
+    let (ids, new_ids) = mpsc::channel();
+    let mut outputs = Outputs {
+        ring_owners: kernel.owners,
+        ids: Some(ids),
+        ..Outputs::default()
+    };
+    let threads_share_events = matches!(attached.watch(), Watch::Cpus { .. });
+    let (queued, records) = Queued::new();
+    let mut sources: Vec<Box<dyn RecordSource>> = vec![
+        Box::new(queued),
+        Box::new(PerfRings::new(
+            kernel.rings,
+            setup,
+            threads_share_events,
+            new_ids,
+            machine.cpu_id,
+        )),
+    ];
+    if let Some(bpf) = bpf {
+        outputs.programs = std::mem::take(&mut bpf.handlers);
+        sources.push(Box::new(BpfRings::new(
+            std::mem::take(&mut bpf.rings),
+            setup,
+            machine.cpu_id,
+        )));
+    }
+    Ok((Reader::new(sources)?, outputs, records))
+}
+
+/// Opens the events that follow threads, and has BPF watch those. The watcher opens all others.
+fn open_on_threads(
+    machine: &Machine,
+    attached: &Attached,
+    events: &mut SamplingEvents,
+    bpf: &mut Option<SamplingPrograms>,
+) -> Result<()> {
+    if let Some(bpf) = bpf {
+        (events.counters, events.uncore) = (bpf.counters.take(), bpf.uncore.take());
+    }
+    let Watch::Threads { inherit } = attached.watch() else {
+        return Ok(());
+    };
+    let missed = attached.on_threads(|tids| {
+        (bpf.iter_mut()).try_for_each(|bpf| bpf.watch(tids, attached.starts_on_exec()))?;
+        events.follow(machine, tids, inherit)
+    })?;
+    missed.into_iter().for_each(|missed| events.report(missed));
+    Ok(())
+}
+
+fn offline_cpus(machine: &Machine, options: &Sampling) -> Option<Diagnostic> {
     let chosen = options.target.cpus.iter().flat_map(|cpus| cpus.iter());
-    let offline: crate::machine::CpuSet = chosen
+    let offline: CpuSet = chosen
         .filter(|&cpu| !machine.topology.online.contains(cpu))
         .collect();
-    if !offline.is_empty() {
-        notices.push(format!(
-            "CPU {offline} is offline, and will be sampled once it comes online"
-        ));
-    }
+    let cause = format!("CPU {offline} is offline, and will be sampled once it comes online");
+    (!offline.is_empty()).then(|| Diagnostic::new(DiagnosticKind::Target, cause))
 }

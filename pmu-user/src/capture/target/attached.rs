@@ -5,12 +5,12 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
-use rustix::process::{PidfdFlags, pidfd_open};
 use tokio::time::Instant;
 
 use super::cgroup::Cgroup;
-use super::command::{Command, CommandExit};
-use super::{Subject, Target};
+use super::command::{Command, CommandExit, exit_signal};
+use super::subject::{Subject, Target};
+use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::error::{During, Refusal, Result};
 use crate::machine::Machine;
 use crate::machine::procfs;
@@ -140,28 +140,23 @@ impl Attached {
     /// Calls `open` to put events on the target's threads; it should skip those that have ended.
     ///
     /// A thread born meanwhile may or may not have inherited the events, and nothing tells which,
-    /// so then the result is dropped and made again. If that keeps happening, `notices` says so.
-    pub fn on_threads<T>(
+    /// so then `open` is called to start over. If that keeps happening, the result says so.
+    pub fn on_threads(
         &self,
-        notices: &mut Vec<String>,
-        mut open: impl FnMut(&[Tid]) -> Result<T>,
-    ) -> Result<T> {
-        let mut tries = 1;
-        loop {
+        mut open: impl FnMut(&[Tid]) -> Result<()>,
+    ) -> Result<Option<Diagnostic>> {
+        let mut born = 0;
+        for _ in 0..ATTACH_TRIES {
             let before = self.threads();
-            let opened = open(&Vec::from_iter(before.iter().copied()))?;
-            let born = self.threads().difference(&before).count();
+            open(&Vec::from_iter(before.iter().copied()))?;
+            born = self.threads().difference(&before).count();
             if born == 0 {
-                return Ok(opened);
+                return Ok(None);
             }
-            if tries == ATTACH_TRIES {
-                notices.push(format!(
-                    "{born} threads began while events were being opened, and may be missed"
-                ));
-                return Ok(opened);
-            }
-            tries += 1;
         }
+        let cause =
+            format!("{born} threads began while events were being opened, and may be missed");
+        Ok(Some(Diagnostic::new(DiagnosticKind::Target, cause)))
     }
 
     /// Runs the command, if there is one, and starts the clock of the delay and the duration.
@@ -218,17 +213,6 @@ impl Attached {
     pub fn finish(mut self) -> Result<Option<CommandExit>> {
         self.command.as_mut().map(Command::finish).transpose()
     }
-}
-
-/// A descriptor that becomes readable when the process ends, whoever gets its id afterwards.
-pub(super) fn exit_signal(pid: Pid) -> io::Result<OwnedFd> {
-    let pid = i32::try_from(pid.0)
-        .ok()
-        .and_then(rustix::process::Pid::from_raw);
-    Ok(pidfd_open(
-        pid.ok_or(rustix::io::Errno::SRCH)?,
-        PidfdFlags::empty(),
-    )?)
 }
 
 fn find_process(pid: Pid) -> Result<OwnedFd> {

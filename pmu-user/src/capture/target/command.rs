@@ -8,11 +8,10 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Signal, pidfd_send_signal};
+use rustix::process::{PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
-use super::Target;
-use super::attached::exit_signal;
 use super::setuid::raises_rights;
+use super::subject::Target;
 use crate::error::{During, Refusal, Result};
 use crate::record::Pid;
 use crate::sys::{self, HeldChild, Invoker};
@@ -130,4 +129,15 @@ impl Drop for Command {
             let _ = self.finish();
         }
     }
+}
+
+/// A descriptor that becomes readable when the process ends, whoever gets its id afterwards.
+pub(super) fn exit_signal(pid: Pid) -> std::io::Result<OwnedFd> {
+    let pid = i32::try_from(pid.0)
+        .ok()
+        .and_then(rustix::process::Pid::from_raw);
+    Ok(pidfd_open(
+        pid.ok_or(rustix::io::Errno::SRCH)?,
+        PidfdFlags::empty(),
+    )?)
 }

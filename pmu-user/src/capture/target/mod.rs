@@ -4,89 +4,9 @@ mod attached;
 mod cgroup;
 mod command;
 mod setuid;
-
-use std::ffi::OsString;
-use std::path::PathBuf;
-use std::time::Duration;
+mod subject;
 
 pub use attached::{Attached, Watch};
 pub use command::CommandExit;
 pub use setuid::SETUID_EXEC;
-
-use crate::machine::CpuSet;
-use crate::record::{Pid, Tid};
-
-/// Whose activity is watched.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Subject {
-    /// The command, with all its children.
-    Command,
-    /// These processes, and the children that they make from now on.
-    Processes(Vec<Pid>),
-    /// These threads alone.
-    Threads(Vec<Tid>),
-    /// A cgroup and those below it.
-    Cgroup(PathBuf),
-    #[default]
-    Machine,
-}
-
-/// What is watched, and for how long.
-#[derive(Clone, Debug, Default)]
-pub struct Target {
-    pub(crate) subject: Subject,
-    /// Only on these CPUs.
-    pub(crate) cpus: Option<CpuSet>,
-    /// Run this, if it is not empty, and stop when it ends.
-    pub(crate) command: Vec<OsString>,
-    /// Do not give up root for the command when run through sudo.
-    pub(crate) keep_root: bool,
-    /// Send the command's stdout to stderr, because stdout carries data.
-    pub(crate) divert_stdout: bool,
-    /// Keep the command away from the terminal, because a dashboard has it.
-    pub(crate) spare_terminal: bool,
-    /// Counted from the end of `delay`.
-    pub(crate) duration: Option<Duration>,
-    pub(crate) delay: Duration,
-    /// How long an arriving CPU may be kept waiting for its events.
-    pub(crate) hold: Duration,
-}
-
-impl Target {
-    /// Runs a program with its arguments, and watches it with all its children until it ends.
-    pub fn command(words: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
-        let command = words.into_iter().map(Into::into).collect();
-        Self {
-            subject: Subject::Command,
-            command,
-            ..Self::default()
-        }
-    }
-
-    /// Watches a running process, and the children that it makes, until it ends.
-    pub fn process(pid: Pid) -> Self {
-        Self {
-            subject: Subject::Processes(vec![pid]),
-            ..Self::default()
-        }
-    }
-
-    /// Watches every CPU.
-    pub fn machine() -> Self {
-        Self::default()
-    }
-
-    /// Stops watching after this long.
-    #[must_use]
-    pub fn lasting(self, duration: Duration) -> Self {
-        Self {
-            duration: Some(duration),
-            ..self
-        }
-    }
-
-    /// Whether events are wanted on `cpu`.
-    pub(crate) fn covers(&self, cpu: crate::machine::Cpu) -> bool {
-        self.cpus.as_ref().is_none_or(|cpus| cpus.contains(cpu))
-    }
-}
+pub use subject::{Subject, Target};

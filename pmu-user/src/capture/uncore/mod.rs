@@ -7,12 +7,12 @@
 mod extent;
 #[cfg(test)]
 mod tests;
-mod unit;
+mod uncore_box;
 
 use std::time::{Duration, Instant};
 
 use extent::Extent;
-pub use unit::Unit;
+pub use uncore_box::UncoreBox;
 
 use super::open::Failure;
 use super::places::Places;
@@ -35,7 +35,7 @@ pub struct Domain {
     /// Its CPUs that have been seen online.
     pub members: CpuSet,
     /// For each box, its events here. `None` for a box that belongs to other domains only.
-    pub boxes: Vec<Option<Unit>>,
+    pub boxes: Vec<Option<UncoreBox>>,
 }
 
 impl Domain {
@@ -87,11 +87,11 @@ impl Domains {
         Ok(this)
     }
 
-    /// Forgets the time that has been lost so far, and reads every meter.
+    /// Forgets the time that has been lost so far, and reads every member.
     pub fn begin(&mut self) {
         self.began = Time::now();
         let boxes = self.domains.iter_mut().flat_map(|domain| &mut domain.boxes);
-        boxes.flatten().for_each(Unit::begin);
+        boxes.flatten().for_each(UncoreBox::begin);
     }
 
     /// In the order in which they were first seen, which later ones do not disturb.
@@ -113,7 +113,7 @@ impl Domains {
         Ok(Changes::default())
     }
 
-    /// Follows each `cpumask`, reopens what has died, reads every meter and measures lost time.
+    /// Follows each `cpumask`, reopens what has died, reads every member and measures lost time.
     pub fn check(&mut self) -> Result<Changes> {
         let online = self.places.refresh()?;
         let mut masks = Vec::new();
@@ -192,7 +192,7 @@ impl Domains {
                 });
                 let events = self.boxes[index].len();
                 self.domains[home].boxes[index]
-                    .get_or_insert_with(|| Unit::closed(events, self.began));
+                    .get_or_insert_with(|| UncoreBox::closed(events, self.began));
             }
         }
         let mut changed = false;

@@ -66,14 +66,18 @@ prop_compose! {
             any::<u64>(),
             select(&[Absence::OffPmu, Absence::Unwatched, Absence::Switching]),
         ), 2)),
-        uncore in vec(uncore_reading(), 0..3),
+        (uncore, exact_ip, event_delta) in (
+            vec(uncore_reading(), 0..3),
+            any::<bool>(),
+            maybe(proptest::result::maybe_ok(any::<u64>(), select(&[Absence::OffPmu, Absence::Switching]))),
+        ),
         memory in (maybe(address()), maybe(address()), maybe(1..u64::MAX)),
         weight in maybe((1..u64::from(u32::MAX), any::<u16>(), any::<u16>())),
         (raw_words, stack_bytes) in (0..9_usize, prop_oneof![0..40_usize, 0..40_000_usize]),
         registers in maybe(vec(any::<u64>(), 3)),
     ) -> Record {
         let mut sample = Sample {
-            event: EventIndex(event), time, cpu, task, mode, ip, period, uncore,
+            event: EventIndex(event), time, cpu, task, mode, ip, period, uncore, exact_ip, event_delta,
             counters: counters.unwrap_or_default(),
             ..Sample::default()
         };

@@ -11,6 +11,7 @@ use crate::machine::Cpu;
 use crate::perfdata::extras;
 use crate::perfdata::format::{MAX_RECORD_BYTES, Put, SIDE_BAND_ID, invalid};
 use crate::perfdata::note::Note;
+use crate::plan::sample::TAIL;
 use crate::record::wire::SampleType as Has;
 use crate::record::{
     Address, EventIndex, Loss, LossReason, Mmap, Mode, Pid, Record, Sample, Task, Time,
@@ -19,8 +20,8 @@ use crate::record::{
 /// What perf takes for an unknown CPU or thread.
 const NONE: u32 = u32::MAX;
 
-/// The fields that may follow a sample's user stack: its length, weight, source and address.
-const BYTES_AFTER_STACK: usize = 4 * 8;
+/// The fields that may follow a sample's user stack: its length, and the tail.
+const BYTES_AFTER_STACK: usize = 8 + TAIL.len() * 8;
 
 pub struct Encoder {
     /// The fields of each event that samples.
@@ -142,6 +143,12 @@ impl Encoder {
             Mode::User => abi::PERF_RECORD_MISC_USER,
             Mode::Virtual => abi::PERF_RECORD_MISC_HYPERVISOR,
         };
+        let misc = misc
+            | if sample.exact_ip {
+                abi::PERF_RECORD_MISC_EXACT_IP
+            } else {
+                0
+            };
         let limit = out.len() + MAX_RECORD_BYTES;
         out.put_record(abi::PERF_RECORD_SAMPLE, misc as u16, |out| {
             if has(Has::IDENTIFIER) {
@@ -151,7 +158,7 @@ impl Encoder {
             out.put(task_ids(sample.task));
             out.put(sample.time.map_or(u64::MAX, |time| time.0));
             if has(Has::ADDR) {
-                out.put(address(sample.addr));
+                out.put(sample.word(Has::ADDR));
             }
             out.put(cpu_field(sample.cpu));
             out.put(sample.period.unwrap_or(0));
@@ -172,11 +179,8 @@ impl Encoder {
                 let taken = out.len() + 8 + BYTES_AFTER_STACK + extras::most_bytes(sample);
                 put_user_stack(out, &sample.user_state.stack, limit.saturating_sub(taken));
             }
-            if has(Has::DATA_SRC) {
-                let weight = sample.weight.unwrap_or_default();
-                out.put(u32::try_from(weight.latency).unwrap_or(u32::MAX));
-                out.put([weight.instruction, weight.retire]);
-                out.put([sample.data_src.unwrap_or(0), address(sample.phys_addr)]);
+            for field in TAIL.into_iter().filter(|&field| has(field)) {
+                out.put(sample.word(field));
             }
             extras::put(out, sample);
         });

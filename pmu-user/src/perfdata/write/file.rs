@@ -22,7 +22,7 @@ use std::os::unix::fs::FileExt;
 use zerocopy::IntoBytes;
 
 use super::attr::Attr;
-use super::put_round;
+use super::round::put_round;
 use crate::perfdata::features::Features;
 use crate::perfdata::format::{FileHeader, MAGIC, MISC_LAST_ROUND, Put, Section};
 use crate::record::wire::Frame;

@@ -6,6 +6,7 @@ mod encode;
 mod file;
 mod pipe;
 mod pipeline;
+mod round;
 mod sink;
 
 use std::fs::File;
@@ -21,7 +22,7 @@ use sink::Sink;
 
 use super::description::Description;
 use super::features::{self, Feature};
-use super::format::{MAX_RECORD_BYTES, Put, invalid, kind};
+use super::format::{MAX_RECORD_BYTES, invalid};
 use crate::error::{During, Result};
 use crate::record::{Header, Record};
 
@@ -43,11 +44,6 @@ pub struct Writer {
     /// Records that have not been passed on: together no larger than one may be.
     batch: Vec<u8>,
     pipeline: Pipeline,
-}
-
-/// Records are in time order, so a round may end anywhere.
-fn put_round(out: &mut Vec<u8>, misc: u16) {
-    out.put_record(kind::FINISHED_ROUND, misc, |_| {});
 }
 
 impl Writer {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Write};
 
 use super::attr::Attr;
-use super::put_round;
+use super::round::put_round;
 use crate::perfdata::features::{Feature, Features};
 use crate::perfdata::format::{
     MAGIC, MAX_RECORD_BYTES, MISC_LAST_ROUND, PIPE_HEADER_BYTES, Put, UPDATE_NAME, kind,

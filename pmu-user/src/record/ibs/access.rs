@@ -3,9 +3,10 @@
 use serde::Serialize;
 
 use super::registers::{Caps, Errata, OpData2, OpData3};
-use super::source::{self, DataSource};
+use super::source::DataSource;
 use super::{GIB, KIB, MIB};
 use crate::record::Address;
+use crate::record::mem::data_src::*;
 
 /// What IBS saw of a load or store. What is not valid is `None`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -124,7 +125,7 @@ impl Access {
                 data_src: 0,
             },
         };
-        access.perf.data_src = source::data_src(&access, caps);
+        access.perf.data_src = data_src(&access, caps);
         Some(access)
     }
 }
@@ -150,4 +151,32 @@ impl Translation {
             page_size,
         })
     }
+}
+
+/// The `perf_mem_data_src` of an access.
+fn data_src(access: &Access, caps: Caps) -> u64 {
+    let op = if access.load { OP_LOAD } else { OP_STORE };
+    let served = access
+        .source
+        .and_then(|source| source.level(access.remote_node == Some(true)));
+    let level = match (access.dcache_miss, access.l2_miss, served) {
+        (None, ..) => LVL_HIT | LVL_UNCACHED | NUM_UNCACHED,
+        (Some(false), ..) => LVL_HIT | LVL_L1 | NUM_L1,
+        (_, Some(false), _) => LVL_HIT | LVL_L2 | NUM_L2,
+        (.., Some(level)) => level,
+        _ if access.no_miss_buffer => LVL_HIT | LVL_LFB | NUM_LFB,
+        _ => LVL_NA | NUM_NA,
+    };
+    // Before Zen 4 the hit state is defined only for a cache of this node.
+    let modified = access.hit_state == Some(HitState::Modified)
+        && (caps.zen4() || access.source == Some(DataSource::NodeCache));
+    let snoop = if modified { SNOOP_HITM } else { SNOOP_NA };
+    let lock = if access.locked { LOCKED } else { LOCK_NA };
+    let tlb = match access.translation {
+        None => TLB_NA,
+        Some(tlb) if !tlb.l1_tlb_miss => TLB_L1 | TLB_HIT,
+        Some(tlb) if !tlb.l2_tlb_miss => TLB_L2 | TLB_HIT,
+        Some(_) => TLB_L2 | TLB_MISS,
+    };
+    op | level | snoop | lock | tlb
 }

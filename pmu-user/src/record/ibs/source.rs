@@ -2,7 +2,6 @@
 
 use serde::Serialize;
 
-use super::access::{Access, HitState};
 use super::registers::{Caps, OpData2};
 use crate::record::mem::data_src::*;
 
@@ -47,7 +46,7 @@ impl DataSource {
         matches!(self, LocalCache | NearCache | NodeCache | FarCache)
     }
 
-    fn level(self, remote_node: bool) -> Option<u64> {
+    pub(super) fn level(self, remote_node: bool) -> Option<u64> {
         const FAR: u64 = REMOTE | HOPS_OTHER_NODE;
         const NEAR_CACHE: u64 = LVL_HIT | LVL_REMOTE_CACHE_1 | NUM_ANY_CACHE | HOPS_SAME_NODE;
         let distance = if remote_node { FAR } else { 0 };
@@ -64,32 +63,4 @@ impl DataSource {
             Self::PeerAgent => return None,
         })
     }
-}
-
-/// The `perf_mem_data_src` of an access.
-pub(super) fn data_src(access: &Access, caps: Caps) -> u64 {
-    let op = if access.load { OP_LOAD } else { OP_STORE };
-    let served = access
-        .source
-        .and_then(|source| source.level(access.remote_node == Some(true)));
-    let level = match (access.dcache_miss, access.l2_miss, served) {
-        (None, ..) => LVL_HIT | LVL_UNCACHED | NUM_UNCACHED,
-        (Some(false), ..) => LVL_HIT | LVL_L1 | NUM_L1,
-        (_, Some(false), _) => LVL_HIT | LVL_L2 | NUM_L2,
-        (.., Some(level)) => level,
-        _ if access.no_miss_buffer => LVL_HIT | LVL_LFB | NUM_LFB,
-        _ => LVL_NA | NUM_NA,
-    };
-    // Before Zen 4 the hit state is defined only for a cache of this node.
-    let modified = access.hit_state == Some(HitState::Modified)
-        && (caps.zen4() || access.source == Some(DataSource::NodeCache));
-    let snoop = if modified { SNOOP_HITM } else { SNOOP_NA };
-    let lock = if access.locked { LOCKED } else { LOCK_NA };
-    let tlb = match access.translation {
-        None => TLB_NA,
-        Some(tlb) if !tlb.l1_tlb_miss => TLB_L1 | TLB_HIT,
-        Some(tlb) if !tlb.l2_tlb_miss => TLB_L2 | TLB_HIT,
-        Some(_) => TLB_L2 | TLB_MISS,
-    };
-    op | level | snoop | lock | tlb
 }

@@ -6,34 +6,6 @@ use super::SampleType as Has;
 use crate::event::{Encoding, Modifiers, Rate};
 use crate::record::{EventInfo, Fields};
 
-impl Fields {
-    fn sample_type(&self) -> Has {
-        let mut fields = Has::IDENTIFIER | Has::IP | Has::TID | Has::TIME | Has::CPU;
-        fields.set(Has::CALLCHAIN, self.stacks);
-        fields.set(Has::ADDR, self.addr);
-        fields.set(
-            Has::PHYS_ADDR | Has::WEIGHT_STRUCT | Has::DATA_SRC,
-            self.memory,
-        );
-        fields.set(Has::RAW, self.raw);
-        fields.set(Has::REGS_USER, self.user_registers != 0);
-        fields.set(Has::STACK_USER, self.user_stack_bytes != 0);
-        fields
-    }
-
-    fn from_attr(attr: &perf_event_attr) -> Self {
-        let has = |any| Has::from_bits_retain(attr.sample_type).intersects(any);
-        Self {
-            stacks: has(Has::CALLCHAIN),
-            addr: has(Has::ADDR),
-            memory: has(Has::PHYS_ADDR | Has::WEIGHT | Has::WEIGHT_STRUCT | Has::DATA_SRC),
-            raw: has(Has::RAW),
-            user_registers: attr.sample_regs_user,
-            user_stack_bytes: attr.sample_stack_user,
-        }
-    }
-}
-
 impl EventInfo {
     /// The attr of this event, on `CLOCK_MONOTONIC`. What depends on the target is left unset:
     /// `disabled`, `inherit`, `read_format`, wake-ups and the side-band flags.

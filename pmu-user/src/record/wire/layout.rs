@@ -4,37 +4,10 @@ use perf_event_open_sys::bindings::{self as abi, perf_event_attr};
 
 use super::{Cursor, Frame};
 use crate::machine::Cpu;
+use crate::plan::sample::SampleType;
 use crate::record::Time;
 
 bitflags::bitflags! {
-    /// `perf_event_attr.sample_type`, as far as the last field that a [`Sample`] holds.
-    ///
-    /// [`Sample`]: crate::record::Sample
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct SampleType: u64 {
-        const IDENTIFIER = abi::PERF_SAMPLE_IDENTIFIER as u64;
-        const IP = abi::PERF_SAMPLE_IP as u64;
-        const TID = abi::PERF_SAMPLE_TID as u64;
-        const TIME = abi::PERF_SAMPLE_TIME as u64;
-        const ADDR = abi::PERF_SAMPLE_ADDR as u64;
-        const ID = abi::PERF_SAMPLE_ID as u64;
-        const STREAM_ID = abi::PERF_SAMPLE_STREAM_ID as u64;
-        const CPU = abi::PERF_SAMPLE_CPU as u64;
-        const PERIOD = abi::PERF_SAMPLE_PERIOD as u64;
-        const READ = abi::PERF_SAMPLE_READ as u64;
-        const CALLCHAIN = abi::PERF_SAMPLE_CALLCHAIN as u64;
-        const RAW = abi::PERF_SAMPLE_RAW as u64;
-        const BRANCH_STACK = abi::PERF_SAMPLE_BRANCH_STACK as u64;
-        const REGS_USER = abi::PERF_SAMPLE_REGS_USER as u64;
-        const STACK_USER = abi::PERF_SAMPLE_STACK_USER as u64;
-        const WEIGHT = abi::PERF_SAMPLE_WEIGHT as u64;
-        const WEIGHT_STRUCT = abi::PERF_SAMPLE_WEIGHT_STRUCT as u64;
-        const DATA_SRC = abi::PERF_SAMPLE_DATA_SRC as u64;
-        const TRANSACTION = abi::PERF_SAMPLE_TRANSACTION as u64;
-        const REGS_INTR = abi::PERF_SAMPLE_REGS_INTR as u64;
-        const PHYS_ADDR = abi::PERF_SAMPLE_PHYS_ADDR as u64;
-    }
-
     /// `perf_event_attr.read_format`.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
     pub struct ReadFormat: u64 {

@@ -11,5 +11,7 @@ mod side_band;
 
 pub use cursor::{Cursor, Malformed};
 pub use frame::Frame;
-pub use layout::{Layout, ReadFormat, SampleType, known_cpu};
-pub use sample::{ReadValue, split_weight};
+pub use layout::{Layout, ReadFormat, known_cpu};
+pub use sample::ReadValue;
+
+pub use crate::plan::sample::SampleType;

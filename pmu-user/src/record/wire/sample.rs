@@ -5,7 +5,8 @@ use perf_event_open_sys::bindings as abi;
 use super::layout::{known_cpu, known_time};
 use super::side_band::task;
 use super::{Cursor, Frame, Layout, Malformed, ReadFormat, SampleType as Has};
-use crate::record::{Address, Mode, Sample, Weight};
+use crate::plan::sample::TAIL;
+use crate::record::{Address, Mode, Sample};
 
 /// One counter of a sample's `PERF_SAMPLE_READ`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -37,6 +38,7 @@ impl Layout {
         sample.clear();
         values.clear();
         sample.mode = frame.mode();
+        sample.exact_ip = frame.has(abi::PERF_RECORD_MISC_EXACT_IP);
         body.u64_if(has(Has::IDENTIFIER))?;
         sample.ip = known(body.u64_if(has(Has::IP))?).map(Address);
         if has(Has::TID) {
@@ -73,14 +75,12 @@ impl Layout {
             let stack = user_stack(&mut body)?;
             sample.user_state.stack.extend_from_slice(stack);
         }
-        let weight = body.u64_if(has(Has::WEIGHT) || has(Has::WEIGHT_STRUCT))?;
-        sample.weight = known(weight).map(|word| split_weight(word, has(Has::WEIGHT_STRUCT)));
-        sample.data_src = known(body.u64_if(has(Has::DATA_SRC))?);
-        body.u64_if(has(Has::TRANSACTION))?;
-        if has(Has::REGS_INTR) {
-            let _ = registers(&mut body, self.interrupt_registers)?;
+        for field in TAIL.into_iter().filter(|&field| has(field)) {
+            match field {
+                Has::REGS_INTR => _ = registers(&mut body, self.interrupt_registers)?,
+                _ => sample.set_word(field, body.u64()?),
+            }
         }
-        sample.phys_addr = known(body.u64_if(has(Has::PHYS_ADDR))?).map(Address);
         Ok(body.0)
     }
 
@@ -154,21 +154,6 @@ fn user_stack<'a>(body: &mut Cursor<'a>) -> Result<&'a [u8], Malformed> {
     let mut stack = Cursor(body.bytes(reserved)?);
     let filled = body.u64_if(reserved != 0)?.unwrap_or(0);
     stack.bytes(filled)
-}
-
-pub fn split_weight(word: u64, has_parts: bool) -> Weight {
-    if has_parts {
-        Weight {
-            latency: word & u64::from(u32::MAX),
-            instruction: (word >> 32) as u16,
-            retire: (word >> 48) as u16,
-        }
-    } else {
-        Weight {
-            latency: word,
-            ..Weight::default()
-        }
-    }
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Programs with known answers, for the tests to measure.
 #![expect(unsafe_code, reason = "workloads make raw calls and touch raw memory")]
 
+mod bpf;
 mod faults;
 mod getppid;
 mod handover;
@@ -24,6 +25,8 @@ enum Workload {
     Getppid(getppid::Getppid),
     Handover(handover::Handover),
     ManyCpus(many_cpus::ManyCpus),
+    NoPrograms(bpf::NoPrograms),
+    Traced(bpf::Traced),
     Storm(storm::Storm),
     Switches(switches::Switches),
     Pulse(pulse::Pulse),
@@ -39,6 +42,8 @@ fn main() -> Result<()> {
         Workload::Getppid(workload) => workload.run(),
         Workload::Handover(workload) => workload.run(),
         Workload::ManyCpus(workload) => workload.run(),
+        Workload::NoPrograms(workload) => workload.run(),
+        Workload::Traced(workload) => workload.run(),
         Workload::Storm(workload) => workload.run(),
         Workload::Switches(workload) => workload.run(),
         Workload::Pulse(workload) => workload.run(),

@@ -4,25 +4,29 @@ use std::collections::BTreeMap;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
+use super::event_count::is_added;
 use super::request::Counter;
+use crate::capture::events::serves;
 use crate::capture::hotplug::Stage;
 use crate::capture::open::{Failure, OpenError, Scope, counting_attr, open};
 use crate::error::Refusal;
-use crate::machine::{Cpu, Pmu, PmuKind};
+use crate::event::Event;
+use crate::machine::Cpu;
 use crate::plan::WATCHDOG_FIX;
 use crate::sys::{self, PerfEvent};
 
-pub struct Slots {
+pub struct ReadCounters {
     counters: Vec<Counter>,
     /// Each CPU's counters in turn. A slot keeps its event open.
     array: Arc<OwnedFd>,
     /// Ours too, so that an event is stopped at once and freed at a time of our choosing.
     events: BTreeMap<Cpu, Vec<PerfEvent>>,
+    to_close: Vec<PerfEvent>,
     /// Where BPF looks for the array, while that is kept from it so that it charges nothing.
     withheld_from: Option<OwnedFd>,
 }
 
-impl Slots {
+impl ReadCounters {
     pub fn new(
         counters: Vec<Counter>,
         array: Arc<OwnedFd>,
@@ -32,6 +36,7 @@ impl Slots {
             counters,
             array,
             events: BTreeMap::new(),
+            to_close: Vec::new(),
             withheld_from,
         }
     }
@@ -59,21 +64,15 @@ impl Slots {
             let Some(event) = counter.iter().find(|event| serves(&event.pmu, cpu)) else {
                 continue;
             };
-            let refuse = |rule: String, fix: &str| OpenError {
-                failure: Failure::Denied,
-                refusal: Refusal::new(format!("--read {}", event.name), rule, fix),
+            let opened = match open_pinned(event, cpu) {
+                // Without it only the ratios to the sampled event are absent.
+                Err(error) if is_added(event) && error.failure != Failure::Offline => continue,
+                opened => opened?,
             };
-            let opened = open(event, &counting_attr(event), Scope::Cpu(cpu, None), None)?;
-            if matches!(opened.read(), Ok(None)) {
-                let rule = format!("it must be pinned, and CPU {cpu} has no free counter for it");
-                return Err(refuse(
-                    rule,
-                    &format!("read fewer counters, stop other profilers, or {WATCHDOG_FIX}"),
-                ));
-            }
             sys::bpf::set_slot(self.array.as_fd(), slot, Some(opened.as_fd())).map_err(
                 |error| {
                     refuse(
+                        event,
                         format!("BPF cannot read it: {error}"),
                         "count it with `pmu stat`",
                     )
@@ -84,26 +83,37 @@ impl Slots {
         Ok(())
     }
 
-    /// Empties the CPU's slots, and hands over its events.
-    pub fn retire(&mut self, cpu: Cpu) -> Vec<PerfEvent> {
-        let events = self.events.remove(&cpu).unwrap_or_default();
+    /// Stops the CPU's events and empties its slots.
+    pub fn retire(&mut self, cpu: Cpu) {
         // Stopping a dead event and emptying an empty slot fail harmlessly.
-        for event in &events {
+        for event in self.events.remove(&cpu).unwrap_or_default() {
             let _ = event.disable();
+            self.to_close.push(event);
         }
         for slot in (cpu.0 * self.counters.len() as u32..).take(self.counters.len()) {
             let _ = sys::bpf::set_slot(self.array.as_fd(), slot, None);
         }
-        events
+    }
+
+    /// Closes the retired events. That can take the hotplug lock, so it waits until no CPU is held.
+    pub fn settle(&mut self) {
+        self.to_close.clear();
     }
 }
 
-/// Whether `pmu` counts on `cpu`. A hybrid machine tells only once the CPU is online.
-pub fn serves(pmu: &Pmu, cpu: Cpu) -> bool {
-    pmu.kind != PmuKind::Core
-        || pmu
-            .cpus_now()
-            .ok()
-            .flatten()
-            .is_none_or(|cpus| cpus.contains(cpu))
+fn open_pinned(event: &Event, cpu: Cpu) -> Result<PerfEvent, OpenError> {
+    let opened = open(event, &counting_attr(event), Scope::Cpu(cpu, None), None)?;
+    if matches!(opened.read(), Ok(None)) {
+        let rule = format!("it must be pinned, and CPU {cpu} has no free counter for it");
+        let fix = format!("read fewer counters, stop other profilers, or {WATCHDOG_FIX}");
+        return Err(refuse(event, rule, &fix));
+    }
+    Ok(opened)
+}
+
+fn refuse(event: &Event, rule: String, fix: &str) -> OpenError {
+    OpenError {
+        failure: Failure::Denied,
+        refusal: Refusal::new(format!("--read {}", event.name), rule, fix),
+    }
 }

@@ -2,13 +2,7 @@
 
 use pmu_common::ring::REGISTER_WORDS;
 
-/// A bit for each register: all that perf asks for.
-#[cfg(target_arch = "x86_64")]
-pub const MASK: u64 = 0xff_0fff;
-#[cfg(target_arch = "aarch64")]
-pub const MASK: u64 = (1 << REGISTER_WORDS) - 1;
-
-/// The registers of [`MASK`], from a `pt_regs`.
+/// The registers that a sample holds, from a `pt_regs`.
 #[cfg(target_arch = "x86_64")]
 pub fn in_perf_order(saved: [u64; REGISTER_WORDS]) -> impl IntoIterator<Item = u64> {
     let [

@@ -6,15 +6,15 @@ use std::collections::BinaryHeap;
 use crate::record::Time;
 
 /// Queues that are each in time order.
-pub trait Lanes {
+pub trait Queues {
     fn count(&self) -> usize;
-    /// The time of a lane's oldest record.
-    fn head(&mut self, lane: usize) -> Option<Time>;
+    /// The time of a queue's oldest record.
+    fn head(&mut self, queue: usize) -> Option<Time>;
 }
 
 /// One round of merging, up to a horizon.
 ///
-/// The horizon is read from the clock before any lane is looked at. Whatever caused a record from
+/// The horizon is read from the clock before any queue is looked at. Whatever caused a record from
 /// before it, such as the mapping that a sample lies in, was written earlier still and is seen too.
 #[derive(Default)]
 pub struct Merge {
@@ -25,29 +25,32 @@ pub struct Merge {
 }
 
 impl Merge {
-    pub fn begin(&mut self, lanes: &mut impl Lanes, horizon: Time) {
+    pub fn begin(&mut self, queues: &mut impl Queues, horizon: Time) {
         (self.horizon, self.current) = (horizon, None);
         self.waiting.clear();
-        let heads = (0..lanes.count()).filter_map(|lane| {
+        let heads = (0..queues.count()).filter_map(|queue| {
             Some(Reverse((
-                lanes.head(lane).filter(|&time| time <= horizon)?,
-                lane,
+                queues.head(queue).filter(|&time| time <= horizon)?,
+                queue,
             )))
         });
         self.waiting.extend(heads);
     }
 
-    /// The lane with the oldest record, which the caller must then take.
+    /// The queue with the oldest record, which the caller must then take.
     #[inline]
-    pub fn next(&mut self, lanes: &mut impl Lanes) -> Option<usize> {
-        let head = self
-            .current
-            .and_then(|lane| Some((lanes.head(lane).filter(|&time| time <= self.horizon)?, lane)));
+    pub fn next(&mut self, queues: &mut impl Queues) -> Option<usize> {
+        let head = self.current.and_then(|queue| {
+            Some((
+                queues.head(queue).filter(|&time| time <= self.horizon)?,
+                queue,
+            ))
+        });
         self.current = match (head, self.waiting.peek_mut()) {
             (Some(head), Some(mut oldest)) if oldest.0 < head => {
                 Some(std::mem::replace(&mut oldest.0, head).1)
             }
-            (Some((_, lane)), _) => Some(lane),
+            (Some((_, queue)), _) => Some(queue),
             (None, oldest) => {
                 oldest.map(|oldest| std::collections::binary_heap::PeekMut::pop(oldest).0.1)
             }
@@ -64,13 +67,13 @@ mod tests {
 
     use super::*;
 
-    impl Lanes for Vec<VecDeque<u64>> {
+    impl Queues for Vec<VecDeque<u64>> {
         fn count(&self) -> usize {
             self.len()
         }
 
-        fn head(&mut self, lane: usize) -> Option<Time> {
-            self[lane].front().copied().map(Time)
+        fn head(&mut self, queue: usize) -> Option<Time> {
+            self[queue].front().copied().map(Time)
         }
     }
 
@@ -79,15 +82,15 @@ mod tests {
 
         /// Each round gives exactly the records up to its horizon, in order.
         #[test]
-        fn rounds_are_sorted_and_whole(mut lanes in prop::collection::vec(prop::collection::vec_deque(0..100u64, 0..20), 0..8)) {
-            lanes.iter_mut().for_each(|lane| lane.make_contiguous().sort_unstable());
-            let mut expected: Vec<u64> = lanes.iter().flatten().copied().collect();
+        fn rounds_are_sorted_and_whole(mut queues in prop::collection::vec(prop::collection::vec_deque(0..100u64, 0..20), 0..8)) {
+            queues.iter_mut().for_each(|queue| queue.make_contiguous().sort_unstable());
+            let mut expected: Vec<u64> = queues.iter().flatten().copied().collect();
             expected.sort_unstable();
             let (mut merge, mut merged) = (Merge::default(), Vec::new());
             for horizon in [30, 31, 99] {
-                merge.begin(&mut lanes, Time(horizon));
-                while let Some(lane) = merge.next(&mut lanes) {
-                    merged.extend(lanes[lane].pop_front());
+                merge.begin(&mut queues, Time(horizon));
+                while let Some(queue) = merge.next(&mut queues) {
+                    merged.extend(queues[queue].pop_front());
                 }
                 prop_assert_eq!(&merged[..], &expected[..expected.partition_point(|&time| time <= horizon)]);
             }

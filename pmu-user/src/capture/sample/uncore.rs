@@ -20,27 +20,27 @@ use crate::sys::{self, PerfEvent, SharedArray};
 const SHORTEST_PERIOD_NS: u64 = 1_000_000;
 const PERIOD_NS_FOR_EACH_BOX: u64 = 100_000;
 
-/// The BPF side of the stations.
-pub struct Board {
+/// What BPF reads uncore counters with.
+pub struct UncoreMaps {
     pub cpus: Arc<SharedArray<CpuSlot>>,
     /// For each counter in turn, as many as there are CPUs: no machine has more domains.
-    pub stations: SharedArray<DomainCounter>,
+    pub domains: SharedArray<DomainCounter>,
     pub slots: Arc<OwnedFd>,
     pub first_slot: usize,
     pub program: OwnedFd,
     pub clock: Event,
 }
 
-pub struct Stations {
+pub struct UncoreCounters {
     counters: Vec<(Counter, Domains)>,
-    board: Board,
+    maps: UncoreMaps,
     timers: BTreeMap<Cpu, PerfEvent>,
-    /// Whether the board may be out of date.
+    /// Whether BPF's view may be out of date.
     stale: bool,
 }
 
-impl Stations {
-    pub fn open(machine: &Machine, counters: &[Counter], board: Board) -> Result<Self> {
+impl UncoreCounters {
+    pub fn open(machine: &Machine, counters: &[Counter], maps: UncoreMaps) -> Result<Self> {
         let open = |counter: &Counter| {
             let domains = Domains::open(
                 machine,
@@ -50,14 +50,14 @@ impl Stations {
             Ok((counter.clone(), domains))
         };
         let counters = counters.iter().map(open).collect::<Result<_>>()?;
-        let mut stations = Self {
+        let mut this = Self {
             counters,
-            board,
+            maps,
             timers: BTreeMap::new(),
             stale: true,
         };
-        stations.publish()?;
-        Ok(stations)
+        this.publish()?;
+        Ok(this)
     }
 
     /// `cpu` left or arrived, so its timer is dead.
@@ -87,18 +87,36 @@ impl Stations {
         if self.stale {
             self.publish()?;
         }
+        self.unthrottle_timers()?;
         Ok(gaps)
+    }
+
+    /// The kernel unthrottles an event when it schedules it in.
+    fn unthrottle_timers(&self) -> Result<()> {
+        for (cpu, timer) in &self.timers {
+            let throttled = self
+                .maps
+                .cpus
+                .get(cpu.index())
+                .map(|slot| &slot.timer_throttled);
+            if let Some(throttled) = throttled.filter(|throttled| throttled.get() != 0) {
+                throttled.set(0);
+                (timer.disable().and_then(|()| timer.enable()))
+                    .during("restart the timer that reads uncore counters")?;
+            }
+        }
+        Ok(())
     }
 
     fn publish(&mut self) -> Result<()> {
         self.stale = false;
-        let room = self.board.cpus.len();
-        let mut first_slot = self.board.first_slot;
+        let room = self.maps.cpus.len();
+        let mut first_slot = self.maps.first_slot;
         for (position, (counter, domains)) in self.counters.iter().enumerate() {
             for (nth, domain) in domains.domains().iter().enumerate().take(room) {
-                let station = position * room + nth;
-                self.board.assign(
-                    station,
+                let index = position * room + nth;
+                self.maps.assign(
+                    index,
                     domain,
                     first_slot + nth * counter.len(),
                     counter[0].unit.snapshot,
@@ -106,9 +124,9 @@ impl Stations {
                 for cpu in domain
                     .members
                     .iter()
-                    .filter_map(|cpu| self.board.cpus.get(cpu.index()))
+                    .filter_map(|cpu| self.maps.cpus.get(cpu.index()))
                 {
-                    cpu.domains[position].set(u64::from(domain.id) << 32 | (station as u64 + 1));
+                    cpu.domains[position].set(u64::from(domain.id) << 32 | (index as u64 + 1));
                 }
             }
             first_slot += room * counter.len();
@@ -124,18 +142,18 @@ impl Stations {
         let owners: Vec<Cpu> = domains.filter_map(Domain::owner).collect();
         self.timers.retain(|cpu, _| owners.contains(cpu));
         let boxes: usize = self.counters.iter().map(|(counter, _)| counter.len()).sum();
-        let mut attr = counting_attr(&self.board.clock);
+        let mut attr = counting_attr(&self.maps.clock);
         attr.sample_period = SHORTEST_PERIOD_NS.max(boxes as u64 * PERIOD_NS_FOR_EACH_BOX);
         for cpu in owners {
             if self.timers.contains_key(&cpu) {
                 continue;
             }
-            match open(&self.board.clock, &attr, Scope::Cpu(cpu, None), None) {
+            match open(&self.maps.clock, &attr, Scope::Cpu(cpu, None), None) {
                 Err(error) if error.failure == Failure::Offline => self.stale = true,
                 timer => {
                     let timer = timer?;
                     timer
-                        .attach(self.board.program.as_fd())
+                        .attach(self.maps.program.as_fd())
                         .during("start the timer that reads uncore counters")?;
                     self.timers.insert(cpu, timer);
                 }
@@ -145,28 +163,28 @@ impl Stations {
     }
 }
 
-impl Board {
+impl UncoreMaps {
     /// Puts the domain's live events in the slots from `first_slot` on, and names its owner.
     fn assign(
         &self,
-        station: usize,
+        index: usize,
         domain: &Domain,
         first_slot: usize,
         is_level: bool,
     ) -> Result<()> {
-        let station = &self.stations[station];
-        station.unassign();
-        let meters = || {
+        let shared = &self.domains[index];
+        shared.unassign();
+        let members = || {
             domain
                 .boxes
                 .iter()
                 .flatten()
-                .flat_map(|unit| unit.meters.iter())
+                .flat_map(|unit| unit.events.iter())
         };
         let (Some(owner), Some(events)) = (
             domain.owner(),
-            meters()
-                .map(|meter| meter.event.as_ref())
+            members()
+                .map(|member| member.event.as_ref())
                 .collect::<Option<Vec<_>>>(),
         ) else {
             return Ok(());
@@ -178,9 +196,9 @@ impl Board {
         let carried = if is_level {
             0
         } else {
-            meters().map(|meter| meter.carried.value).sum()
+            members().map(|member| member.carried.value).sum()
         };
-        station.assign(owner.0, first_slot as u32, events.len() as u32, carried);
+        shared.assign(owner.0, first_slot as u32, events.len() as u32, carried);
         Ok(())
     }
 }
@@ -190,11 +208,11 @@ fn check_runs(counter: &Counter, domains: &Domains) -> Result<(), Refusal> {
         .domains()
         .iter()
         .flat_map(|domain| domain.boxes.iter().flatten());
-    for meter in units.flat_map(|unit| unit.meters.iter()) {
-        if let Some(error) = &meter.refused {
+    for member in units.flat_map(|unit| unit.events.iter()) {
+        if let Some(error) = &member.refused {
             return Err(error.refusal.clone());
         }
-        if meter.failed_reads > 0 {
+        if member.failed_reads > 0 {
             let rule = "it must be pinned, and its box has no free counter";
             return Err(Refusal::new(
                 format!("--read {}", counter[0].name),

@@ -1,7 +1,7 @@
 //! One group of events on one box of one domain, and the time that it loses.
 
+use crate::capture::events::{OpenEvent, OpenGroup};
 use crate::capture::open::{OpenError, Scope};
-use crate::capture::open_group::{OpenEvent, OpenGroup, Start};
 use crate::event::Event;
 use crate::machine::Cpu;
 use crate::record::Time;
@@ -36,8 +36,8 @@ impl Mark {
 
 /// A box's share of a domain.
 #[derive(Debug)]
-pub struct Unit {
-    pub meters: OpenGroup,
+pub struct UncoreBox {
+    pub events: OpenGroup,
     /// The CPU that the events are on, while they are open.
     pub owner: Option<Cpu>,
     /// All the time in which it stood still.
@@ -45,11 +45,11 @@ pub struct Unit {
     mark: Mark,
 }
 
-impl Unit {
+impl UncoreBox {
     /// A unit that should have been counting from `since` on.
     pub(super) fn closed(events: usize, since: Time) -> Self {
         Self {
-            meters: OpenGroup::closed(events),
+            events: OpenGroup::closed(events),
             owner: None,
             gap_ns: 0,
             mark: Mark {
@@ -68,10 +68,10 @@ impl Unit {
 
     /// Closes the events unless they are alive and `cpumask` names an owner for them.
     pub(super) fn close_if_dead(&mut self, owner: Option<Cpu>) -> bool {
-        let open = self.meters.leader().is_some();
+        let open = self.events.leader().is_some();
         let dead = open && (owner.is_none() || !self.is_alive());
         if dead {
-            self.meters.close();
+            self.events.close();
             self.owner = None;
         }
         dead
@@ -80,7 +80,7 @@ impl Unit {
     /// A dead event shows only in that its time stands still. One in the error state tells no
     /// time, and reopening it would not find it a counter.
     fn is_alive(&mut self) -> bool {
-        let failures = |this: &Self| this.meters.leader().map(|leader| leader.failed_reads);
+        let failures = |this: &Self| this.events.leader().map(|leader| leader.failed_reads);
         let failed_before = failures(self);
         let first = self.take_mark();
         // The clock of events may be as coarse as a microsecond.
@@ -92,10 +92,9 @@ impl Unit {
 
     /// Opens the events if they are closed.
     pub(super) fn open(&mut self, events: &[Event], owner: Cpu) -> Result<bool, OpenError> {
-        if self.meters.leader().is_none() {
-            self.meters
-                .open(events, Scope::Cpu(owner, None), false, Start::AtOnce)?;
-            return Ok(self.meters.leader().is_some());
+        if self.events.leader().is_none() {
+            self.events.count(events, Scope::Cpu(owner, None))?;
+            return Ok(self.events.leader().is_some());
         }
         Ok(false)
     }
@@ -103,16 +102,16 @@ impl Unit {
     /// Notes the owner, and gives the time lost since the last call. Neither of the kernel's
     /// times runs during a move or after a death, so that is what they lack of the wall clock.
     pub(super) fn account(&mut self, owner: Option<Cpu>, reopened: bool) -> u64 {
-        let owner = owner.filter(|_| self.meters.leader().is_some());
+        let owner = owner.filter(|_| self.events.leader().is_some());
         let earlier = self.mark;
         self.mark = self.take_mark();
         let (least, most) = self.mark.standstill_since(earlier);
         let disturbed = std::mem::replace(&mut self.owner, owner) != owner || reopened || least > 0;
         // An event that was refused or never got its pinned counter has a cause of its own.
-        let faulty = |meter: &OpenEvent| {
-            (meter.refused.is_some() || meter.failed_reads > 0) && meter.total().enabled == 0
+        let faulty = |member: &OpenEvent| {
+            (member.refused.is_some() || member.failed_reads > 0) && member.total().enabled == 0
         };
-        let lost = if disturbed && !self.meters.iter().all(faulty) {
+        let lost = if disturbed && !self.events.iter().all(faulty) {
             most.max(1)
         } else {
             0
@@ -132,8 +131,12 @@ impl Unit {
 
     fn read_mark(&mut self) -> Mark {
         let before = Time::now();
-        self.meters.read();
-        let enabled = self.meters.iter().map(|meter| meter.total().enabled).max();
+        self.events.read();
+        let enabled = self
+            .events
+            .iter()
+            .map(|member| member.total().enabled)
+            .max();
         Mark {
             before,
             after: Time::now(),

@@ -1,0 +1,225 @@
+//! The events of a counting run: the shared set, the uncore domains, and their snapshots.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::group::Group;
+use super::snapshot::{Site, Snapshot, Thread};
+use crate::capture::events::{Binding, EventSet, GroupSpec, Outputs};
+use crate::capture::hotplug::{HotplugHandler, Stage};
+use crate::capture::open::OpenError;
+use crate::capture::places::Places;
+use crate::capture::target::{Attached, Subject};
+use crate::capture::uncore::Domains;
+use crate::diagnostic::{Diagnostic, DiagnosticKind};
+use crate::error::{Error, Result};
+use crate::machine::{Cpu, CpuSet, Machine, procfs};
+use crate::record::{CpuChange, Gap, Tid, Time};
+
+pub struct CountingEvents {
+    /// Those that are not uncore, in the order of the set's. A clock may follow them there.
+    groups: Vec<Group>,
+    set: EventSet,
+    binding: Binding,
+    threads: BTreeMap<Tid, Thread>,
+    cgroup: Option<Arc<str>>,
+    uncore: Vec<(Group, Domains)>,
+    places: Places,
+    /// Since when it has been counting, if it is.
+    counting: Option<Time>,
+    unplaced: bool,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl CountingEvents {
+    /// Opens the uncore groups. The others are opened by [`Self::follow`] or [`HotplugHandler::arm`].
+    pub fn new(
+        machine: &Machine,
+        groups: &[Group],
+        binding: Binding,
+        target: Option<&Attached>,
+    ) -> Result<Self> {
+        let (uncore, groups): (Vec<_>, Vec<_>) = groups.iter().cloned().partition(Group::is_uncore);
+        let spec = |group: &Group| GroupSpec::counting(&group.events, binding);
+        let mut specs: Vec<_> = groups.iter().map(spec).collect();
+        // A pinned group's own times stop when it loses its counter.
+        if binding.follows_threads() && groups.iter().any(Group::is_pinned) {
+            specs.push(GroupSpec::clock(binding));
+        }
+        let open = |group: Group| {
+            Domains::open(machine, vec![group.events.clone()]).map(|domains| (group, domains))
+        };
+        Ok(Self {
+            groups,
+            set: EventSet::new(specs, Outputs::default(), target)?,
+            binding,
+            threads: BTreeMap::new(),
+            cgroup: match target.map(|attached| &attached.target.subject) {
+                Some(Subject::Cgroup(name)) => Some(name.to_string_lossy().into()),
+                _ => None,
+            },
+            uncore: uncore.into_iter().map(open).collect::<Result<_>>()?,
+            places: Places::new(machine),
+            counting: None,
+            unplaced: false,
+            diagnostics: Vec::new(),
+        })
+    }
+
+    /// Opens the groups on `tids`, in place of any threads so far.
+    pub fn follow(&mut self, tids: &[Tid], inherit: bool) -> Result<()> {
+        self.set.keep(Vec::new())?;
+        let thread = |&tid: &Tid| {
+            let name = procfs::name(tid).unwrap_or_default().into();
+            (tid, Thread { tid, name })
+        };
+        self.threads = tids.iter().map(thread).collect();
+        let opened = self
+            .set
+            .open_on_threads(|_| true, tids, &CpuSet::default(), inherit)?;
+        self.set.keep(opened)
+    }
+
+    /// Whether hotplug can harm any of its events.
+    pub fn needs_watching(&self) -> bool {
+        !self.uncore.is_empty() || !self.binding.follows_threads()
+    }
+
+    /// Starts counting, and gives what had been counted before: uncore events never stop.
+    pub fn begin(&mut self) -> Result<Snapshot> {
+        self.uncore
+            .iter_mut()
+            .for_each(|(_, domains)| domains.begin());
+        let before = self.snapshot();
+        self.counting = Some(Time::now());
+        self.set.start()?;
+        Ok(before)
+    }
+
+    pub fn end(&mut self) -> Result<()> {
+        self.counting = None;
+        self.set.stop()
+    }
+
+    /// Reads everything.
+    pub fn read(&mut self) -> Result<Snapshot> {
+        for (_, domains) in &mut self.uncore {
+            domains.check()?;
+        }
+        self.set.read();
+        self.find_evictions();
+        self.place_new_cpus();
+        Ok(self.snapshot())
+    }
+
+    /// Sets each pinned group against the clock of its thread.
+    fn find_evictions(&mut self) {
+        let clocks = self
+            .set
+            .instances()
+            .filter(|instance| instance.group == self.groups.len());
+        let due: BTreeMap<_, _> = clocks
+            .filter_map(|clock| Some((clock.tid, clock.events.leader()?.total().enabled)))
+            .collect();
+        for instance in self.set.instances_mut() {
+            if self
+                .groups
+                .get(instance.group)
+                .is_some_and(Group::is_pinned)
+                && let Some(&due) = due.get(&instance.tid)
+            {
+                instance.events.check_against(due);
+            }
+        }
+    }
+
+    fn snapshot(&self) -> Snapshot {
+        let mut snapshot = Snapshot::default();
+        for instance in self.set.instances() {
+            let Some(group) = self.groups.get(instance.group) else {
+                continue;
+            };
+            let site = Site {
+                cpu: (instance.cpu).map(|cpu| (cpu, self.places.of(cpu).unwrap_or_default())),
+                cgroup: instance.cpu.and(self.cgroup.clone()),
+                thread: instance.tid.and_then(|tid| self.threads.get(&tid).cloned()),
+            };
+            let number = (instance.tid.map(|tid| tid.0)).or(instance.cpu.map(|cpu| cpu.0));
+            let number = number.unwrap_or_default() as usize;
+            group.add_to(
+                &mut snapshot,
+                number,
+                &site,
+                &instance.events,
+                instance.gap_ns,
+            );
+        }
+        for (group, domains) in &self.uncore {
+            for (number, domain) in domains.domains().iter().enumerate() {
+                let site = Site {
+                    cpu: Some(domain.first_owner),
+                    ..Site::default()
+                };
+                let wanted = domain.members.iter().any(|cpu| self.set.covers(cpu));
+                for unit in domain.boxes.iter().flatten().filter(|_| wanted) {
+                    group.add_to(&mut snapshot, number, &site, &unit.events, unit.gap_ns);
+                }
+            }
+        }
+        snapshot
+    }
+
+    fn place_new_cpus(&mut self) {
+        if self.unplaced
+            && let Ok(online) = self.places.refresh()
+        {
+            self.unplaced = online.iter().any(|cpu| self.places.sure_of(cpu).is_none());
+        }
+    }
+}
+
+impl HotplugHandler for CountingEvents {
+    fn wants(&self, cpu: Cpu, stage: Stage) -> bool {
+        self.set.wants(cpu, stage)
+    }
+
+    fn arm(&mut self, cpu: Cpu, stage: Stage) -> Result<(), OpenError> {
+        self.set.arm(cpu, stage)
+    }
+
+    fn retire(&mut self, cpu: Cpu) {
+        self.set.retire(cpu);
+    }
+
+    fn gap(&mut self, gap: Gap) {
+        if let Some(since) = self.counting {
+            let start = gap.start.max(since);
+            self.set.add_gap(Gap { start, ..gap });
+        }
+    }
+
+    fn report(&mut self, diagnostic: Diagnostic) {
+        if !self.diagnostics.contains(&diagnostic) {
+            self.diagnostics.push(diagnostic);
+        }
+    }
+
+    fn changed(&mut self, CpuChange { cpu, .. }: CpuChange) {
+        self.unplaced |= self.places.sure_of(cpu).is_none();
+        self.uncore
+            .iter_mut()
+            .for_each(|(_, domains)| domains.expect_change());
+        self.set.list_if_chosen(cpu);
+    }
+
+    fn settle(&mut self) {
+        self.set.settle();
+        self.place_new_cpus();
+        let settle = |(_, domains): &mut (Group, Domains)| domains.settle().err();
+        let errors: Vec<Error> = self.uncore.iter_mut().filter_map(settle).collect();
+        for error in errors {
+            let cause = format!("an uncore event could not follow its CPU: {error}");
+            self.report(Diagnostic::new(DiagnosticKind::Target, cause));
+        }
+    }
+}

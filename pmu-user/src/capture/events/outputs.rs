@@ -1,0 +1,46 @@
+//! Where events send their records: to a BPF program, or to the kernel's ring of their CPU.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::mpsc::Sender;
+
+use super::spec::Role;
+use crate::machine::Cpu;
+use crate::record::EventIndex;
+use crate::sys::PerfEvent;
+
+/// The default serves events that only count.
+#[derive(Default)]
+pub struct Outputs {
+    /// The samplers that have a program.
+    pub programs: BTreeMap<EventIndex, OwnedFd>,
+    pub ring_owners: BTreeMap<Cpu, PerfEvent>,
+    /// Tells the rings' reader the id that an event's records will carry.
+    pub ids: Option<Sender<(u64, Role)>>,
+}
+
+impl Outputs {
+    pub(super) fn connect(
+        &self,
+        event: &PerfEvent,
+        role: Role,
+        cpu: Option<Cpu>,
+    ) -> io::Result<()> {
+        match role {
+            Role::Counter | Role::Clock => Ok(()),
+            Role::Sampler(index) if self.programs.contains_key(&index) => {
+                event.attach(self.programs[&index].as_fd())
+            }
+            Role::Sampler(_) | Role::SideBand | Role::Switches => {
+                let owner = cpu.and_then(|cpu| self.ring_owners.get(&cpu));
+                let unplugged = || io::Error::other("its CPU was not plugged in at the start");
+                event.redirect(owner.ok_or_else(unplugged)?)?;
+                let id = event.id()?;
+                // Only a capture that is being dropped has stopped listening.
+                self.ids.iter().for_each(|ids| _ = ids.send((id, role)));
+                Ok(())
+            }
+        }
+    }
+}

@@ -1,0 +1,271 @@
+//! A running capture: its rounds, and what is checked between them.
+
+use std::process::ExitCode;
+use std::sync::mpsc::Receiver;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::coverage::Coverage;
+use super::events::SamplingEvents;
+use super::exec::Execs;
+use super::losses::Losses;
+use super::sources::{Reader, RecordSender};
+use crate::capture::bpf::Programs;
+use crate::capture::hotplug::Watcher;
+use crate::capture::target::{Attached, CommandExit};
+use crate::diagnostic::Diagnostic;
+use crate::error::Result;
+use crate::record::{Header, Loss, LossReason, Record, Time};
+use crate::sys::PerfEvent;
+
+/// The longest that a record waits in a ring.
+const ROUND: Duration = Duration::from_millis(25);
+/// Long enough for every group to have had its turn on the counters.
+const FIRST_CHECK: Duration = Duration::from_millis(300);
+const LATER_CHECKS: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Phase {
+    Delayed,
+    Sampling,
+    /// The events are stopped, and one more round will empty the rings.
+    Stopped,
+    Emptied,
+}
+
+/// How far a capture has come.
+pub(super) struct Progress {
+    phase: Phase,
+    samples_left: u64,
+    next_check: Instant,
+    checks: u64,
+}
+
+impl Progress {
+    pub fn new(max_samples: Option<u64>) -> Self {
+        Self {
+            phase: Phase::Delayed,
+            samples_left: max_samples.unwrap_or(u64::MAX),
+            next_check: Instant::now(),
+            checks: 0,
+        }
+    }
+
+    fn is_watching(&self) -> bool {
+        matches!(self.phase, Phase::Delayed | Phase::Sampling)
+    }
+
+    /// Whether it is time for another check, which this then counts.
+    fn check_is_due(&mut self) -> bool {
+        let is_due = self.phase == Phase::Sampling && Instant::now() >= self.next_check;
+        if is_due {
+            self.next_check = Instant::now() + LATER_CHECKS;
+            self.checks += 1;
+        }
+        is_due
+    }
+}
+
+/// A running capture: an asynchronous stream of records in time order.
+///
+/// Dropping it closes the events, and ends the target's command if that still runs.
+///
+/// ```no_run
+/// use pmu_user::{Capture, Record, Sampling, Target};
+///
+/// # async fn count() -> Result<(), pmu_user::Error> {
+/// let sampling = Sampling::of(Target::command(["ls"])).events("page-faults").period(1);
+/// let mut capture = Capture::start(sampling)?;
+/// while let Some(record) = capture.next().await? {
+///     if let Record::Sample(sample) = record {
+///         println!("{:?} at {:?}", sample.task, sample.ip);
+///     }
+/// }
+/// # Ok(())
+/// # }
+/// ```
+pub struct Capture {
+    pub(super) header: Header,
+    pub(super) events: Watcher<SamplingEvents>,
+    pub(super) attached: Attached,
+    pub(super) reader: Reader,
+    pub(super) records: RecordSender,
+    pub(super) losses: Losses,
+    pub(super) coverage: Coverage,
+    pub(super) execs: Execs,
+    pub(super) programs: Option<Programs>,
+    pub(super) _tracepoints: Vec<PerfEvent>,
+    pub(super) diagnostics: Vec<Diagnostic>,
+    /// From the events, which the hotplug thread shares.
+    pub(super) later_diagnostics: Receiver<Diagnostic>,
+    pub(super) progress: Progress,
+}
+
+impl Capture {
+    /// The events that the records refer to.
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// The next record, or `None` once the target has ended and the rings are empty.
+    /// It may be cancelled without losing anything.
+    pub async fn next(&mut self) -> Result<Option<&Record>> {
+        while !self.advance() {
+            if !self.round().await? {
+                return Ok(None);
+            }
+        }
+        Ok(Some(self.reader.current()))
+    }
+
+    /// Stops sampling. The records that were taken until now are still to come.
+    pub fn stop(&mut self) {
+        if self.progress.is_watching() {
+            self.events.stop();
+            // That cannot fail for an event of our own, even a dead one.
+            let _ = self.events.lock().set.stop();
+            self.progress.phase = Phase::Stopped;
+        }
+    }
+
+    /// What the user should be told and has not been yet, such as an event that does not run.
+    pub fn take_diagnostics(&mut self) -> Vec<Diagnostic> {
+        let mut diagnostics = std::mem::take(&mut self.diagnostics);
+        diagnostics.extend(self.later_diagnostics.try_iter());
+        diagnostics
+    }
+
+    /// [`take_diagnostics`](Self::take_diagnostics), as text.
+    pub fn take_notices(&mut self) -> Vec<String> {
+        self.take_diagnostics()
+            .iter()
+            .map(ToString::to_string)
+            .collect()
+    }
+
+    /// Ends the target's command if it still runs, and gives its exit status: 0 without one.
+    pub fn finish(mut self) -> Result<ExitCode> {
+        self.stop();
+        self.attached.finish().map(CommandExit::exit_code)
+    }
+
+    /// Starts the samplers, unless they are delayed, and runs the command.
+    pub(crate) fn launch(&mut self) -> Result<()> {
+        if self.attached.target.delay.is_zero() {
+            self.begin()?;
+        }
+        self.attached.start()
+    }
+
+    /// The next record of this round.
+    #[inline]
+    pub(crate) fn next_in_round(&mut self) -> Option<&Record> {
+        self.advance().then(|| self.reader.current())
+    }
+
+    /// Waits for the next round of records, and says whether there is one. It may be cancelled.
+    pub(crate) async fn round(&mut self) -> Result<bool> {
+        if self.progress.is_watching() {
+            let delayed = self.progress.phase == Phase::Delayed;
+            tokio::select! {
+                biased;
+                ended = self.attached.ended() => ended.map(|()| self.stop())?,
+                () = tokio::time::sleep_until(self.attached.watch_begins()), if delayed => self.begin()?,
+                filling = self.reader.filling() => filling?,
+                () = tokio::time::sleep(ROUND) => {}
+            }
+        }
+        let now = Time::now();
+        let horizon = if self.progress.is_watching() {
+            now
+        } else {
+            Time(u64::MAX)
+        };
+        let mut found = Vec::from_iter(self.malformed(now));
+        match self.progress.phase {
+            // What the last round could not decode takes one more to be told.
+            Phase::Emptied if found.is_empty() => return Ok(false),
+            Phase::Emptied => {}
+            Phase::Stopped => {
+                found.extend(self.check(now, true));
+                self.progress.phase = Phase::Emptied;
+            }
+            Phase::Delayed | Phase::Sampling => found.extend(self.check(now, false)),
+        }
+        found
+            .into_iter()
+            .for_each(|record| self.records.send(now, record));
+        self.reader.begin_round(horizon);
+        Ok(true)
+    }
+
+    fn begin(&mut self) -> Result<()> {
+        self.events.lock().start()?;
+        (self.progress.phase, self.progress.next_check) =
+            (Phase::Sampling, Instant::now() + FIRST_CHECK);
+        Ok(())
+    }
+
+    #[inline]
+    fn advance(&mut self) -> bool {
+        while self.reader.advance() {
+            match self.reader.current() {
+                // What precedes the command, or follows the last sample that was asked for, is not lost.
+                Record::Sample(sample)
+                    if self.execs.is_early(sample) || self.progress.samples_left == 0 =>
+                {
+                    continue;
+                }
+                Record::Sample(_) => {
+                    self.progress.samples_left -= 1;
+                    if self.progress.samples_left == 0 {
+                        self.stop();
+                    }
+                }
+                record => self.diagnostics.extend(self.execs.observe(record)),
+            }
+            return true;
+        }
+        false
+    }
+
+    /// The records that could not be decoded since the last call.
+    fn malformed(&mut self, time: Time) -> Option<Record> {
+        let count = std::mem::take(&mut self.reader.malformed);
+        (count > 0).then_some(Record::Lost(Loss {
+            time,
+            cpu: None,
+            count,
+            reason: LossReason::Dropped,
+        }))
+    }
+
+    /// Gives what was lost until `time`, and adds what is amiss to the diagnostics.
+    fn check(&mut self, time: Time, is_last: bool) -> Vec<Record> {
+        (self.diagnostics).extend(self.programs.iter_mut().flat_map(Programs::diagnostics));
+        let mut found = self.losses.in_programs(time);
+        let is_due = self.progress.check_is_due();
+        if is_due || is_last {
+            self.diagnostics.extend(self.losses.lowered_limit());
+        }
+        // Reading every event interrupts the CPUs that they run on, so it needs a reason.
+        let check_coverage = is_last || is_due && self.progress.checks == 1;
+        if std::mem::take(&mut self.reader.overflowed) || check_coverage {
+            let set = &mut self.events.lock().set;
+            set.read();
+            found.extend(self.losses.in_kernel_rings(set, time));
+            if is_last {
+                found.extend(self.losses.skipped_in_line(set, time));
+            }
+            if check_coverage {
+                let (samplers, end) = (self.losses.samplers(), is_last.then_some(time));
+                found.extend(
+                    self.coverage
+                        .check(set, samplers, end, &mut self.diagnostics),
+                );
+            }
+        }
+        found
+    }
+}

@@ -1,0 +1,18 @@
+//! Where records come from, and the merge that makes one stream of them.
+//!
+//! Each kind is a [`RecordSource`] that the [`Reader`] knows nothing more about.
+
+mod bpf;
+mod group_deltas;
+mod merge;
+mod perf;
+mod queued;
+mod reader;
+mod registers;
+mod source;
+
+pub use bpf::BpfRings;
+pub use perf::PerfRings;
+pub use queued::{Queued, RecordSender};
+pub use reader::Reader;
+pub use source::RecordSource;

@@ -1,0 +1,158 @@
+//! The kernel's own rings: the side band, and the samples that no program writes.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::mpsc::Receiver;
+
+use rustc_hash::FxHashMap;
+
+use super::group_deltas::GroupDeltas;
+use super::source::{RecordSource, Taken, split_counters};
+use crate::capture::events::Role;
+use crate::capture::sample::sampler::Sampler;
+use crate::capture::sample::setup::Setup;
+use crate::machine::CpuId;
+use crate::record::wire::{Frame, Layout, ReadValue};
+use crate::record::{EventIndex, LossReason, Record, Sample, Time, ibs};
+use crate::sys::{KernelRing, Ring};
+
+pub struct PerfRings {
+    rings: Vec<KernelRing>,
+    decoder: Decoder,
+}
+
+struct Decoder {
+    side_band: Layout,
+    switches: Option<Layout>,
+    samplers: Vec<(Layout, Sampler)>,
+    /// By the id that an event's records carry.
+    roles: FxHashMap<u64, Role>,
+    new_ids: Receiver<(u64, Role)>,
+    deltas: GroupDeltas,
+    shown_counters: usize,
+    values: Vec<ReadValue>,
+    cpu_id: CpuId,
+}
+
+impl PerfRings {
+    pub fn new(
+        rings: Vec<KernelRing>,
+        setup: &Setup,
+        threads_share_events: bool,
+        new_ids: Receiver<(u64, Role)>,
+        cpu_id: CpuId,
+    ) -> Self {
+        let layout = |role| {
+            let mut members = setup.groups.iter().flat_map(|group| &group.members);
+            members
+                .find(|member| member.role == role)
+                .map(|member| Layout::new(&member.attr))
+        };
+        let sampler = |sampler: &Sampler| (Layout::new(&sampler.attr), sampler.clone());
+        let decoder = Decoder {
+            side_band: layout(Role::SideBand).unwrap_or_else(|| Layout::new(&Default::default())),
+            switches: layout(Role::Switches),
+            samplers: setup.samplers.iter().map(sampler).collect(),
+            roles: FxHashMap::default(),
+            new_ids,
+            deltas: GroupDeltas::new(setup.counters.len(), threads_share_events),
+            shown_counters: setup.shown_counters().len(),
+            values: Vec::new(),
+            cpu_id,
+        };
+        Self { rings, decoder }
+    }
+}
+
+impl RecordSource for PerfRings {
+    fn queues(&self) -> usize {
+        self.rings.len()
+    }
+
+    /// All events of these rings have their id and time at the same place.
+    fn head(&mut self, queue: usize) -> Option<Time> {
+        let frame = Frame::first(self.rings[queue].peek()?).ok().flatten();
+        Some(
+            frame
+                .and_then(|frame| self.decoder.side_band.time(frame))
+                .unwrap_or_default(),
+        )
+    }
+
+    fn take(&mut self, queue: usize, sample: &mut Sample) -> Taken {
+        let ring = &mut self.rings[queue];
+        let taken = ring
+            .peek()
+            .and_then(|bytes| self.decoder.decode(bytes, sample));
+        ring.pop();
+        taken.unwrap_or(Taken::Malformed)
+    }
+
+    fn wakeups(&self) -> Vec<BorrowedFd<'_>> {
+        self.rings.iter().map(AsFd::as_fd).collect()
+    }
+
+    fn begin_round(&mut self) {
+        self.decoder.roles.extend(self.decoder.new_ids.try_iter());
+    }
+
+    fn end_round(&mut self) {
+        self.rings.iter_mut().for_each(Ring::release);
+    }
+}
+
+impl Decoder {
+    /// `None` if the record is malformed, or comes from an event that has not been announced.
+    fn decode(&mut self, bytes: &[u8], sample: &mut Sample) -> Option<Taken> {
+        let frame = Frame::first(bytes).ok()??;
+        let role = self
+            .side_band
+            .id(frame)
+            .and_then(|id| self.roles.get(&id))
+            .copied();
+        let event = match role {
+            Some(Role::Sampler(event)) => Some(event),
+            _ => None,
+        };
+        if !frame.is_sample() {
+            let record = self
+                .side_band
+                .decode_side_band(frame, event.unwrap_or(EventIndex(0)));
+            return Some(
+                record
+                    .ok()?
+                    .map_or(Taken::Nothing, |record| self.note(record)),
+            );
+        }
+        let layout = match role? {
+            Role::Sampler(event) => &self.samplers[event.0].0,
+            _ => self.switches.as_ref()?,
+        };
+        layout.decode_sample(frame, sample, &mut self.values).ok()?;
+        let tid = sample.task.unwrap_or_default().tid;
+        self.deltas.charge(tid, &self.values);
+        let Some(event) = event else {
+            return Some(Taken::Nothing);
+        };
+        let (_, sampler) = &self.samplers[event.0];
+        sample.event = event;
+        self.deltas.take(tid, &mut sample.counters);
+        split_counters(sample, sampler.event_count, self.shown_counters);
+        if sampler.kind.is_ibs() {
+            ibs::fill(sample, sampler.kind, self.cpu_id);
+        }
+        Some(Taken::Sample)
+    }
+
+    fn note(&mut self, record: Record) -> Taken {
+        match &record {
+            Record::Lost(loss) if loss.reason == LossReason::RingFull => {
+                self.deltas.lose_track();
+                return Taken::Overflow;
+            }
+            Record::Fork(fork) => self.deltas.forget(fork.task.tid),
+            Record::Exit(exit) => self.deltas.forget(exit.task.tid),
+            _ => {}
+        }
+        Taken::Other(record)
+    }
+}

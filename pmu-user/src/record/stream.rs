@@ -1,0 +1,70 @@
+//! What a stream is made of, and its totals.
+
+use serde::Serialize;
+
+use super::notice::{CpuChange, Gap, Loss, LossReason, Multiplexed, Throttle};
+use super::process::{Comm, Exit, Fork, Mmap};
+use super::sample::Sample;
+
+/// One thing that happened. Sources yield records in time order and lend each from a buffer
+/// that they reuse, so that a sample costs no allocation.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Record {
+    /// An event overflowed.
+    Sample(Box<Sample>),
+    /// A CPU left or arrived.
+    Cpu(CpuChange),
+    /// A CPU could run tasks unwatched.
+    Gap(Gap),
+    /// Samples were taken but not delivered.
+    Lost(Loss),
+    /// The kernel stopped or restarted an event that sampled too often.
+    Throttle(Throttle),
+    /// An event sampled for only part of the run.
+    Multiplexed(Multiplexed),
+    /// A thread got a name.
+    Comm(Comm),
+    /// A thread or process began.
+    Fork(Fork),
+    /// A thread ended.
+    Exit(Exit),
+    /// A file or memory was mapped.
+    Mmap(Mmap),
+}
+
+/// The totals of a stream of records.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Samples delivered.
+    pub samples: u64,
+    /// Samples lost.
+    pub lost: u64,
+    /// The gaps of all CPUs together.
+    pub gap_ns: u64,
+    /// Samples that a filter turned away.
+    pub filtered: u64,
+    /// Records of processes and mappings that were lost.
+    pub lost_side_band: u64,
+    /// Times that the kernel throttled an event.
+    pub throttled: u64,
+}
+
+impl Summary {
+    /// Counts one more record.
+    pub fn add(&mut self, record: &Record) {
+        let (total, amount) = match record {
+            Record::Sample(_) => (&mut self.samples, 1),
+            Record::Gap(gap) => (&mut self.gap_ns, gap.nanoseconds()),
+            Record::Throttle(throttle) => (&mut self.throttled, throttle.stopped.into()),
+            Record::Lost(loss) => match loss.reason {
+                LossReason::RingFull | LossReason::Dropped => (&mut self.lost, loss.count),
+                LossReason::SideBand => (&mut self.lost_side_band, loss.count),
+                LossReason::Filtered => (&mut self.filtered, loss.count),
+            },
+            _ => return,
+        };
+        *total = total.saturating_add(amount);
+    }
+}
