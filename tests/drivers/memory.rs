@@ -11,6 +11,9 @@ use serde_json::{Value, json};
 
 use crate::spinner::Spinner;
 
+const PERFS_REPORT: &str = "mem report --stdio -g none --no-children --no-group \
+    -F overhead,sample,local_weight,mem --sort local_weight,mem";
+
 /// Zen 3 does not tell its own L3 from another cache of the node.
 fn own_l3() -> &'static str {
     if machine() == Machine::Zen3 {
@@ -100,9 +103,7 @@ fn loads_have_their_levels_and_latencies() {
         "{script}"
     );
 
-    let report = here(perf(
-        "mem report --stdio -g none --no-children --no-group -F overhead,sample,local_weight,mem --sort local_weight,mem",
-    ));
+    let report = here(perf(PERFS_REPORT));
     let theirs = perfs_latencies(&report.stdout);
     let counts = theirs
         .iter()
@@ -118,6 +119,28 @@ fn loads_have_their_levels_and_latencies() {
     }
 }
 run_on!(loads_have_their_levels_and_latencies: zen3_6_1, zen4_6_12, skylake_6_12, spr_6_1, spr_6_12, alderlake_6_12);
+
+/// perf's own recording, whose levels the driver decoded, has the same level for each latency.
+fn perf_mem_record_finds_the_same() {
+    hide_kernel_symbols();
+    let recorders = [
+        pmu("record --mem -F 500 -C 1"),
+        perf("mem record -B -N --no-bpf-event --synth=no -F 500 -C 1"),
+    ];
+    let [ours, theirs] = recorders.map(|mut record| {
+        let dir = scratch();
+        record
+            .current_dir(&dir)
+            .workload("spin 100 --cpu 1")
+            .succeeds();
+        let report = perf(PERFS_REPORT).current_dir(&dir).succeeds();
+        let rows = perfs_latencies(&report.stdout).into_iter();
+        Vec::from_iter(rows.map(|(latency, (_, level))| (latency, level)))
+    });
+    assert!(ours.len() >= 4, "{ours:?}");
+    assert_eq!(ours, theirs);
+}
+run_on!(perf_mem_record_finds_the_same: zen3_6_12, zen4_6_12, skylake_6_1, spr_6_12);
 
 /// The line in which two threads store to a word each is falsely shared, and remote memory is slowest.
 fn the_views_find_sharing_and_slow_pages() {
