@@ -9,11 +9,7 @@ use crate::machine::Cpu;
 use crate::record::{Record, Summary};
 
 fn outside(relative: &str) -> Option<PathBuf> {
-    let Some(root) = std::env::var_os("PMU_TEST_DATA") else {
-        eprintln!("left out perfdata/{relative}: PMU_TEST_DATA is not set");
-        return None;
-    };
-    Some(PathBuf::from(root).join("perfdata").join(relative))
+    pmu_tests::test_data(&format!("perfdata/{relative}"))
 }
 
 fn open(relative: &str) -> Option<Recording> {

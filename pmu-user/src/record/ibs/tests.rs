@@ -1,7 +1,5 @@
 //! Decoding of IBS registers.
 
-use std::path::PathBuf;
-
 use pmu_common::memory::{MemFilter, Ops};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -22,11 +20,7 @@ const FETCH_VALID: u64 = 3 << 48;
 const MISS: u64 = 300 << 32 | 1 << 20 | 3 << 17 | 1 << 7 | 1;
 
 fn shared(file: &str) -> Option<Vec<u8>> {
-    let Some(dir) = std::env::var_os("PMU_TEST_DATA") else {
-        eprintln!("left out: {file}, since PMU_TEST_DATA is not set");
-        return None;
-    };
-    Some(std::fs::read(PathBuf::from(dir).join("ibs").join(file)).unwrap())
+    Some(std::fs::read(pmu_tests::test_data(&format!("ibs/{file}"))?).unwrap())
 }
 
 fn stream(
