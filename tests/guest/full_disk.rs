@@ -1,10 +1,9 @@
 //! A disk that fills up under the recorder.
 
-use pmu_tests::{Run, perf, pmu, scratch};
+use pmu_tests::{Run, perf, pmu, run_on, scratch};
 use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
 
 /// The recorder says that the disk is full and fails, and both we and perf read what fitted.
-#[test]
 fn a_full_disk_leaves_a_readable_recording() {
     let dir = scratch();
     mount(
@@ -37,3 +36,4 @@ fn a_full_disk_leaves_a_readable_recording() {
     assert!((500..4000).contains(&samples), "{samples}");
     assert_eq!(theirs.exited(0).stdout.lines().count(), samples);
 }
+run_on!(a_full_disk_leaves_a_readable_recording: plain_6_12);

@@ -7,7 +7,7 @@ use pmu_tests::guest::{
     set_online, suspend, write,
 };
 use pmu_tests::samples::{Sampling, count, used_by_thread};
-use pmu_tests::{Run, Signal, Unprivileged, now, perf, pmu, scratch, wait_until, workload};
+use pmu_tests::{Run, Signal, Unprivileged, now, perf, pmu, run_on, scratch, wait_until, workload};
 use proptest::prelude::RngExt as _;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use serde_json::Value;
@@ -32,7 +32,6 @@ fn ours(ran: &pmu_tests::Ran) -> Vec<Value> {
 }
 
 /// With no target, `record` watches the machine until Ctrl-C.
-#[test]
 fn the_machine_is_recorded_until_interrupted() {
     let dir = scratch();
     let recorder = pmu("record").current_dir(&dir).start();
@@ -55,6 +54,7 @@ fn the_machine_is_recorded_until_interrupted() {
             .contains("spin_here")
     );
 }
+run_on!(the_machine_is_recorded_until_interrupted: plain_6_1);
 
 /// `-C` and `-G` keep exactly their own, and a counter is charged by thread with either.
 #[test]
@@ -78,7 +78,6 @@ fn cpus_and_cgroups_are_kept_apart() {
 }
 
 /// With the hold, a CPU that arrives late and cycles 200 times gives every sample and no gap.
-#[test]
 fn the_hold_keeps_every_sample_over_200_cycles() {
     set_online(3, false);
     let dir = scratch();
@@ -92,6 +91,7 @@ fn the_hold_keeps_every_sample_over_200_cycles() {
     assert_eq!(ran.summary()["gap_ns"], 0);
     assert_eq!(count(&ran.records("cpu"), "state", "online"), 201);
 }
+run_on!(the_hold_keeps_every_sample_over_200_cycles: plain_6_12);
 
 /// Without the hold, with BPF or without, each call is sampled or falls inside a reported gap.
 #[test]
@@ -284,7 +284,6 @@ fn counters_resume_after_a_cycle() {
 }
 
 /// A seeded storm of hotplug under load leaks nothing, and gives no impossible delta.
-#[test]
 fn a_storm_leaks_nothing() {
     let dir = scratch();
     let mut record = pmu("record -a -F 49 --read cpu-clock,cs --hotplug-hold 100");
@@ -338,6 +337,7 @@ fn a_storm_leaks_nothing() {
         .collect();
     assert!(deltas.len() > samples.len() / 2 && deltas.iter().all(|&delta| delta < span));
 }
+run_on!(a_storm_leaks_nothing: plain_6_1);
 
 /// Throttling and a limit that falls in mid-run are both reported, and rearming still works.
 #[test]

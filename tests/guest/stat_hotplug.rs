@@ -46,7 +46,6 @@ fn wait_for_rearm() {
 }
 
 /// With the hold, no call is missed on a CPU that arrives late and cycles 200 times.
-#[test]
 fn the_hold_keeps_counts_exact_over_200_cycles() {
     set_online(3, false);
     let counting = held();
@@ -55,6 +54,7 @@ fn the_hold_keeps_counts_exact_over_200_cycles() {
     assert_eq!(calls.value_if("exact") as u64, 201 * CALLS);
     assert_eq!(calls.number("gap-ns"), 0.0);
 }
+run_on!(the_hold_keeps_counts_exact_over_200_cycles: plain_6_1);
 
 /// Without the hold, and without BPF, counting resumes and the total admits its gaps.
 #[test]
@@ -168,7 +168,6 @@ fn smt_off_and_on_loses_nothing() {
 run_on!(smt_off_and_on_loses_nothing: skylake_6_1, skylake_6_12);
 
 /// Rows of CPUs and of cores have the columns, labels and counts that perf gives.
-#[test]
 fn splits_match_perf() {
     for split in [
         "-A",
@@ -189,6 +188,7 @@ fn splits_match_perf() {
         assert_eq!(ours, perfs, "{split}");
     }
 }
+run_on!(splits_match_perf: plain_6_12);
 
 /// `-a --per-thread` gives each thread of the machine a row of its own.
 #[test]
