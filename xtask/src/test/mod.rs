@@ -19,7 +19,7 @@ use crate::arch::Arch;
 use crate::ebpf;
 use crate::programs::{self, Programs};
 use crate::setup::{rust, tools};
-use crate::vm::{self, Guest, Machine, Series};
+use crate::vm::{Guest, Machine, Series, emulated_pmu};
 
 /// Run the tests: one stage, or all of them
 #[derive(clap::Args)]
@@ -122,8 +122,10 @@ fn run(suites: &Suites, stage: Stage, built: Option<&Programs>) {
 /// That work's failures are dropped: the stage that needs it tries again, and reports them.
 fn run_all(suites: &Suites) {
     thread::scope(|scope| {
-        let downloads = scope.spawn(|| download_ahead().ok());
-        scope.spawn(|| in_background(vm::build_emulated_pmu).ok());
+        let downloads = scope.spawn(|| {
+            download_ahead().ok();
+            scope.spawn(|| in_background(emulated_pmu::build).ok());
+        });
         run(suites, Stage::Unit, None);
         let built = Programs::build(Arch::HOST, &[&ON_HOST[..], &ON_X86].concat());
         downloads.join().expect("no panic");
@@ -155,6 +157,7 @@ fn download_ahead() -> Result<()> {
     tools::provide(tools::EVERYWHERE)?;
     tools::provide(tools::HOST_ONLY)?;
     programs::cross_toolchain(Arch::Aarch64)?;
+    emulated_pmu::configured_source()?;
     for kernel in Series::ALL {
         Guest::x86(Machine::Plain, kernel).prepare()?;
     }

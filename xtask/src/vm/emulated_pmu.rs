@@ -25,13 +25,16 @@ const BUILD_DEPENDENCIES: [&str; 10] = [
     "zlib1g-dev",
 ];
 
+fn configure() -> PathBuf {
+    root().join("tests/machines/configure")
+}
+
 /// The program. The first build takes minutes, and one after a change to the PMU alone seconds.
 pub fn build() -> Result<PathBuf> {
-    let configure = root().join("tests/machines/configure");
     let model = files_below(&root().join("tests/machines/pmu"))?;
-    let hash = hash_files(&[&model[..], std::slice::from_ref(&configure)].concat())?;
+    let hash = hash_files(&[&model[..], &[configure()]].concat())?;
     let folder = cached(&format!("qemu-pmu-{hash:.12}"), |folder| {
-        let source = configured_source(configure)?;
+        let source = configured_source()?;
         // Checkouts with different PMUs share the tree.
         let _lock = lock("qemu-source")?;
         let beside_the_helpers = source.join("target/i386/tcg/sysemu");
@@ -51,13 +54,17 @@ pub fn build() -> Result<PathBuf> {
     Ok(folder.join(PROGRAM))
 }
 
-fn configured_source(configure: PathBuf) -> Result<PathBuf> {
-    let hash = hash_files(std::slice::from_ref(&configure))?;
+/// QEMU's source, ready to build. This installs what the build needs.
+pub fn configured_source() -> Result<PathBuf> {
+    let hash = hash_files(&[configure()])?;
     let fill = |folder: &Path| {
         apt::install(&BUILD_DEPENDENCIES)?;
         let source = folder.join("source");
         Archive::open(Arch::HOST)?.unpack_source("qemu", &source)?;
-        command(configure, "").current_dir(source).read().map(drop)
+        command(configure(), "")
+            .current_dir(source)
+            .read()
+            .map(drop)
     };
     Ok(cached(&format!("qemu-source-{hash:.12}"), fill)?.join("source"))
 }

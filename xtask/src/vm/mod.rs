@@ -1,7 +1,7 @@
 //! QEMU guests that run the host's programs on Debian's kernels. `tests/vm` has the guest's side.
 
 mod boot;
-mod emulated_pmu;
+pub mod emulated_pmu;
 mod job;
 mod kernel;
 mod machine;
@@ -17,7 +17,6 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow};
 
-pub use self::emulated_pmu::build as build_emulated_pmu;
 use self::job::Job;
 pub use self::kernel::Series;
 pub use self::machine::Machine;
