@@ -1,6 +1,6 @@
 //! Every overflow is a sample or a reported loss, and a recording says how precise its samples are.
 
-use pmu_tests::guest::{kernel_series, machine};
+use pmu_tests::guest::{hide_kernel_symbols, kernel_series, machine};
 use pmu_tests::samples::{Sampling, count};
 use pmu_tests::{
     Counted, RawEvent, Run, assert_near, perf, pmu, run_on, scratch, workload, workload_path,
@@ -11,6 +11,7 @@ const PERIOD: f64 = 500_000.0;
 /// Samples `cycles` and `more` while perf counts the cycles of `workload`. Gives the overflows that
 /// this count stands for, and the workload's samples and the losses that were reported.
 fn overflows(more: &str, workload: &str) -> [f64; 3] {
+    hide_kernel_symbols();
     let dir = scratch();
     let events = format!("cycles/period={PERIOD},name=sampled/{more}");
     let ran = pmu(&format!(
@@ -55,6 +56,7 @@ run_on!(samples_under_another_tracer_are_counted: zen4_6_12, zen3_6_1, spr_6_12)
 
 /// The default event is as precise as perf's, and perf finds that in the recording.
 fn the_default_event_is_precise() {
+    hide_kernel_symbols();
     let dir = scratch();
     let here = |mut command: std::process::Command| command.current_dir(&dir).succeeds().stdout;
     let precise_ip = || {
@@ -86,6 +88,7 @@ run_on!(the_default_event_is_precise: zen4_6_12, zen3_6_1, spr_6_1);
 
 /// A pinned sampler that loses its counter in mid-run is named, with the time that it had.
 fn an_evicted_sampler_is_reported() {
+    hide_kernel_symbols();
     let worker = workload("spin 600000 --cpu 1").start();
     let watch = format!("stream --json -e cycles:D -c 5000000 -p {}", worker.pid());
     let mut sampling = Sampling::start(&mut pmu(&watch));
@@ -120,6 +123,7 @@ run_on!(each_kind_of_core_has_its_own_coverage: alderlake_6_12, alderlake_6_1);
 
 /// Intel's `slots` samples, unless it leads topdown metrics.
 fn slots_can_sample() {
+    hide_kernel_symbols();
     let ran = pmu("stream --json -e slots -c 6000000")
         .workload("spin 50")
         .succeeds();

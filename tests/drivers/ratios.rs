@@ -1,12 +1,13 @@
 //! A ratio's two terms cover the same time. On these machines the true IPC is always 2.
 
-use pmu_tests::guest::SampleRateLimit;
+use pmu_tests::guest::{SampleRateLimit, hide_kernel_symbols};
 use pmu_tests::{Run, assert_near, pmu, run_on, scratch};
 use serde_json::Value;
 
 /// Records `workload`, and checks every IPC that the report shows. Gives the report.
 #[track_caller]
 fn assert_ipc(flags: &str, workload: &str) -> Value {
+    hide_kernel_symbols();
     let dir = scratch();
     let mut record = pmu(&format!("record --read instructions {flags}"));
     record.current_dir(&dir).workload(workload).succeeds();
@@ -68,6 +69,7 @@ run_on!(the_first_sample_starts_at_exec: zen4_6_12, zen3_6_1, spr_6_1);
 
 /// Where IBS samples whole CPUs, none of the samples is from before the command's `exec`.
 fn no_sample_precedes_exec() {
+    hide_kernel_symbols();
     let ran = pmu("stream --json --mem").workload("spin 20").succeeds();
     let samples = ran.records("sample");
     assert!(samples.len() > 20, "{ran}");
