@@ -25,8 +25,8 @@ pub struct CpuSlot {
     pub lost: Word,
     /// Samples that the memory filter turned away.
     pub filtered: Word,
-    /// Set by BPF when the kernel has stopped the timer that reads uncore counters here.
-    pub timer_throttled: Word,
+    /// The id of the clock event on whose timer it reads uncore counters; 0 if it has never owned any.
+    pub uncore_timer: Word,
     /// The state of its `--read` counters.
     pub accounting: CpuAccounting,
     /// For each uncore counter, its domain: the id in the upper half, and in the lower one more
@@ -119,6 +119,7 @@ pub struct Offsets {
     pub pid_namespace_inum: u64,
     pub event_id: u64,
     pub event_count: u64,
+    pub event_hw_hrtimer: u64,
     pub event_hw_interrupts_seq: u64,
     pub event_hw_interrupts: u64,
     pub data_sample_flags: u64,

@@ -69,8 +69,7 @@ pub struct IbsPayload {
     pub registers: [u64; 9],
 }
 
-/// A CPU passed the step at which its perf events die or become possible. Any shorter record in
-/// that ring only wakes its reader.
+/// A CPU passed the step at which its perf events die or become possible.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct HotplugMessage {

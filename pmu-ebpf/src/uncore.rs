@@ -1,21 +1,29 @@
-//! Publishes uncore snapshots. It runs on a clock event, since these counters must not be read
+//! Publishes uncore snapshots, from the timer of a clock event: these counters must not be read
 //! in an NMI.
+//!
+//! The program is not the event's own, because the kernel would skip each sample that interrupts it.
 
-use aya_ebpf::EbpfContext;
-use aya_ebpf::bindings::BPF_RB_FORCE_WAKEUP;
-use aya_ebpf::macros::perf_event;
-use aya_ebpf::programs::PerfEventContext;
+use aya_ebpf::macros::raw_tracepoint;
+use aya_ebpf::programs::RawTracePointContext;
 
 use crate::counters::Slots;
-use crate::kernel::now;
-use crate::maps::{HOTPLUG, ThisCpu, domain};
-use crate::sample::context::Context;
+use crate::kernel::{now, read};
+use crate::maps::{ThisCpu, domain};
 
-#[perf_event]
-pub fn publish_uncore(context: PerfEventContext) -> u32 {
-    let (Some(cpu), Some(slots)) = (ThisCpu::get(), Slots::get()) else {
-        return 0;
-    };
+/// Its argument is the timer.
+#[raw_tracepoint]
+pub fn hrtimer_expire_entry(context: RawTracePointContext) -> u32 {
+    publish(context.arg(0));
+    0
+}
+
+#[inline(always)]
+fn publish(timer: u64) -> Option<()> {
+    let cpu = ThisCpu::get()?;
+    let ours = cpu.slot.uncore_timer.get();
+    let event = timer.wrapping_sub(config!(offsets.event_hw_hrtimer));
+    (ours != 0 && read::<u64>(event, config!(offsets.event_id)) == ours).then_some(())?;
+    let slots = Slots::get()?;
     for (counter, number) in (0..).zip(&cpu.slot.domains) {
         if counter >= config!(uncore) {
             break;
@@ -24,10 +32,5 @@ pub fn publish_uncore(context: PerfEventContext) -> u32 {
             domain.tick(cpu.number, now(), |slot| slots.read(slot));
         }
     }
-    // Only a tick would restart the timer, and an idle CPU has none. So userspace does.
-    if Context(context.as_ptr()).overflow(0).throttles() && cpu.slot.timer_throttled.get() == 0 {
-        cpu.slot.timer_throttled.set(1);
-        let _ = HOTPLUG.output_untyped::<u64>(&0, BPF_RB_FORCE_WAKEUP.into());
-    }
-    0
+    Some(())
 }

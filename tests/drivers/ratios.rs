@@ -80,7 +80,7 @@ fn no_sample_precedes_exec() {
 }
 run_on!(no_sample_precedes_exec: zen3_6_1);
 
-/// The timer of an idle owner CPU is throttled with no tick to restart it, yet snapshots stay fresh.
+/// Snapshots stay fresh on an idle owner CPU, where no tick would restart a throttled timer.
 fn an_idle_owner_keeps_reading() {
     let _limit = SampleRateLimit::new(2500);
     let flags = "-C 3 -e cycles:u -c 10000000 --read amd_df/event=1,name=df/";

@@ -1,7 +1,7 @@
 //! Turns an overflow into a record in this CPU's ring.
 
 mod buffer;
-pub mod context;
+mod context;
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::helpers::generated::bpf_current_task_under_cgroup;

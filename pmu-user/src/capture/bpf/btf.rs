@@ -152,6 +152,7 @@ pub fn offsets() -> io::Result<Offsets> {
         pid_namespace_inum: offset("pid_namespace.ns.inum")?,
         event_id: offset("perf_event.id")?,
         event_count: offset("perf_event.count")?,
+        event_hw_hrtimer: offset("perf_event.hw.hrtimer")?,
         event_hw_interrupts_seq: offset("perf_event.hw.interrupts_seq")?,
         event_hw_interrupts: offset("perf_event.hw.interrupts")?,
         data_sample_flags: offset("perf_sample_data.sample_flags")?,

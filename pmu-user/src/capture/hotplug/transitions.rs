@@ -136,21 +136,16 @@ impl Transitions {
     pub fn next(&mut self) -> Option<Transition> {
         match &mut self.method {
             Method::Tracepoints { ring, .. } => {
-                let message = loop {
-                    let message = HotplugMessage::read_from_bytes(ring.peek()?).ok();
-                    ring.pop();
-                    ring.release();
-                    if let Some(message) = message {
-                        break message;
-                    }
-                };
+                let message = HotplugMessage::read_from_bytes(ring.peek()?).ok();
+                ring.pop();
+                ring.release();
                 let HotplugMessage {
                     time,
                     generation,
                     held_until,
                     cpu,
                     arrived,
-                } = message;
+                } = message?;
                 let state = if arrived == 0 {
                     CpuState::Offline
                 } else {

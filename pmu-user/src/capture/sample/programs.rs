@@ -119,13 +119,13 @@ impl SamplingPrograms {
                     .during("map the uncore snapshots")?,
                 slots: Arc::clone(&array),
                 first_slot: thread_slots,
-                program: programs.overflow_handler("publish_uncore")?,
                 clock: software_event(
                     &Catalog::new(machine, None),
                     "cpu-clock",
                     "the timer that reads uncore counters",
                 )?,
             };
+            programs.hook("hrtimer_expire_entry")?;
             Some(UncoreCounters::open(machine, &setup.uncore, maps)?)
         };
         Ok(Self {

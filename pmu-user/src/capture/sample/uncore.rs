@@ -27,7 +27,6 @@ pub struct UncoreMaps {
     pub domains: SharedArray<DomainCounter>,
     pub slots: Arc<OwnedFd>,
     pub first_slot: usize,
-    pub program: OwnedFd,
     pub clock: Event,
 }
 
@@ -87,25 +86,7 @@ impl UncoreCounters {
         if self.stale {
             self.publish()?;
         }
-        self.unthrottle_timers()?;
         Ok(gaps)
-    }
-
-    /// The kernel unthrottles an event when it schedules it in.
-    fn unthrottle_timers(&self) -> Result<()> {
-        for (cpu, timer) in &self.timers {
-            let throttled = self
-                .maps
-                .cpus
-                .get(cpu.index())
-                .map(|slot| &slot.timer_throttled);
-            if let Some(throttled) = throttled.filter(|throttled| throttled.get() != 0) {
-                throttled.set(0);
-                (timer.disable().and_then(|()| timer.enable()))
-                    .during("restart the timer that reads uncore counters")?;
-            }
-        }
-        Ok(())
     }
 
     fn publish(&mut self) -> Result<()> {
@@ -144,6 +125,10 @@ impl UncoreCounters {
         let boxes: usize = self.counters.iter().map(|(counter, _)| counter.len()).sum();
         let mut attr = counting_attr(&self.maps.clock);
         attr.sample_period = SHORTEST_PERIOD_NS.max(boxes as u64 * PERIOD_NS_FOR_EACH_BOX);
+        // Its timer runs, but it never overflows, and so is never throttled. On an idle CPU, no
+        // tick would restart it.
+        attr.set_exclude_user(1);
+        attr.set_exclude_kernel(1);
         for cpu in owners {
             if self.timers.contains_key(&cpu) {
                 continue;
@@ -152,9 +137,10 @@ impl UncoreCounters {
                 Err(error) if error.failure == Failure::Offline => self.stale = true,
                 timer => {
                     let timer = timer?;
-                    timer
-                        .attach(self.maps.program.as_fd())
+                    let id = timer
+                        .id()
                         .during("start the timer that reads uncore counters")?;
+                    (self.maps.cpus.get(cpu.index())).inspect(|slot| slot.uncore_timer.set(id));
                     self.timers.insert(cpu, timer);
                 }
             }
