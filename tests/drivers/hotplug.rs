@@ -102,6 +102,10 @@ fn a_cpu_and_a_socket_return_under_nmis() {
         Some(_) => ("uncore_model/ticks/", 6.0),
         None => ("amd_df/event=7/", 2.0 * rate_of(7)),
     };
+    // The kernel drops a sample that interrupts a BPF map call, as pmu makes when it rearms.
+    let mut unsampled = rustix::thread::CpuSet::new();
+    [0, 1].into_iter().for_each(|cpu| unsampled.set(cpu));
+    rustix::thread::sched_setaffinity(None, &unsampled).unwrap();
     let mut sampling = Sampling::start(pmu("stream --json -C 2,3 -e cycles").words(&format!(
         "-c {PERIOD} --read cpu-cycles,instructions,{uncore}"
     )));
