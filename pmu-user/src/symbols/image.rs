@@ -66,18 +66,16 @@ impl Image {
         ]
         .into_iter()
         .flatten();
+        let functions = parts.symbols.then(|| Functions::of(&elf));
+        let functions = functions.flatten().unwrap_or_default();
         Ok(Self {
             path: binary.path.clone(),
             segments: Segments::of(&elf),
             symbols: match parts.symbols {
-                true => symbols(binary, &elf, debug.as_ref(), search),
+                true => symbols(binary, &elf, debug.as_ref(), &functions, search),
                 false => SymbolTable::default(),
             },
-            functions: parts
-                .symbols
-                .then(|| Functions::of(&elf))
-                .flatten()
-                .unwrap_or_default(),
+            functions,
             dwarf: (files.find(|(elf, _)| parts.dwarf && has_dwarf(elf)))
                 .and_then(|(elf, file)| dwarf(binary, elf, file, search)),
             unwind: parts
@@ -110,6 +108,7 @@ fn symbols(
     binary: &Binary,
     elf: &Elf,
     debug: Option<&Elf>,
+    functions: &Functions,
     search: &mut FileSearch,
 ) -> SymbolTable {
     let mut damaged = |reason| {
@@ -129,7 +128,9 @@ fn symbols(
             "its string table (.strtab or .dynstr) is damaged, and lacks {unreadable} functions' names"
         ));
     }
-    let mut table = symtabs.into_table();
+    // Where every function has a symbol, a label may stand for several unwind ranges.
+    let none = Functions::default();
+    let mut table = symtabs.into_table(if stripped { functions } else { &none });
     if let Some(go) = stripped.then(|| Gopclntab::of(elf)).flatten() {
         for (_, function) in go.functions() {
             table.add(function.addresses, function.name, 0);

@@ -24,7 +24,10 @@ mod walker;
 mod callchain;
 mod frames;
 mod jit;
+mod kallsyms;
+
 mod kernel;
+mod new_frames;
 
 mod cache_writer;
 mod lookup;

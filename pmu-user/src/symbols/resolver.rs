@@ -210,12 +210,6 @@ impl Resolver {
     pub fn take_used_files(&mut self) -> Vec<(Key, std::io::Result<std::fs::File>)> {
         self.spaces.libraries.files.take_used_files()
     }
-
-    /// The same as text.
-    pub fn take_warnings(&mut self) -> Vec<String> {
-        let diagnostics = self.take_diagnostics();
-        diagnostics.iter().map(ToString::to_string).collect()
-    }
 }
 
 fn is_precise(event: &EventInfo) -> bool {

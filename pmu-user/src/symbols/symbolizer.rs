@@ -3,6 +3,7 @@
 use super::frames::Site;
 use super::options::Options;
 use super::resolver::Resolver;
+use crate::diagnostic::Diagnostic;
 use crate::record::{Address, Header, Record, Sample};
 
 /// Names the code in the samples of a running [`Capture`](crate::Capture), as `pmu stream` does.
@@ -54,7 +55,13 @@ impl Symbolizer {
     }
 
     /// Why names are missing. Each reason is given once.
+    pub fn take_diagnostics(&mut self) -> Vec<Diagnostic> {
+        self.resolver.take_diagnostics()
+    }
+
+    /// The same as text.
     pub fn take_notices(&mut self) -> Vec<String> {
-        self.resolver.take_warnings()
+        let diagnostics = self.take_diagnostics();
+        diagnostics.iter().map(ToString::to_string).collect()
     }
 }

@@ -105,8 +105,8 @@ fn a_later_mapping_hides_an_earlier_one() {
     resolver.feed([map(me, 0x2000, 0x1000, "/no/new")]);
     assert_eq!(resolver.at(me, 0x2010), "new 0x10");
     assert_eq!(resolver.at(me, 0x3010), "old 0x2010");
-    assert_eq!(resolver.take_warnings().len(), 2);
-    assert_eq!(resolver.take_warnings().len(), 0);
+    assert_eq!(resolver.take_diagnostics().len(), 2);
+    assert_eq!(resolver.take_diagnostics().len(), 0);
 }
 
 /// A reused id has nothing of its first owner, and does not die of that one's exit.
@@ -155,7 +155,7 @@ fn another_kernel_has_no_names() {
         })
         .unwrap();
     assert_eq!(resolver.frame(site.frame).symbol, None);
-    assert!(resolver.take_warnings()[0].contains("another one"));
+    assert!(resolver.take_diagnostics()[0].cause.contains("another one"));
 }
 
 /// A precise sample is charged to its own instruction, wherever the interrupt found the CPU.

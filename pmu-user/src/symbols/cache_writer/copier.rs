@@ -11,7 +11,7 @@ use crate::machine::build_id;
 use crate::record::BuildId;
 use crate::symbols::diagnostics::{Diagnostics, about_symbols};
 use crate::symbols::files::{Cache, FileId, Key, Readers, debug_file_beside, real_path};
-use crate::symbols::kernel::module_symbols;
+use crate::symbols::kallsyms::module_symbols;
 
 pub enum Job {
     Binary {
@@ -84,7 +84,9 @@ impl Copier {
                     )?;
                 }
             }
-            Job::Withdraw(key) => self.cache.remove(&key),
+            Job::Withdraw(key) => [key.debug(), key]
+                .iter()
+                .for_each(|key| self.cache.remove(key)),
             Job::Kernel(id) => self.keep_symbols(&id, |all| Some(all.to_owned()))?,
             Job::Module { name, id } => self.keep_symbols(&id, |all| {
                 module_symbols(all, &name).filter(|_| id.matches(build_id::of_module(&name)))

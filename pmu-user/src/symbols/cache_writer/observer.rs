@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::copier::{self, Job};
 use super::jit_poller::{self, SharedSource};
 use crate::diagnostic::Diagnostic;
-use crate::record::{BuildId, Header, Mmap, Mode, Pid, Record, Sample};
+use crate::record::{BuildId, Header, Mmap, Mode, Pid, Record, Sample, Time};
 use crate::symbols::files::{Cache, FileId, FileSearch, Key};
 use crate::symbols::image::ImageParts;
 use crate::symbols::jit::JitSource;
@@ -20,6 +20,8 @@ use crate::symbols::ranges::Ranges;
 
 /// Files that wait, open, for their thread. With more, the recorder waits too.
 const MOST_WAITING: usize = 256;
+/// Reading the kernel's symbols is slow, so a shorter run leaves them in the running kernel.
+const SHORT_RUN_NS: u64 = 200_000_000;
 
 /// It must [`observe`](Self::observe) every record, in order.
 pub struct CacheWriter {
@@ -29,7 +31,10 @@ pub struct CacheWriter {
 
 struct Observer {
     spaces: AddressSpaces<JitState>,
-    samples_kernel: bool,
+    /// The kernel, until its symbols are kept.
+    kernel: Option<BuildId>,
+    /// From when a sample in it has them kept.
+    keep_kernel_from: Time,
     /// The modules that have had no sample yet.
     modules: Ranges<Option<(String, BuildId)>>,
     binaries: Binaries,
@@ -69,7 +74,8 @@ impl CacheWriter {
             (Some(cache), Err(error)) => Err(Some(cache.failed(&error))),
             (Some(cache), Ok(limit)) => Ok(Observer {
                 spaces: AddressSpaces::new(header, true, ImageParts::NONE),
-                samples_kernel: (header.events.iter()).any(|event| !event.modifiers.exclude_kernel),
+                kernel: None,
+                keep_kernel_from: Time(Time::now().0 + SHORT_RUN_NS),
                 modules: Ranges::default(),
                 binaries: Binaries {
                     tried: FxHashSet::default(),
@@ -112,9 +118,11 @@ impl Observer {
         if !name.starts_with("[kernel.kallsyms]") {
             let module = name.trim_matches(['[', ']']).to_owned();
             self.modules.insert(mmap.addresses(), Some((module, id)));
-        } else if self.samples_kernel {
-            // Reading them is slow, so a short run must not wait for a sample to begin with it.
+        } else if self.binaries.copier.cache.is_through_sudo() {
+            // That user cannot read them later.
             self.binaries.copier.send(Job::Kernel(id));
+        } else {
+            self.kernel = Some(id);
         }
         Some(())
     }
@@ -142,6 +150,13 @@ impl Observer {
     #[inline]
     fn sample(&mut self, sample: &Sample) {
         let ip_in = |mode| sample.ip.filter(|_| sample.mode == mode);
+        if sample.mode == Mode::Kernel
+            && let Some(id) = self
+                .kernel
+                .take_if(|_| sample.time >= Some(self.keep_kernel_from))
+        {
+            self.binaries.copier.send(Job::Kernel(id));
+        }
         for address in sample.kernel_stack.iter().chain(&ip_in(Mode::Kernel)) {
             if let Some((name, id)) = self.modules.get_mut(address.0).and_then(Option::take) {
                 self.binaries.copier.send(Job::Module { name, id });

@@ -28,6 +28,12 @@ impl Functions {
         Some(Self(found))
     }
 
+    /// The start of the first function that begins after `address`.
+    pub fn next_after(&self, address: u64) -> Option<u64> {
+        let after = self.0.partition_point(|function| function.start <= address);
+        Some(self.0.get(after)?.start)
+    }
+
     /// The start of the function that holds `address`.
     pub fn start_of(&self, address: u64) -> Option<u64> {
         let after = self.0.partition_point(|function| function.start <= address);

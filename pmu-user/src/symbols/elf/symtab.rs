@@ -9,6 +9,7 @@ use object::read::elf::{ElfFile, FileHeader, SectionHeader, Sym};
 use object::{Object, ObjectSection, ReadRef};
 
 use super::file::Elf;
+use super::functions::Functions;
 use crate::symbols::table::SymbolTable;
 
 /// A place in code that has a name but no size, as assembly leaves them.
@@ -37,7 +38,8 @@ impl Symtabs {
         };
     }
 
-    pub fn into_table(self) -> SymbolTable {
+    /// A label without a size ends where one of `functions` begins.
+    pub fn into_table(self, functions: &Functions) -> SymbolTable {
         let Self {
             mut table,
             mut labels,
@@ -46,7 +48,11 @@ impl Symtabs {
         table.sort();
         labels.retain(|label| table.find(label.addresses.start).is_none());
         for label in labels {
-            table.add(label.addresses, &label.name, label.rank);
+            let Range { start, end } = label.addresses;
+            let end = functions
+                .next_after(start)
+                .map_or(end, |next| next.min(end));
+            table.add(start..end, &label.name, label.rank);
         }
         table.sort();
         table

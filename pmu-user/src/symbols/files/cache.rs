@@ -58,6 +58,10 @@ impl Cache {
         Ok(mebibytes.saturating_mul(1 << 20))
     }
 
+    pub fn is_through_sudo(&self) -> bool {
+        self.invoker.is_some()
+    }
+
     pub fn failed(&self, error: &io::Error) -> Diagnostic {
         about_symbols(format!(
             "cannot keep symbols in {}: {error}",

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, Write as _};
 use std::path::{Path, PathBuf};
 
+use object::{FileKind, ReadCache};
 use rustc_hash::FxHashSet;
 
 use super::cache::Cache;
@@ -107,7 +108,9 @@ impl FileSearch {
                     .ok_or(reason)
             })?,
         };
-        Ok(self.using(&key, file))
+        // A recording may name any path, and must not get what is there into an archive.
+        let is_elf = FileKind::parse(&ReadCache::new(&file)).is_ok();
+        Ok(if is_elf { self.using(&key, file) } else { file })
     }
 
     /// The file at the recorded path, if it is the one that ran.
