@@ -80,8 +80,8 @@ pub struct Inode {
 }
 
 impl Mmap {
-    /// The code of a BPF program, which is called `name`. It is not executable once it is unloaded.
-    pub(crate) fn of_bpf_program(time: Time, start: Address, len: u64, name: &str) -> Self {
+    /// Code of the kernel, a module or a BPF program. A program is not executable once it is unloaded.
+    pub(crate) fn in_kernel(time: Time, start: Address, len: u64, name: &str) -> Self {
         Self {
             time,
             task: Task {

@@ -1,4 +1,4 @@
-//! The map calls that aya 0.14 lacks. It cuts a perf event array to the number of CPUs, cannot
+//! The calls that aya 0.14 lacks. It cuts a perf event array to the number of CPUs, cannot
 //! put a given event in one, and fills a map of maps from one thread only.
 
 use std::io;
@@ -9,6 +9,9 @@ use super::checked;
 const MAP_CREATE: i32 = 0;
 const MAP_UPDATE_ELEM: i32 = 2;
 const MAP_DELETE_ELEM: i32 = 3;
+const OBJ_GET_INFO_BY_FD: i32 = 15;
+/// The most functions that the verifier lets a program have.
+const MOST_FUNCTIONS: usize = 256;
 const TYPE_PERF_EVENT_ARRAY: u32 = 4;
 const TYPE_QUEUE: u32 = 22;
 const TYPE_RINGBUF: u32 = 27;
@@ -51,6 +54,30 @@ pub fn set_slot(
             as i32,
     )
     .map(drop)
+}
+
+/// The address and size of each function of a program, unless addresses are hidden from us.
+pub fn functions(program: BorrowedFd<'_>) -> io::Result<Vec<(u64, u64)>> {
+    let (mut starts, mut sizes) = ([0_u64; MOST_FUNCTIONS], [0_u32; MOST_FUNCTIONS]);
+    // A `bpf_prog_info` up to `nr_jited_ksyms`, `nr_jited_func_lens` and those two arrays.
+    let mut info = [0_u64; 16];
+    info[13] = MOST_FUNCTIONS as u64 * (1 << 32 | 1);
+    (info[14], info[15]) = (&raw mut starts as u64, &raw mut sizes as u64);
+    let mut attr = [
+        program.as_raw_fd() as u64 | (size_of_val(&info) as u64) << 32,
+        &raw mut info as u64,
+    ];
+    // SAFETY: the kernel writes to `attr`, `info` and the two arrays, each within its stated size.
+    checked(unsafe {
+        libc::syscall(
+            libc::SYS_bpf,
+            OBJ_GET_INFO_BY_FD,
+            &raw mut attr,
+            size_of_val(&attr),
+        )
+    } as i32)?;
+    let functions = starts.into_iter().zip(sizes.map(u64::from));
+    Ok(functions.take_while(|&(start, _)| start != 0).collect())
 }
 
 /// `attr` is the type, the key size, the value size and the number of entries.

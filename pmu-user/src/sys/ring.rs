@@ -139,11 +139,15 @@ pub struct KernelRing {
     cursor: Cursor,
     /// Holds a record that wraps around the end.
     joined: bytes::BytesMut,
+    /// The first position at which a record may have found no room.
+    full_at: Option<u64>,
 }
 
 impl KernelRing {
     const DATA_HEAD: usize = 1024;
     const DATA_TAIL: usize = 1032;
+    /// A side-band record with the longest path.
+    const LONGEST_SIDE_BAND: usize = 4096 + 256;
 
     /// Gives `event` a ring of `size` bytes, a power of two.
     pub fn map(event: &PerfEvent, size: usize) -> io::Result<Self> {
@@ -153,7 +157,29 @@ impl KernelRing {
             size,
             cursor: Cursor::default(),
             joined: bytes::BytesMut::new(),
+            full_at: None,
         })
+    }
+
+    /// If the ring has been full since the last call: what `read` makes of the last record before
+    /// that, unless it has been dropped.
+    pub fn take_full<T>(&mut self, read: impl Fn(&[u8]) -> Option<T>) -> Option<Option<T>> {
+        self.note_if_full(self.cursor.released);
+        let (full_at, start, mut last) = (self.full_at.take()?, self.cursor.position, None);
+        while let Some(found) = self.peek().map(&read)
+            && self.cursor.next <= full_at
+        {
+            (last, self.cursor.position) = (found, self.cursor.next);
+        }
+        self.cursor.position = start;
+        Some(last)
+    }
+
+    fn note_if_full(&mut self, tail: u64) {
+        let brim = tail + (self.size - Self::LONGEST_SIDE_BAND.min(self.size / 2)) as u64;
+        if word(&self.memory, Self::DATA_HEAD).load(Ordering::SeqCst) >= brim {
+            self.full_at.get_or_insert(brim);
+        }
     }
 
     /// Written bytes from `position` on, up to the end of the ring.
@@ -198,8 +224,9 @@ impl Ring for KernelRing {
     }
 
     fn release(&mut self) {
-        self.cursor.released = self.cursor.position;
-        word(&self.memory, Self::DATA_TAIL).store(self.cursor.position, Ordering::Release);
+        let tail = std::mem::replace(&mut self.cursor.released, self.cursor.position);
+        word(&self.memory, Self::DATA_TAIL).store(self.cursor.position, Ordering::SeqCst);
+        self.note_if_full(tail);
     }
 }
 

@@ -9,7 +9,9 @@ use tokio::time::Instant;
 use super::coverage::Coverage;
 use super::events::SamplingEvents;
 use super::exec::Execs;
+use super::kernel_rescan::KernelRescan;
 use super::losses::Losses;
+use super::process_rescan::ProcessRescan;
 use super::sources::{Reader, RecordSender};
 use crate::capture::bpf::Programs;
 use crate::capture::hotplug::Watcher;
@@ -94,6 +96,8 @@ pub struct Capture {
     pub(super) losses: Losses,
     pub(super) coverage: Coverage,
     pub(super) execs: Execs,
+    pub(super) process_rescan: ProcessRescan,
+    pub(super) kernel_rescan: KernelRescan,
     pub(super) programs: Option<Programs>,
     pub(super) _tracepoints: Vec<PerfEvent>,
     pub(super) diagnostics: Vec<Diagnostic>,
@@ -182,6 +186,7 @@ impl Capture {
         } else {
             Time(u64::MAX)
         };
+        let full = self.reader.take_full();
         let mut found = Vec::from_iter(self.malformed(now));
         match self.progress.phase {
             // What the last round could not decode takes one more to be told.
@@ -193,9 +198,12 @@ impl Capture {
             }
             Phase::Delayed | Phase::Sampling => found.extend(self.check(now, false)),
         }
-        found
-            .into_iter()
-            .for_each(|record| self.records.send(now, record));
+        for mut record in found {
+            let time = self.process_rescan.date(&mut record, full, now);
+            self.records.send(time, record);
+        }
+        self.process_rescan.begin_round(now, &self.records);
+        self.kernel_rescan.begin_round(now, &self.records);
         self.reader.begin_round(horizon);
         Ok(true)
     }
@@ -224,6 +232,10 @@ impl Capture {
                     }
                 }
                 record => self.diagnostics.extend(self.execs.observe(record)),
+            }
+            self.kernel_rescan.observe(self.reader.current());
+            if !self.process_rescan.observe(self.reader.current()) {
+                continue;
             }
             return true;
         }

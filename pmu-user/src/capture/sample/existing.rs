@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::time::SystemTime;
 
@@ -15,6 +16,7 @@ use crate::machine::{Machine, build_id, kernel_image};
 use crate::record::{
     Address, BuildId, Comm, Header, Host, Inode, Mmap, Pid, PmuInfo, Record, Task, Tid, Time,
 };
+use crate::sys;
 
 pub fn header(machine: &Machine, setup: &Setup) -> Result<Header> {
     let describe = |counters: &[Counter]| {
@@ -55,57 +57,55 @@ pub fn header(machine: &Machine, setup: &Setup) -> Result<Header> {
 
 /// The records of what is there already. A command has all its own still to come.
 pub fn records(attached: &Attached, header: &Header) -> Vec<Record> {
-    let mut records = kernel();
-    if attached.target.subject != Subject::Command {
-        let with_data = header.events.iter().any(|event| event.fields.addr);
-        records.extend(processes(&attached.processes(), with_data));
+    let with_data = header.events.iter().any(|event| event.fields.addr);
+    match attached.target.subject {
+        Subject::Command => Vec::new(),
+        _ => processes(&attached.processes(), with_data, Time(0)),
     }
-    records
 }
 
-/// The mappings of the kernel and its modules, if their addresses may be seen.
-fn kernel() -> Vec<Record> {
-    let mapping = |start, len, offset, name: String, build_id: Option<Vec<u8>>| {
-        Record::Mmap(Mmap {
-            time: Time(0),
-            task: Task {
-                pid: Pid::KERNEL,
-                tid: Tid(0),
-            },
-            start: Address(start),
-            len,
-            offset,
-            executable: true,
-            path: name.into(),
-            build_id: build_id.map(BuildId),
-            inode: None,
-        })
-    };
-    let text = kernel_image::text().map(|text| {
-        mapping(
-            text.start,
-            text.len,
-            text.start,
-            format!("[kernel.kallsyms]{}", text.symbol),
-            build_id::of_kernel(),
-        )
+fn in_kernel(start: u64, len: u64, name: &str, build_id: Option<Vec<u8>>) -> Mmap {
+    Mmap {
+        build_id: build_id.map(BuildId),
+        ..Mmap::in_kernel(Time(0), Address(start), len, name)
+    }
+}
+
+/// The mapping of the kernel's own code, if its address may be seen.
+pub fn kernel_text() -> Option<Mmap> {
+    let text = kernel_image::text()?;
+    let name = format!("[kernel.kallsyms]{}", text.symbol);
+    Some(Mmap {
+        offset: text.start,
+        ..in_kernel(text.start, text.len, &name, build_id::of_kernel())
+    })
+}
+
+/// The same for the modules, and for the BPF programs, which only root may list.
+pub fn modules_and_programs() -> Vec<Mmap> {
+    let modules = kernel_image::modules().into_iter().map(|module| {
+        let id = build_id::of_module(&module.name);
+        in_kernel(module.start, module.len, &format!("[{}]", module.name), id)
     });
-    let modules = kernel_image::modules().into_iter();
-    text.into_iter()
-        .chain(modules.map(|module| {
-            mapping(
-                module.start,
-                module.len,
-                0,
-                format!("[{}]", module.name),
-                build_id::of_module(&module.name),
-            )
-        }))
-        .collect()
+    let mut mappings = Vec::from_iter(modules);
+    for program in aya::programs::loaded_programs().flatten() {
+        let name = format!(
+            "bpf_prog_{:016x}_{}",
+            program.tag(),
+            program.name_as_str().unwrap_or_default()
+        );
+        let functions = program
+            .fd()
+            .ok()
+            .and_then(|fd| sys::bpf::functions(fd.as_fd()).ok());
+        let mapping = |(start, len)| in_kernel(start, len, name.trim_end_matches('_'), None);
+        mappings.extend(functions.into_iter().flatten().map(mapping));
+    }
+    mappings
 }
 
 /// The threads' names and the mappings of running processes: those of code, or `with_data` all.
-fn processes(pids: &[Pid], with_data: bool) -> Vec<Record> {
+pub fn processes(pids: &[Pid], with_data: bool, time: Time) -> Vec<Record> {
     let mut records = Vec::new();
     let mut build_ids = HashMap::new();
     for &pid in pids {
@@ -113,7 +113,7 @@ fn processes(pids: &[Pid], with_data: bool) -> Vec<Record> {
         for &tid in &threads {
             let comm = |name| {
                 Record::Comm(Comm {
-                    time: Time(0),
+                    time,
                     task: Task { pid, tid },
                     name,
                     exec: false,
@@ -133,7 +133,7 @@ fn processes(pids: &[Pid], with_data: bool) -> Vec<Record> {
         let Some((tid, maps)) = maps else { continue };
         for mut mmap in maps
             .split(|&byte| byte == b'\n')
-            .filter_map(|line| mapping(pid, line))
+            .filter_map(|line| mapping(pid, time, line))
         {
             if mmap.executable && mmap.path.is_absolute() {
                 let range = procfs::mapped_file(*tid, mmap.addresses());
@@ -153,7 +153,7 @@ fn processes(pids: &[Pid], with_data: bool) -> Vec<Record> {
 }
 
 /// A line of a `maps` file.
-fn mapping(pid: Pid, line: &[u8]) -> Option<Mmap> {
+fn mapping(pid: Pid, time: Time, line: &[u8]) -> Option<Mmap> {
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let mut text = || str::from_utf8(fields.next()?).ok();
     let hex = |text| u64::from_str_radix(text, 16).ok();
@@ -171,7 +171,7 @@ fn mapping(pid: Pid, line: &[u8]) -> Option<Mmap> {
         path => path,
     };
     Some(Mmap {
-        time: Time(0),
+        time,
         task: Task {
             pid,
             tid: Tid(pid.0),

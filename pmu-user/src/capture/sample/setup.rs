@@ -316,6 +316,7 @@ fn side_band(catalog: &Catalog, samplers: &[Sampler], watch: Watch<'_>) -> Resul
     attr.set_mmap(1);
     attr.set_mmap2(1);
     attr.set_build_id(1);
+    attr.set_ksymbol(1);
     attr.set_mmap_data(
         samplers
             .iter()

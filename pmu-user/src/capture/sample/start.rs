@@ -9,8 +9,10 @@ use super::coverage::Coverage;
 use super::events::SamplingEvents;
 use super::exec::Execs;
 use super::existing;
+use super::kernel_rescan::KernelRescan;
 use super::losses::Losses;
 use super::options::Sampling;
+use super::process_rescan::ProcessRescan;
 use super::programs::SamplingPrograms;
 use super::rings::KernelRings;
 use super::setup::Setup;
@@ -61,12 +63,15 @@ impl Capture {
         let events = Watcher::start_with(&machine, programs.as_mut(), hold, events)?;
 
         // The side band is running by now, so whatever this misses comes as a record.
+        let kernel_rescan = KernelRescan::new(&records);
         for record in existing::records(&attached, &header) {
             records.send(Time(0), record);
         }
         let slots = programs.as_ref().map(|programs| Arc::clone(&programs.cpus));
         Ok(Self {
             execs: Execs::new(&attached, &setup),
+            process_rescan: ProcessRescan::new(&header),
+            kernel_rescan,
             coverage: Coverage::new(&machine),
             losses: Losses::new(setup.samplers, slots),
             progress: Progress::new(options.max_samples),

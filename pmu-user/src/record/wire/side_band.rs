@@ -63,7 +63,7 @@ impl Layout {
                 let (start, len) = (Address(body.u64()?), body.u32()?);
                 let [_, _, flags @ ..] = body.array::<4>()?;
                 let name = String::from_utf8_lossy(body.until_nul());
-                let mut program = Mmap::of_bpf_program(time, start, len.into(), &name);
+                let mut program = Mmap::in_kernel(time, start, len.into(), &name);
                 program.executable = u32::from(u16::from_ne_bytes(flags))
                     & abi::PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER
                     == 0;

@@ -24,6 +24,7 @@ const SOURCES: &[(&str, &str)] = &[
     ("jit.c", include_str!("programs/jit.c")),
     ("rejit.c", include_str!("programs/rejit.c")),
     ("faults.go", include_str!("programs/faults.go")),
+    ("storm.c", include_str!("programs/storm.c")),
     ("signal.c", include_str!("programs/signal.c")),
     ("sort.c", include_str!("programs/sort.c")),
 ];

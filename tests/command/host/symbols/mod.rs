@@ -8,6 +8,7 @@ mod exports;
 mod files;
 mod jit;
 mod lab;
+mod losses;
 mod sources;
 mod unwinding;
 

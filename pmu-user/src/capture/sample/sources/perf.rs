@@ -91,6 +91,15 @@ impl RecordSource for PerfRings {
         self.rings.iter().map(AsFd::as_fd).collect()
     }
 
+    fn take_full(&mut self) -> Option<Time> {
+        let time = |bytes: &[u8]| self.decoder.side_band.time(Frame::first(bytes).ok()??);
+        let full = self
+            .rings
+            .iter_mut()
+            .filter_map(|ring| ring.take_full(time));
+        full.map(Option::unwrap_or_default).min()
+    }
+
     fn begin_round(&mut self) {
         self.decoder.roles.extend(self.decoder.new_ids.try_iter());
     }

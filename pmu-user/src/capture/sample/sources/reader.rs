@@ -80,6 +80,16 @@ impl Reader {
         Ok(())
     }
 
+    /// If a ring of side-band records has been full since the last call, a time before that.
+    /// The kernel tells of an overflow only with the ring's next record, which may never come.
+    pub fn take_full(&mut self) -> Option<Time> {
+        let full = (self.queues.sources.iter_mut())
+            .filter_map(|source| source.take_full())
+            .min();
+        self.overflowed |= full.is_some();
+        full
+    }
+
     /// Makes the records up to `horizon` available.
     pub fn begin_round(&mut self, horizon: Time) {
         (self.queues.sources.iter_mut()).for_each(|source| source.begin_round());

@@ -28,6 +28,10 @@ pub trait RecordSource: Send {
     fn wakeups(&self) -> Vec<BorrowedFd<'_>> {
         Vec::new()
     }
+    /// If a queue of side-band records has been full since the last call, a time before that.
+    fn take_full(&mut self) -> Option<Time> {
+        None
+    }
     /// Called after a round's horizon has been read from the clock.
     fn begin_round(&mut self) {}
     fn end_round(&mut self) {}
