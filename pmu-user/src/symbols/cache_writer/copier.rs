@@ -10,7 +10,7 @@ use crate::diagnostic::Diagnostic;
 use crate::machine::build_id;
 use crate::record::BuildId;
 use crate::symbols::diagnostics::{Diagnostics, about_symbols};
-use crate::symbols::files::{Cache, FileId, Key, Readers, debug_file_beside, real_path};
+use crate::symbols::files::{Cache, FileId, Key, Readers, Variant, debug_file_beside, real_path};
 use crate::symbols::kallsyms::module_symbols;
 
 pub enum Job {
@@ -114,7 +114,11 @@ impl Copier {
         if FileId::new(&metadata) != checked {
             return Ok(());
         }
-        if !self.cache.renew(copy, metadata.len(), readers) {
+        let is_good = |kept: File| {
+            let (kept, new) = (Variant::of(&kept), Variant::of(file));
+            kept == new || !new.is_as_full_as(kept)
+        };
+        if !(self.cache.open(copy).is_some_and(is_good) && self.cache.renew(copy, readers)) {
             if !self.has_room(metadata.len(), &path.to_string_lossy()) {
                 return Ok(());
             }
@@ -140,7 +144,7 @@ impl Copier {
         select: impl Fn(&str) -> Option<String>,
     ) -> io::Result<()> {
         let key = Key::kallsyms(id);
-        if self.cache.renew(&key, 1, Readers::User) {
+        if self.cache.renew(&key, Readers::User) {
             return Ok(());
         }
         // Reading it takes a tenth of a second, so it is read again only for a newer module.

@@ -89,8 +89,8 @@ impl Cache {
         }
     }
 
-    /// Makes a copy of at least `len` bytes the youngest, if there is one.
-    pub fn renew(&self, key: &Key, len: u64, readers: Readers) -> bool {
+    /// Makes a copy the youngest, if there is one.
+    pub fn renew(&self, key: &Key, readers: Readers) -> bool {
         let now = Timespec {
             tv_sec: 0,
             tv_nsec: UTIME_NOW,
@@ -99,11 +99,8 @@ impl Cache {
             last_access: now,
             last_modification: now,
         };
-        let renewed = self.within(key, readers, |path| {
-            let is_whole = fs::symlink_metadata(path)?.len() >= len;
-            Ok(is_whole && utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW).is_ok())
-        });
-        renewed.unwrap_or(false)
+        let touch = |path: &Path| Ok(utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW)?);
+        self.within(key, readers, touch).is_ok()
     }
 
     /// Adds a file that `fill` writes. It appears whole or not at all.

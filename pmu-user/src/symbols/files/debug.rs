@@ -68,16 +68,10 @@ impl FileSearch {
         dwarf: bool,
     ) -> Option<File> {
         let (reference, debug) = (Reference::of(binary)?, key.debug());
-        let len = |file: &File| file.metadata().map_or(0, |file| file.len());
         let file = (self.copy(&debug).filter(|file| reference.fits(file)))
             .or_else(|| reference.linked(&self.in_symfs(path)?, &[]))
             .or_else(|| reference.linked(path, &self.debug_folders))
             .or_else(|| self.by_build_id(reference.id.as_ref()?))
-            // The binary may have been stripped since it ran.
-            .or_else(|| {
-                self.cached(key)
-                    .filter(|copy| len(copy) > len(binary) && reference.fits(copy))
-            })
             .or_else(|| {
                 let id = reference
                     .id

@@ -4,13 +4,15 @@ use std::fmt::Write as _;
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use object::{Object, ObjectSection, ReadCache};
 use rustix::fs::{fstatfs, major, minor};
 
 use super::recording::Recording;
 use crate::machine::build_id::{self, open_regular};
 use crate::record::{BuildId, Inode, Time};
+use crate::symbols::elf::{Elf, has_dwarf};
 
 /// The two clocks of a recording are not read at the very same moment.
 const SLACK: Duration = Duration::from_millis(20);
@@ -62,19 +64,68 @@ impl MappedFile<'_> {
         {
             return None;
         }
-        // No program can set the time of the last change of status. But deleting a file is one.
-        let status = file.metadata().ok()?;
-        let changed = match status.nlink() {
-            0 => status.modified().ok()?,
-            _ => UNIX_EPOCH.checked_add(Duration::new(
-                status.ctime().try_into().ok()?,
-                status.ctime_nsec() as u32,
-            ))?,
+        (self.has_changed(file, recording)?).then_some("the file has changed since")
+    }
+
+    /// Whether `file` is younger than the mapping, if that can be told.
+    pub fn has_changed(&self, file: &File, recording: &Recording) -> Option<bool> {
+        let mapped = (recording.wall_time(self.first_mapped)).or(recording.written)?;
+        Some(
+            changed(&file.metadata().ok()?)?
+                .duration_since(mapped)
+                .is_ok_and(|since| since > SLACK),
+        )
+    }
+}
+
+/// When a file last changed. No program can set its `ctime`, but deleting it moves that too.
+fn changed(file: &fs::Metadata) -> Option<SystemTime> {
+    match file.nlink() {
+        0 => file.modified().ok(),
+        _ => UNIX_EPOCH.checked_add(Duration::new(
+            file.ctime().try_into().ok()?,
+            file.ctime_nsec() as u32,
+        )),
+    }
+}
+
+/// What two files with one build id may differ in: GNU ld does not hash the symbols' names, and
+/// `strip` keeps the id.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Variant {
+    names_crc: Option<u32>,
+    has_dwarf: bool,
+    len: u64,
+}
+
+impl Variant {
+    pub fn of(file: &File) -> Self {
+        let data = ReadCache::new(file);
+        let Ok(elf) = Elf::parse(&data) else {
+            return Self::default();
         };
-        let mapped = recording
-            .wall_time(self.first_mapped)
-            .or(recording.written)?;
-        (changed.duration_since(mapped).ok()? > SLACK).then_some("the file has changed since")
+        let crc = |names: &[u8]| {
+            let mut crc = flate2::Crc::new();
+            crc.update(names);
+            crc.sum()
+        };
+        let names = elf
+            .section_by_name(".strtab")
+            .and_then(|names| names.data().ok());
+        Self {
+            names_crc: names.map(crc),
+            has_dwarf: has_dwarf(&elf),
+            len: file.metadata().map_or(0, |file| file.len()),
+        }
+    }
+
+    pub fn has_names(self) -> bool {
+        self.names_crc.is_some()
+    }
+
+    /// Whether it has been stripped of no more than `other` has.
+    pub fn is_as_full_as(self, other: Self) -> bool {
+        (self.has_names(), self.has_dwarf) >= (other.has_names(), other.has_dwarf)
     }
 }
 

@@ -16,7 +16,7 @@ mod search;
 pub use archive::{ArchiveWriter, open_recording, seekable};
 pub use cache::{Cache, Readers};
 pub use debug::{debug_file_beside, real_path};
-pub use identity::{FileId, MappedFile, is_inode};
+pub use identity::{FileId, MappedFile, Variant, is_inode};
 pub use key::Key;
 pub use recording::Recording;
 pub use running::{places_of, started, without_deleted};

@@ -9,7 +9,7 @@ use object::{FileKind, ReadCache};
 use rustc_hash::FxHashSet;
 
 use super::cache::Cache;
-use super::identity::MappedFile;
+use super::identity::{MappedFile, Variant};
 use super::key::Key;
 use super::recording::Recording;
 use super::running::own_vdso;
@@ -99,14 +99,21 @@ impl FileSearch {
                 file
             }
             (None, None) => self.at_its_path(mapped)?,
-            (None, Some(id)) => (self.at_its_path(mapped)).or_else(|reason| {
-                let copy = self
-                    .cached(&key)
-                    .filter(fits)
-                    .or_else(|| self.others_copy(id));
-                copy.or_else(|| self.download(id, "executable", &key))
-                    .ok_or(reason)
-            })?,
+            (None, Some(id)) => match (self.at_its_path(mapped), self.cached(&key).filter(fits)) {
+                // The file may have been stripped since, or built again with the same id.
+                (Ok(file), Some(copy))
+                    if mapped.has_changed(&file, &self.recording) == Some(true)
+                        && let kept = Variant::of(&copy)
+                        && kept.has_names()
+                        && kept.is_as_full_as(Variant::of(&file)) =>
+                {
+                    copy
+                }
+                (Ok(file), _) | (Err(_), Some(file)) => file,
+                (Err(reason), None) => (self.others_copy(id))
+                    .or_else(|| self.download(id, "executable", &key))
+                    .ok_or(reason)?,
+            },
         };
         // A recording may name any path, and must not get what is there into an archive.
         let is_elf = FileKind::parse(&ReadCache::new(&file)).is_ok();
@@ -144,7 +151,7 @@ impl FileSearch {
         self.archived(key).or_else(|| self.cached(key))
     }
 
-    pub(super) fn cached(&self, key: &Key) -> Option<File> {
+    fn cached(&self, key: &Key) -> Option<File> {
         self.cache.as_ref()?.open(key)
     }
 

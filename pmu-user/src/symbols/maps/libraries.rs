@@ -11,7 +11,7 @@ use crate::machine::build_id::{self, open_regular};
 use crate::machine::procfs;
 use crate::record::{BuildId, Header, Inode, Mmap, Tid, Time};
 use crate::symbols::diagnostics::no_symbols;
-use crate::symbols::files::{self, FileId, FileSearch, Key};
+use crate::symbols::files::{self, FileId, FileSearch, Key, Variant};
 use crate::symbols::image::{Binary, Image, ImageParts};
 
 /// Files of containers that are held open until a sample needs them. Events need the rest.
@@ -39,8 +39,8 @@ type Identity = (
     Option<FileId>,
 );
 
-/// The build id and the sizes of a binary and its debug file: a stripped copy has the same id.
-type Contents = (Vec<u8>, u64, Option<u64>);
+/// A build id, with the variants of the binary and of its debug file.
+type Contents = (Vec<u8>, Variant, Option<Variant>);
 
 /// The libraries of one stream of records.
 pub struct Libraries {
@@ -243,8 +243,8 @@ impl Libraries {
     fn read(&mut self, id: LibraryId, file: File) -> Result<State, String> {
         let (key, path) = (self.key(id), self.get(id).path.clone());
         let debug = self.files.debug_file(&file, &path, &key, self.parts.dwarf);
-        let len = |file: &File| file.metadata().map_or(0, |file| file.len());
-        let contents = build_id::of_file(&file).map(|id| (id, len(&file), debug.as_ref().map(len)));
+        let contents = build_id::of_file(&file)
+            .map(|id| (id, Variant::of(&file), debug.as_ref().map(Variant::of)));
         if let Some(&first) = contents
             .as_ref()
             .and_then(|contents| self.loaded.get(contents))

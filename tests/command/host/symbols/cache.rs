@@ -104,3 +104,22 @@ fn a_copy_is_no_more_readable_than_its_original() {
         assert_eq!((copy.uid(), copy.mode() & 0o777), (owner, 0o600), "{id}");
     }
 }
+
+/// GNU ld gives one build id to programs that differ only in a name. Each still has its own.
+#[test]
+fn twins_keep_their_own_names() {
+    require_root!();
+    let lab = Lab::new();
+    lab.sh("for name in alpha gamma; do gcc -O2 -DNAME=$name -Wl,--build-id=0xabcd -o $name app.c; done");
+    lab.pmu(FAULTS)
+        .words("-- sh -c")
+        .arg("./alpha; ./gamma")
+        .succeeds();
+    let both = lab.script("");
+    for name in ["alpha", "gamma"] {
+        assert_faults_in(&both, name);
+    }
+    lab.pmu(FAULTS).words("-- ./gamma").succeeds();
+    lab.sh("sleep 0.1; cp alpha gamma");
+    assert_faults_in(&lab.script(""), "gamma");
+}

@@ -12,7 +12,7 @@ use super::lab::{FAULTS, Lab, PAGES, assert_faults_in};
 fn a_missed_exec_leaves_no_old_names() {
     require_root!();
     let lab = Lab::new();
-    lab.sh("for name in before latter; do gcc -O2 -no-pie -DNAME=$name -o $name storm.c; done");
+    lab.sh("for name in before latter; do gcc -O2 -g -no-pie -DNAME=$name -o $name storm.c; done");
     // On one CPU, the records of the `exec` meet the ring that is full.
     let cpu = format!("{}", rustix::thread::sched_getcpu());
     let mut record = lab.pmu(FAULTS);
