@@ -11,6 +11,7 @@ mod metrics;
 mod offcore;
 mod planning;
 mod ratios;
+mod report;
 mod scheduling;
 mod spinner;
 mod uncore;

@@ -1,14 +1,21 @@
 //! An event's stacks as a tree of bounded size, for a flame graph.
 
 use std::cmp::Reverse;
-
-use indexmap::IndexMap;
-use rustc_hash::FxBuildHasher;
+use std::collections::BinaryHeap;
 
 use super::profile::{CodeId, EventId, Profile, TaskId, Weights};
 
-/// What a node stands for. Tasks hang from the root, and code from them.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+/// Which end of a stack is next to the root.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    /// The task, then the outermost frame.
+    Callers,
+    /// The function that holds the sampled code.
+    Callees,
+}
+
+/// What a node stands for.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum NodeKind {
     Root,
     Task(TaskId),
@@ -22,7 +29,7 @@ pub struct Node {
     pub weights: Weights,
 }
 
-/// Callers above their callees.
+/// The widest nodes of the tree of all stacks.
 pub struct CallTree {
     /// Each node is followed by its descendants, the widest child first.
     pub nodes: Vec<Node>,
@@ -30,45 +37,96 @@ pub struct CallTree {
     pub omitted: usize,
 }
 
+/// A stack as a way down from the root.
+struct Path<'a> {
+    /// With [`Order::Callers`].
+    task: Option<TaskId>,
+    frames: &'a [CodeId],
+    weights: &'a Weights,
+}
+
+impl Path<'_> {
+    fn at(&self, depth: usize) -> Option<NodeKind> {
+        let frame = match (depth, self.task) {
+            (0, _) => return Some(NodeKind::Root),
+            (1, Some(task)) => return Some(NodeKind::Task(task)),
+            (_, Some(_)) => self.frames.iter().nth_back(depth - 2),
+            (_, None) => self.frames.get(depth - 1),
+        };
+        frame.map(|&id| NodeKind::Code(id))
+    }
+
+    fn kinds(&self) -> impl Iterator<Item = NodeKind> {
+        (0..).map_while(|depth| self.at(depth))
+    }
+}
+
 impl CallTree {
-    /// Keeps the `most` widest nodes.
-    pub fn new(profile: &Profile, event: EventId, most: usize) -> Self {
-        // By parent's position and kind. A parent comes before its children.
-        let mut tree: IndexMap<(usize, NodeKind), Weights, FxBuildHasher> = IndexMap::default();
-        for stack in profile.stacks_of(event) {
-            let code = stack.frames_or_unknown().iter().rev();
-            let top = [NodeKind::Root, NodeKind::Task(stack.task)];
-            let mut parent = 0;
-            for kind in top.into_iter().chain(code.map(|&id| NodeKind::Code(id))) {
-                let node = tree.entry((parent, kind));
-                parent = node.index();
-                node.or_default().add(stack.weights);
+    /// Keeps the `most` widest nodes, and never holds the others.
+    pub fn new(profile: &Profile, event: EventId, order: Order, most: usize) -> Self {
+        // Once the paths are sorted, each node is a run of them.
+        let mut paths = paths(profile, event, order);
+        paths.sort_by(|a, b| a.kinds().cmp(b.kinds()));
+        let mut widest = BinaryHeap::from([(0, Reverse((0, 0, paths.len())), None::<usize>)]);
+        let (mut kept, mut children) = (Vec::new(), Vec::<Vec<usize>>::new());
+        while kept.len() < most
+            && let Some((_, Reverse((depth, mut start, end)), parent)) = widest.pop()
+            && let Some(kind) = paths.get(start).and_then(|path: &Path| path.at(depth))
+        {
+            let (node, mut weights) = (kept.len(), Weights::default());
+            for run in paths[start..end].chunk_by(|a, b| a.at(depth + 1) == b.at(depth + 1)) {
+                let mut sum = Weights::default();
+                run.iter().for_each(|path| sum.add(path.weights));
+                if run[0].at(depth + 1).is_some() {
+                    let child = Reverse((depth + 1, start, start + run.len()));
+                    widest.push((sum.period, child, Some(node)));
+                }
+                weights.add(&sum);
+                start += run.len();
+            }
+            kept.push(Some(Node {
+                depth,
+                kind,
+                weights,
+            }));
+            children.push(Vec::new());
+            if let Some(parent) = parent {
+                children[parent].push(node);
             }
         }
 
-        // The sort is stable and no child is wider than its parent, so no kept node is an orphan.
-        let mut widest: Vec<usize> = (1..tree.len()).collect();
-        widest.sort_by_key(|&node| Reverse(tree[node].period));
-        let mut children = vec![Vec::new(); tree.len()];
-        for &node in widest.iter().take(most.saturating_sub(1)).rev() {
-            children[tree.keys()[node].0].push(node);
-        }
-
         let mut nodes = Vec::new();
-        let mut pending = vec![(0, 0)];
-        while let Some((node, depth)) = pending.pop()
-            && let Some((&(_, kind), weights)) = tree.get_index_mut(node)
-        {
-            nodes.push(Node {
-                depth,
-                kind,
-                weights: std::mem::take(weights),
-            });
-            pending.extend(children[node].iter().map(|&child| (child, depth + 1)));
+        let mut pending = Vec::from_iter((!kept.is_empty()).then_some(0));
+        while let Some(node) = pending.pop() {
+            nodes.extend(kept[node].take());
+            pending.extend(children[node].iter().rev());
         }
         Self {
-            omitted: tree.len() - nodes.len(),
+            omitted: count_nodes(&paths) - nodes.len(),
             nodes,
         }
     }
+}
+
+fn paths(profile: &Profile, event: EventId, order: Order) -> Vec<Path<'_>> {
+    let paths = profile.stacks_of(event).map(|stack| {
+        let frames = stack.frames_or_unknown();
+        let holder = frames.iter().position(|&id| !profile.code(id).inlined);
+        let (task, first) = match order {
+            Order::Callers => (Some(stack.task), 0),
+            Order::Callees => (None, holder.unwrap_or(0)),
+        };
+        Path {
+            task,
+            frames: &frames[first..],
+            weights: stack.weights,
+        }
+    });
+    paths.collect()
+}
+
+fn count_nodes(sorted: &[Path]) -> usize {
+    let shared = |[a, b]: &[Path; 2]| a.kinds().zip(b.kinds()).take_while(|(a, b)| a == b).count();
+    let all: usize = sorted.iter().map(|path| path.kinds().count()).sum();
+    all - sorted.array_windows().map(shared).sum::<usize>()
 }

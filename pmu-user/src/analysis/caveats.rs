@@ -131,6 +131,12 @@ impl Caveats {
         }
     }
 
+    /// The least share of the time in which an event sampled.
+    pub fn least_coverage(&self) -> f64 {
+        let shares = self.samplers.iter().filter_map(|sampler| sampler.share);
+        shares.map(|share| share.coverage()).fold(1.0, f64::min)
+    }
+
     /// One for each thing that is missing; none if the profile is whole.
     pub fn diagnostics(&self) -> Vec<Diagnostic> {
         use DiagnosticKind::{Loss, Scheduling, Target, Throttling};

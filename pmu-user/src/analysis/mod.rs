@@ -3,6 +3,7 @@
 mod call_tree;
 mod caveats;
 mod cpu_history;
+pub mod diff;
 #[cfg(test)]
 pub mod fixture;
 pub mod memory;
@@ -17,10 +18,10 @@ mod timeline;
 mod uncore;
 mod window;
 
-pub use call_tree::{CallTree, NodeKind};
+pub use call_tree::{CallTree, NodeKind, Order};
 pub use caveats::{Caveats, multiplexed};
 pub use cpu_history::{CpuActivity, CpuHistory, CpuInterval};
-pub use ranking::{Column, Ranking, Row};
+pub use ranking::{Call, Column, Ranking, Row};
 pub use report::{Analyzer, Report, Wanted};
 pub use timeline::Timeline;
 pub use window::{Snapshot, UncoreRate, Window};

@@ -6,7 +6,9 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::path_suffixes::PathSuffixes;
-use super::profile::{EventId, Label, Profile, SampledEvent, SortKey, SortKeys, Weights, percent};
+use super::profile::{
+    CodeId, EventId, Label, Profile, SampledEvent, SortKey, SortKeys, Weights, percent,
+};
 
 /// The rows of one event.
 pub struct Ranking {
@@ -25,6 +27,8 @@ pub struct Ranking {
 /// The samples of one label.
 pub struct Row {
     pub label: Label,
+    /// The label's code in the profile.
+    pub code: CodeId,
     /// Those taken in its own code.
     pub own: Weights,
     /// Those that have it anywhere in their stack. Recursion counts once.
@@ -77,6 +81,18 @@ impl Ranking {
     }
 
     pub fn new(profile: &Profile, event: EventId) -> Self {
+        Self::rank(profile, event, true)
+    }
+
+    /// A row for each function, whoever ran it.
+    pub fn over_all_tasks(profile: &Profile, event: EventId) -> Self {
+        Self {
+            keys: SortKeys::new(&[SortKey::Symbol]),
+            ..Self::rank(profile, event, false)
+        }
+    }
+
+    fn rank(profile: &Profile, event: EventId, by_task: bool) -> Self {
         let mut sums: IndexMap<_, (Weights, Once<Weights>), FxBuildHasher> = IndexMap::default();
         let mut calls: FxHashMap<[usize; 2], Once<u64>> = FxHashMap::default();
         let (mut whole, mut has_stacks) = (Weights::default(), false);
@@ -89,7 +105,7 @@ impl Ranking {
             let holder = (frames.iter()).position(|&id| by_line || !profile.code(id).inlined);
             let mut callee = None;
             for (depth, &code) in frames.iter().enumerate() {
-                let entry = sums.entry((stack.task, code));
+                let entry = sums.entry((by_task.then_some(stack.task), code));
                 let row = entry.index();
                 let (own, total) = entry.or_default();
                 if depth == holder.unwrap_or(0) {
@@ -109,8 +125,9 @@ impl Ranking {
         let rows = sums.into_iter().map(|((task, code), (own, total))| Row {
             label: Label {
                 code: profile.code(code).clone(),
-                task: profile.task(task).clone(),
+                task: task.map(|id| profile.task(id).clone()).unwrap_or_default(),
             },
+            code,
             own,
             total: total.sum,
             callers: Vec::new(),

@@ -35,6 +35,8 @@ pub struct Run {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Wanted {
     pub timeline: bool,
+    /// Whether the timeline is of a slice of time, and so ends with the samples and not the tasks.
+    pub time_slice: bool,
     pub memory: bool,
 }
 
@@ -58,7 +60,9 @@ impl Analyzer {
             profile: ProfileBuilder::new(header, keys),
             span: None,
             caveats: Caveats::new(header),
-            timeline: wanted.timeline.then(|| TimelineBuilder::new(header)),
+            timeline: wanted
+                .timeline
+                .then(|| TimelineBuilder::new(header, !wanted.time_slice)),
             memory: wanted.memory.then(MemoryProfile::default),
         }
     }

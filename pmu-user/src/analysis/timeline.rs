@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::uncore::UncoreHistory;
 use crate::machine::{Cpu, CpuSet};
-use crate::record::{CpuState, Header, LossReason, Record, Time};
+use crate::record::{Comm, CpuState, Exit, Header, LossReason, Record, Time};
 
 /// The most steps on the time axis.
 const BUCKETS: u64 = 512;
@@ -95,6 +95,8 @@ pub struct Timeline {
 
 /// Makes a [`Timeline`].
 pub struct TimelineBuilder {
+    /// Whether the records are not those of a slice of time.
+    whole_run: bool,
     start: Option<Time>,
     duration: u64,
     /// The length of a step, which doubles as the recording grows.
@@ -106,8 +108,9 @@ pub struct TimelineBuilder {
 }
 
 impl TimelineBuilder {
-    pub fn new(header: &Header) -> Self {
+    pub fn new(header: &Header, whole_run: bool) -> Self {
         Self {
+            whole_run,
             start: None,
             duration: 0,
             bucket: 1000,
@@ -147,6 +150,10 @@ impl TimelineBuilder {
                     (CpuState::Online, Some(since)) => on_cpu.offline.add(since, now),
                     (CpuState::Online, None) => {}
                 }
+            }
+            // A command may sleep before its first sample, and after its last.
+            Record::Comm(Comm { time, .. }) | Record::Exit(Exit { time, .. }) if self.whole_run => {
+                self.reach(*time);
             }
             _ => {}
         }
@@ -223,7 +230,7 @@ mod tests {
     /// A long recording with endless hotplug keeps every sample and all offline time, in few items.
     #[test]
     fn size_is_bounded_and_sums_are_kept() {
-        let mut timeline = TimelineBuilder::new(&Header::default());
+        let mut timeline = TimelineBuilder::new(&Header::default(), true);
         for round in 1..=2000 {
             let (time, cpu) = (Time(round * 1_000_000_000), Cpu(1));
             let state = [CpuState::Online, CpuState::Offline][round as usize % 2];

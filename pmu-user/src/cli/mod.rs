@@ -2,6 +2,7 @@
 
 mod archive;
 mod counting;
+mod diff;
 mod doctor;
 mod events;
 mod export;
@@ -72,6 +73,7 @@ enum Command {
     Serve(serve::Args),
     Script(script::Args),
     Report(report::Args),
+    Diff(diff::Args),
     Export(export::Args),
     Archive(archive::Args),
     List(list::Args),
@@ -99,6 +101,7 @@ pub fn main() -> ExitCode {
         Command::Serve(args) => args.run(&global),
         Command::Script(args) => args.run(),
         Command::Report(args) => args.run(),
+        Command::Diff(args) => args.run(),
         Command::Export(args) => args.run(),
         Command::Archive(args) => args.run(),
         Command::List(args) => args.run(&global),

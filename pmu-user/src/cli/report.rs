@@ -15,7 +15,8 @@ use super::symbols::InlineArgs;
 use crate::analysis::profile::{SortKey, SortKeys};
 use crate::analysis::{Ranking, Report, Wanted};
 use crate::error::Refusal;
-use crate::view::html::Page;
+use crate::view::html::{Page, report_page};
+use crate::view::json;
 use crate::view::report::{self, Selection};
 
 /// The rows of a table that fit a terminal.
@@ -114,7 +115,9 @@ impl Args {
             (self.input).refuse_several("--mem", "an address means other data in each run")?;
         }
         match &self.html {
-            Some(path) => self.write_page(path)?,
+            Some(path) => write_page(path, || {
+                Ok(report_page(&self.analyze()?, &self.selection()))
+            })?,
             None => self.print(&self.analyze()?)?,
         }
         Ok(ExitCode::SUCCESS)
@@ -126,12 +129,14 @@ impl Args {
             true => SortKeys::new(&[SortKey::Symbol, SortKey::Library, SortKey::Command]),
             false => self.sort.keys(),
         };
+        let slice = self.slice.slice();
         let wanted = Wanted {
+            time_slice: slice.time.is_some(),
             timeline: page,
             memory: page || self.mem,
         };
         let symbols = |header: &_| self.inline.options(header);
-        let (first, others) = self.input.open(self.slice.slice())?;
+        let (first, others) = self.input.open(slice)?;
         let report = first.merge(others, symbols, &keys, wanted)?;
         if self.mem && report.memory.is_none() {
             let rule = "no sample in this recording is a memory access";
@@ -155,8 +160,7 @@ impl Args {
         let mut out = BufWriter::new(io::stdout().lock());
         if self.json {
             let rankings = Ranking::all(&report.profile);
-            serde_json::to_writer(&mut out, &report::json(report, &rankings, &selection))
-                .map_err(io::Error::from)?;
+            json::write(&mut out, &report::json(report, &rankings, &selection))?;
             writeln!(out)?;
         } else if let Some(memory) = &report.memory {
             report::write_memory(report, memory, self.limit.unwrap_or(SCREENFUL), &mut out)?;
@@ -168,22 +172,17 @@ impl Args {
         }
         out.flush().context("cannot write the report")
     }
+}
 
-    fn write_page(&self, path: &Path) -> Result<()> {
-        let (output, mut file) = Output::create(path)?;
-        let report = self.analyze()?;
-        let page = Page {
-            report: &report,
-            selection: &self.selection(),
-        };
-        let name = path.display();
-        page.write(&mut file)
-            .with_context(|| format!("cannot write {name}"))?;
-        let named = !output.is_stdout();
-        output.commit()?;
-        if named {
-            notice(format_args!("wrote {name}"));
-        }
-        Ok(())
+/// Creates the file before the page is made, so that a bad path is told at once.
+pub fn write_page(path: &Path, make: impl FnOnce() -> Result<Page>) -> Result<()> {
+    let (output, mut file) = Output::create(path)?;
+    let name = path.display();
+    (make()?.write(&mut file)).with_context(|| format!("cannot write {name}"))?;
+    let named = !output.is_stdout();
+    output.commit()?;
+    if named {
+        notice(format_args!("wrote {name}"));
     }
+    Ok(())
 }

@@ -1,9 +1,11 @@
 //! Answers as text, JSON, pages and exports. It only renders.
 
 mod columns;
+pub mod diff;
 pub mod doctor;
 pub mod export;
 pub mod html;
+pub mod json;
 pub mod list;
 mod memory;
 mod notices;

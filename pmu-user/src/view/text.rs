@@ -36,6 +36,7 @@ impl fmt::Display for Grouped {
 /// A ratio or a rate, with the digits that matter.
 pub fn figure(value: f64) -> String {
     match value {
+        ..0.0 => format!("-{}", figure(-value)),
         1000.0.. => Grouped(value.round() as u64).to_string(),
         100.0.. => format!("{value:.1}"),
         0.0 | 0.1.. => format!("{value:.2}"),

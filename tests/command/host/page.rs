@@ -17,19 +17,25 @@ fn browse(recording: &Path) -> Value {
         .arg("--html")
         .arg(&path)
         .succeeds();
-    let page = fs::read_to_string(&path).unwrap();
+    drive(&path, include_str!("page_driver.js"), "", 1200)
+}
+
+/// Opens a page at the address `hash` in a window of `width`, and gives what `driver` saw there.
+pub fn drive(page: &Path, driver: &str, hash: &str, width: u32) -> Value {
+    let (page, dir) = (fs::read_to_string(page).unwrap(), scratch());
+    let path = dir.path().join("page.html");
     assert_eq!(page.matches("<script").count(), 2);
     assert!(!page.contains('\x1b') && page.contains("default-src 'none'"));
-    let driver = include_str!("page_driver.js");
     fs::write(&path, format!("{page}<script>{driver}</script>")).unwrap();
 
     let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync \
         --disable-background-networking --disable-component-update --user-data-dir=profile \
-        --enable-logging=stderr --window-size=1200,900 --dump-dom";
+        --enable-logging=stderr --virtual-time-budget=10000 --dump-dom";
     let sandbox = if is_root() { "--no-sandbox" } else { "" };
     let shown = tool("chromium", flags)
         .words(sandbox)
-        .arg(&path)
+        .arg(format!("--window-size={width},900"))
+        .arg(format!("file://{}{hash}", path.display()))
         .current_dir(&dir)
         .succeeds();
     assert!(!shown.stderr.contains("CONSOLE"), "{}", shown.stderr);
@@ -103,4 +109,72 @@ fn the_timeline_shows_hotplug_and_the_uncore() {
         seen["uncore"].as_array().unwrap().contains(&json!(true)),
         "{seen}"
     );
+}
+
+/// `spin` and `spin_lock` take 100 and 300 page faults. `spin` is below 60 frames, in a child of
+/// another name too. The program sleeps at both ends.
+const PROGRAM: &str = r#"#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+_Alignas(4096) volatile char pages[500][4096];
+void spin(void) { for (int i = 0; i < 100; i++) pages[i][0] = 1; }
+void spin_lock(void) { for (int i = 100; i < 400; i++) pages[i][0] = 1; }
+void a_caller_with_a_rather_long_name(int n) { n ? a_caller_with_a_rather_long_name(n - 1) : spin(); }
+int main(void) {
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+    usleep(300000);
+    if (fork()) wait(0), spin_lock(); else prctl(PR_SET_NAME, "child");
+    a_caller_with_a_rather_long_name(60);
+    usleep(300000);
+}"#;
+
+/// The table is the text report's. Keys alone reach a function's frames, its callers and the
+/// inverted graph, in a narrow window, and the address brings the view back.
+#[test]
+fn the_page_can_be_explored() {
+    require_root!();
+    let dir = scratch();
+    fs::write(dir.path().join("app.c"), PROGRAM).unwrap();
+    tool("cc", "-O0 app.c").current_dir(&dir).succeeds();
+    let run = |words| pmu(words).current_dir(&dir).succeeds();
+    run("record -g -e page-faults -c 1 -- ./a.out");
+    run("report --symbols spin,spin_lock --html page.html");
+    let text = run("report --symbols spin,spin_lock --calls 0").stdout;
+    let rows = text
+        .lines()
+        .filter(|line| !line.starts_with('#') && !line.is_empty());
+    let rows = Vec::from_iter(rows.map(|row| Vec::from_iter(row.split_whitespace()).join(" ")));
+
+    let (page, driver) = (
+        dir.path().join("page.html"),
+        include_str!("explorer_driver.js"),
+    );
+    let seen = drive(&page, driver, "", 800);
+    assert_eq!(seen["rows"], json!(rows));
+    assert_eq!(seen["note"], format!("{} functions.", rows.len() - 1));
+    assert!(seen["seconds"].as_f64() >= Some(0.9), "{seen}");
+    // A fault on the stack may add to the known ones.
+    let total = rows[2].split(' ').nth(1).unwrap();
+    assert!(
+        total.starts_with("40.") || total.starts_with("39."),
+        "{text}"
+    );
+    let picked = json!({
+        "matched": format!("{total} matched"),
+        "matches": ["spin", "spin"],
+        "in_view": true,
+        "callers": [format!("{total} a_caller_with_a_rather_long_name")],
+    });
+    assert_eq!(seen["picked"], picked);
+    assert_eq!(seen["broken_cells"], 0);
+    assert_eq!(seen["last_by_name"], "spin_lock");
+    let zoomed = json!({"graph": "callees", "widest": "spin", "zoomed": true});
+    assert_eq!(seen["inverted"], json!(["spin_lock", "spin"]));
+    assert_eq!([&seen["zoomed"], &seen["after_back"]], [&zoomed, &zoomed]);
+    assert_eq!(seen["after_escape"]["zoomed"], false);
+    let reloaded = drive(&page, driver, seen["address"].as_str().unwrap(), 800);
+    assert_eq!(reloaded["at_first"], zoomed);
+
+    let filtered = run("report --filter spin --limit 1 --html -").stdout;
+    assert!(filtered.contains(r#"functions hold \"spin\" (--filter). The first 1 are"#));
 }

@@ -121,7 +121,7 @@ impl ProfileBuilder {
             }
             let id = self.code[frame.index()].get_or_insert_with(|| {
                 let label = code_label(resolver.frame(*frame), resolver, self.profile.keys());
-                self.profile.intern_code(&label)
+                self.profile.intern_code(label)
             });
             self.frames.push(*id);
         }

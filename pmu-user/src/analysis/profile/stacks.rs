@@ -9,11 +9,11 @@ use super::label::{CodeLabel, SortKeys, TaskLabel};
 use super::weights::{Measure, MeasureKind, Weights};
 
 /// A [`CodeLabel`] of one profile.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CodeId(u32);
 
 /// A [`TaskLabel`] of one profile.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TaskId(u32);
 
 /// A [`SampledEvent`] of one profile.
@@ -108,6 +108,14 @@ impl Profile {
         (0..self.events.len() as u32).map(EventId)
     }
 
+    pub fn event_named(&self, name: &str) -> Option<EventId> {
+        self.events().find(|&id| self.event(id).name == name)
+    }
+
+    pub fn code_labels(&self) -> impl Iterator<Item = &CodeLabel> {
+        self.code.iter()
+    }
+
     /// The events that have samples.
     pub fn sampled(&self) -> impl Iterator<Item = EventId> {
         (self.events()).filter(|&event| self.stacks_of(event).next().is_some())
@@ -135,26 +143,87 @@ impl Profile {
             positions(ours, &theirs.measures, |measure| &measure.title)
         });
         let measures: Vec<_> = measures.collect();
-        let tasks = other.tasks.iter().map(|task| self.intern_task(task));
-        let tasks: Vec<_> = tasks.collect();
-        let code = other.code.iter().map(|code| self.intern_code(code));
-        let code: Vec<_> = code.collect();
+        self.fold_in(other, &events, CodeLabel::clone, |ours, event, theirs| {
+            ours.add_mapped(theirs, |index| measures[event][index]);
+        });
+    }
+
+    /// The same samples under other names. Stacks that become equal are added up.
+    pub fn relabel(&self, label: impl Fn(&CodeLabel) -> CodeLabel) -> Self {
+        let mut relabelled = Self::new(self.keys.clone(), self.events.clone());
+        let events = Vec::from_iter(0..self.events.len());
+        relabelled.fold_in(self, &events, label, |ours, _, theirs| ours.add(theirs));
+        relabelled
+    }
+
+    /// This profile with one more measure: each stack's period less that in `baseline`, for one of
+    /// their `runs`. A stack that only the baseline has gets no weight besides.
+    pub fn subtract(&self, baseline: &Self, title: &str, runs: [usize; 2]) -> Self {
+        let mut result = self.clone();
+        let events = positions(&mut result.events, &baseline.events, |event| &event.name);
+        let last = Vec::from_iter(result.events.iter().map(|event| event.measures.len()));
+        for event in &mut result.events {
+            let (title, kind) = (title.into(), MeasureKind::Difference { runs });
+            event.measures.push(Measure { title, kind });
+        }
+        for ((event, ..), weights) in &mut result.weights {
+            weights.add_pair(last[event.0 as usize], [weights.period, 0]);
+        }
+        result.fold_in(
+            baseline,
+            &events,
+            CodeLabel::clone,
+            |ours, event, theirs| {
+                ours.add_pair(last[events[event]], [0, theirs.period]);
+            },
+        );
+        result
+    }
+
+    /// Gives `add` our weights for each of `other`'s stacks, its event's position there, and its
+    /// weights. `events` has our position for each of its events.
+    fn fold_in(
+        &mut self,
+        other: &Self,
+        events: &[usize],
+        label: impl Fn(&CodeLabel) -> CodeLabel,
+        add: impl Fn(&mut Weights, usize, &Weights),
+    ) {
+        let tasks = Vec::from_iter(other.tasks.iter().map(|task| self.intern_task(task)));
+        let code = Vec::from_iter(other.code.iter().map(|code| self.intern_code(label(code))));
         let mut frames = Vec::new();
         for stack in other.stacks() {
             frames.clear();
             frames.extend(stack.frames.iter().map(|id| code[id.0 as usize]));
             let (event, task) = (stack.event.0 as usize, tasks[stack.task.0 as usize]);
-            self.weights_mut(EventId(events[event] as u32), task, &frames)
-                .add_mapped(stack.weights, |index| measures[event][index]);
+            let ours = self.weights_mut(EventId(events[event] as u32), task, &frames);
+            add(ours, event, stack.weights);
         }
+    }
+
+    /// One event whose stacks each have one frame, with its samples and its period.
+    #[cfg(test)]
+    pub fn flat(functions: impl Iterator<Item = (CodeLabel, u64, u64)>) -> Self {
+        let event = SampledEvent {
+            name: "cycles".into(),
+            is_clock: false,
+            measures: Vec::new(),
+        };
+        let mut profile = Self::new(SortKeys::new(&[super::label::SortKey::Symbol]), vec![event]);
+        let task = profile.intern_task(&TaskLabel::default());
+        for (code, samples, period) in functions {
+            let frames = [profile.intern_code(code)];
+            (profile.weights_mut(EventId(0), task, &frames)).add_samples(samples, period);
+        }
+        profile
     }
 
     pub(super) fn intern_task(&mut self, task: &TaskLabel) -> TaskId {
         TaskId(intern(&mut self.tasks, task, || task.clone()))
     }
 
-    pub(super) fn intern_code(&mut self, code: &CodeLabel) -> CodeId {
-        CodeId(intern(&mut self.code, code, || code.clone()))
+    pub(super) fn intern_code(&mut self, code: CodeLabel) -> CodeId {
+        CodeId(self.code.insert_full(code).0 as u32)
     }
 
     /// The sums of a stack. One that was seen before costs no allocation.

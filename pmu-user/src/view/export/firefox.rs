@@ -295,7 +295,7 @@ impl<W: Write> SampleWriter for Firefox<W> {
         if let Some(start) = host.and_then(|host| host.wall_time(self.start?)) {
             (self.profile).set_reference_timestamp(start.max(UNIX_EPOCH).into());
         }
-        serde_json::to_writer(&mut self.out, &self.profile)?;
+        crate::view::json::write(&mut self.out, &self.profile)?;
         self.out.flush()
     }
 }

@@ -52,7 +52,7 @@ impl Weight {
     }
 }
 
-/// What [`write`] needs its profile to tell apart.
+/// What [`write()`] needs its profile to tell apart.
 pub fn keys() -> SortKeys {
     SortKeys::new(&[SortKey::Command, SortKey::Symbol])
 }

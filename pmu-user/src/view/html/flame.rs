@@ -4,18 +4,37 @@ use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 use serde::Serialize;
 
-use crate::analysis::profile::{EventId, Profile};
-use crate::analysis::{CallTree, NodeKind};
+use crate::analysis::profile::{CodeId, EventId, Profile, SortKey};
+use crate::analysis::{CallTree, NodeKind, Order};
 use crate::view::columns::library;
 use crate::view::text::{UNKNOWN, printable};
 
 /// What the frames of one function or command show.
 #[derive(Serialize)]
-struct Caption {
+pub struct Caption {
     name: String,
     library: String,
     kind: &'static str,
     inlined: bool,
+    #[serde(skip)]
+    pub code: Option<CodeId>,
+    /// In a comparison: its old and new amount, if they differ beyond noise.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub change: Option<[f64; 2]>,
+}
+
+/// The captions that one event's graphs and table need.
+#[derive(Default)]
+pub struct Captions(IndexSet<NodeKind, FxBuildHasher>);
+
+impl Captions {
+    pub fn index(&mut self, kind: NodeKind) -> usize {
+        self.0.insert_full(kind).0
+    }
+
+    pub fn finish(self, profile: &Profile) -> Vec<Caption> {
+        self.0.iter().map(|&kind| caption(kind, profile)).collect()
+    }
 }
 
 /// Its depth, caption, samples, period and ratios: an array, which keeps the page small.
@@ -25,20 +44,24 @@ struct Node(usize, usize, u64, u64, Vec<Option<f32>>);
 /// The data of a flame graph.
 #[derive(Serialize)]
 pub struct Flame {
-    labels: Vec<Caption>,
     nodes: Vec<Node>,
     omitted: usize,
 }
 
 impl Flame {
     /// Keeps the `most` widest nodes.
-    pub fn new(profile: &Profile, event: EventId, most: usize) -> Self {
-        let tree = CallTree::new(profile, event, most);
-        let mut kinds: IndexSet<NodeKind, FxBuildHasher> = IndexSet::default();
+    pub fn new(
+        profile: &Profile,
+        event: EventId,
+        order: Order,
+        most: usize,
+        captions: &mut Captions,
+    ) -> Self {
+        let tree = CallTree::new(profile, event, order, most);
         let nodes = tree.nodes.iter().map(|node| {
             let (weights, ratios) = (&node.weights, profile.event(event).ratios());
             let ratios = ratios.map(|(index, ratio)| Some(weights.value(index, ratio)? as f32));
-            let (caption, _) = kinds.insert_full(node.kind);
+            let caption = captions.index(node.kind);
             Node(
                 node.depth,
                 caption,
@@ -49,7 +72,6 @@ impl Flame {
         });
         Self {
             nodes: nodes.collect(),
-            labels: kinds.iter().map(|&kind| caption(kind, profile)).collect(),
             omitted: tree.omitted,
         }
     }
@@ -61,9 +83,14 @@ fn caption(node: NodeKind, profile: &Profile) -> Caption {
         library: printable(library).into(),
         kind,
         inlined,
+        code: None,
+        change: None,
     };
     match node {
         NodeKind::Root => caption("all", "", "process", false),
+        NodeKind::Task(_) if !profile.keys().has(SortKey::Command) => {
+            caption("all threads", "", "process", false)
+        }
         NodeKind::Task(id) => {
             let name = profile.task(id).comm.as_deref();
             caption(name.unwrap_or(UNKNOWN), "", "process", false)
@@ -72,7 +99,10 @@ fn caption(node: NodeKind, profile: &Profile) -> Caption {
             let code = profile.code(id);
             let name = code.symbol.as_deref().unwrap_or(library(code));
             let kind = if code.kernel { "kernel" } else { "user" };
-            caption(name, library(code), kind, code.inlined)
+            Caption {
+                code: Some(id),
+                ..caption(name, library(code), kind, code.inlined)
+            }
         }
     }
 }
@@ -86,9 +116,11 @@ mod tests {
     #[test]
     fn pruning_keeps_the_widest() {
         let profile = profile(&[("main a x", 1), ("main b", 20), ("main c d", 50)]);
-        let flame = Flame::new(&profile, profile.sampled().next().unwrap(), 6);
+        let (event, mut captions) = (profile.sampled().next().unwrap(), Captions::default());
+        let flame = Flame::new(&profile, event, Order::Callers, 6, &mut captions);
+        let captions = captions.finish(&profile);
         let nodes = flame.nodes[2..].iter();
-        let nodes = nodes.map(|node| (node.0, flame.labels[node.1].name.as_str(), node.3));
+        let nodes = nodes.map(|node| (node.0, captions[node.1].name.as_str(), node.3));
         let expected = [(2, "main", 71), (3, "c", 50), (4, "d", 50), (3, "b", 20)];
         assert_eq!(
             (nodes.collect::<Vec<_>>(), flame.omitted),

@@ -1,6 +1,11 @@
-//! The report as one page that needs no network.
+//! A report or a comparison as one page that needs no network.
 
+mod diff;
+mod event;
 mod flame;
 mod page;
+mod report;
 
+pub use diff::diff_page;
 pub use page::Page;
+pub use report::report_page;

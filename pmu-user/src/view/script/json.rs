@@ -294,15 +294,8 @@ fn frame(resolver: &Resolver, id: FrameId) -> String {
     keys
 }
 
-/// A value as JSON. It also escapes what JSON allows but a terminal obeys or takes for a line end.
 fn encoded(value: &(impl Serialize + ?Sized)) -> String {
-    let mut text = String::new();
-    for c in serde_json::to_string(value).unwrap_or_default().chars() {
-        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-            let _ = write!(text, "\\u{:04x}", u32::from(c));
-        } else {
-            text.push(c);
-        }
-    }
-    text
+    let mut bytes = Vec::new();
+    let _ = crate::view::json::write(&mut bytes, value);
+    String::from_utf8(bytes).unwrap_or_default()
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::line::{CountLine, label};
 use crate::capture::count::Part;
 
-pub fn write(out: &mut impl Write, line: &CountLine) -> io::Result<()> {
+pub fn write(out: &mut impl Write, line: &CountLine, runs: usize) -> io::Result<()> {
     let (total, count) = (line.total, &line.total.count);
     let mut keys = place_keys(line.time, &line.row.part);
     keys.extend(line.cpus().map(|cpus| ("aggregate-number", json!(cpus))));
@@ -27,6 +27,7 @@ pub fn write(out: &mut impl Write, line: &CountLine) -> io::Result<()> {
     keys.push(("status", json!(count.status.to_string())));
     keys.extend((count.reason.as_deref()).map(|reason| ("reason", json!(reason))));
     keys.push(("gap-ns", json!(count.gap_ns)));
+    keys.extend(total.mean.map(|_| ("runs", json!(runs))));
     write_object(out, keys)
 }
 

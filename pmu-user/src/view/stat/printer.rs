@@ -24,6 +24,8 @@ pub struct Printer<W> {
     format: Format,
     split: Split,
     intervals: usize,
+    /// How many runs a mean is of.
+    runs: usize,
     notes: text::Notes,
 }
 
@@ -37,6 +39,7 @@ impl<W: Write> Printer<W> {
             format,
             split,
             intervals: 0,
+            runs: 1,
             notes: text::Notes::default(),
         }
     }
@@ -68,6 +71,7 @@ impl<W: Write> Printer<W> {
         runs: &[Times],
     ) -> io::Result<()> {
         let lines = CountLine::all(totals, self.split, None);
+        self.runs = runs.len();
         if self.format == Format::Text {
             text::heading(&mut self.out, subject, runs.len())?;
         }
@@ -92,7 +96,9 @@ impl<W: Write> Printer<W> {
                 metrics::text(out, readings, time)
             }
             Format::Json => {
-                lines.iter().try_for_each(|line| json::write(out, line))?;
+                lines
+                    .iter()
+                    .try_for_each(|line| json::write(out, line, self.runs))?;
                 readings
                     .iter()
                     .try_for_each(|reading| metrics::json(out, reading, time))

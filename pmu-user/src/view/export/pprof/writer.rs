@@ -14,7 +14,7 @@ use crate::analysis::profile::{EventId, Measure, MeasureKind, Profile, SortKey, 
 use crate::view::notices::totals;
 use crate::view::text::Grouped;
 
-/// What [`write`] needs its profile to tell apart.
+/// What [`write()`] needs its profile to tell apart.
 pub fn keys(lines: bool) -> SortKeys {
     let mut keys = vec![SortKey::Process, SortKey::Thread, SortKey::Address];
     keys.extend(lines.then_some(SortKey::Line));
@@ -106,6 +106,7 @@ fn describe_run(Report { caveats, runs, .. }: &Report, tables: &mut Tables) {
     let hosts = (runs.iter().map(|run| &run.host)).filter(|host| !host.name.is_empty());
     comments.extend(hosts.map(|host| format!("host {}, CPU {}", host.name, host.cpu_id)));
     comments.dedup();
+    comments.extend(caveats.damage.iter().map(ToString::to_string));
     for absences in caveats.absent.iter().filter(|of| of.samples() > 0) {
         let (name, samples) = (&absences.counter, Grouped(absences.samples()));
         comments.push(format!("{name} is absent from {samples} samples"));

@@ -2,7 +2,8 @@
 
 const data = JSON.parse(byId("data").textContent);
 
-document.title = `pmu report ${data.title}`;
+document.title = `pmu ${data.command} ${data.title}`;
+byId("brand").textContent = `pmu ${data.command}`;
 byId("title").textContent = data.title;
 for (const [name, value] of data.facts) {
   byId("facts").append(element("div", "", element("dt", "", name), element("dd", "", value)));
@@ -14,34 +15,39 @@ if (data.unnamed.length) {
   byId("caveats").append(element("li", "", element("details", "", element("summary", "", "Some names are missing"), ...reasons)));
 }
 
-function showEvent() {
-  const event = data.events[byId("event").selectedIndex];
-  loadFlame(event);
-  byId("functions").replaceChildren(table(event.functions));
+// The controls and the pictures all follow from the view, so they cannot disagree.
+function drawView() {
+  const event = chosen(data.events, "event") ?? data.events[0];
+  const choices = colourings(event, data.command === "diff");
+  const [colour, , colouring] = choices.find(([name]) => name === view.colour) ?? choices[0];
+  if (event !== flame.event) byId("colour").replaceChildren(...choices.map(([name, title]) => new Option(title, name)));
+  byId("event").selectedIndex = data.events.indexOf(event);
+  byId("graph").value = view.graph === "callees" ? "callees" : "callers";
+  byId("colour").value = colour;
+  if (byId("search").value !== view.search) byId("search").value = view.search;
+  drawFlame(event, colouring);
+  drawFunctions(event);
 }
 
 byId("flame-card").hidden = byId("functions-card").hidden = !data.events.length;
 if (data.events.length) {
+  const followAddress = () => (readView(), drawView());
   byId("event").append(...data.events.map(({ name }) => new Option(name)));
-  byId("event").addEventListener("change", showEvent);
-  byId("functions").addEventListener("click", ({ target }) => {
-    const row = target.closest("tbody tr");
-    if (!row) return;
-    byId("search").value = row.querySelector(".left").textContent;
-    drawFlame();
-    byId("flame-card").scrollIntoView({ behavior: "smooth" });
-  });
+  byId("event").addEventListener("change", ({ target }) => changeView({ event: target.selectedIndex, zoom: 0, function: "" }));
+  addEventListener("viewchange", drawView);
+  addEventListener("popstate", followAddress);
   wireFlame();
-  showEvent();
+  wireFunctions();
+  followAddress();
 }
 
 byId("timeline-card").hidden = !data.timeline;
 if (data.timeline) drawTimeline(data.timeline);
 
-byId("memory").hidden = !data.memory;
-if (data.memory) {
-  byId("memory-summary").textContent = data.memory.summary;
-  for (const [title, rows] of data.memory.tables) {
-    byId("memory").append(element("h3", "", title), element("div", "scroll", table(rows)));
+for (const section of ["changes", "memory"]) {
+  byId(section).hidden = !data[section];
+  byId(`${section}-summary`).textContent = data[section]?.summary;
+  for (const [title, rows] of data[section]?.tables ?? []) {
+    byId(section).append(element("h3", "", title), rows ? element("div", "scroll", table(rows)) : "");
   }
 }

@@ -1,0 +1,87 @@
+//! The page of `pmu report`.
+
+use serde_json::{Value, json};
+
+use super::event::Event;
+use super::page::{Page, Tables};
+use crate::analysis::{Report, Timeline};
+use crate::record::Time;
+use crate::view::memory;
+use crate::view::notices::sentence;
+use crate::view::report::Selection;
+use crate::view::text::{Grouped, printable};
+
+/// The rows of a memory view, unless the user sets a limit.
+const MEMORY_ROWS: usize = 20;
+
+/// The report's profile is by symbol and command.
+pub fn report_page(report: &Report, selection: &Selection) -> Page {
+    let sampled: Vec<_> = report.profile.sampled().collect();
+    let event = |&id: &_| Event::new(&report.profile, id, selection, sampled.len());
+    let memory = report.memory.as_ref().map(|views| {
+        let tables = memory::tables(views, selection.limit.unwrap_or(MEMORY_ROWS)).into_iter();
+        Tables {
+            summary: memory::summary(views),
+            tables: tables.map(|(title, table)| (title, Some(table))).collect(),
+        }
+    });
+    let arguments = report.runs[0].host.command_line.get(1..);
+    Page {
+        command: "report",
+        title: printable(&arguments.unwrap_or_default().join(" ")).into(),
+        facts: facts(report),
+        caveats: report.caveats.diagnostics().iter().map(sentence).collect(),
+        unnamed: report.unnamed.iter().map(sentence).collect(),
+        events: sampled.iter().map(event).collect(),
+        timeline: report.timeline.as_ref().map(timeline),
+        changes: None,
+        memory,
+    }
+}
+
+fn facts(report: &Report) -> Vec<(&'static str, String)> {
+    let (host, summary) = (&report.runs[0].host, &report.caveats.summary);
+    let timeline = report.timeline.as_ref();
+    let duration = timeline.map(|timeline| format!("{:.3} s", timeline.duration_ns as f64 / 1e9));
+    let cpus = host.topology.present.len().max(host.topology.online.len());
+    let cpus = (cpus > 0).then(|| cpus.to_string());
+    let runs = report.runs.len();
+    let runs = (runs > 1).then(|| format!("{runs}, merged; the machine is that of the first"));
+    let facts = [
+        ("Recordings", runs.unwrap_or_default()),
+        ("Slice", report.slice.clone().unwrap_or_default()),
+        ("Samples", Grouped(summary.samples).to_string()),
+        ("Lost", Grouped(summary.lost).to_string()),
+        ("Gaps", format!("{:.3} ms", summary.gap_ns as f64 / 1e6)),
+        ("Duration", duration.unwrap_or_default()),
+        ("CPUs", cpus.unwrap_or_default()),
+        ("Host", host.name.clone()),
+        ("Kernel", format!("{} {}", host.kernel_release, host.arch)),
+    ];
+    let known = facts
+        .into_iter()
+        .filter(|(_, text)| !text.trim().is_empty());
+    known
+        .map(|(name, text)| (name, printable(&text).into()))
+        .collect()
+}
+
+fn timeline(timeline: &Timeline) -> Value {
+    let place = |time: Time| time.0.saturating_sub(timeline.start.0);
+    let uncore = timeline.uncore.series().map(|series| {
+        let rates = (series.rates()).map(|(from, to, rate)| (place(from), place(to), rate as f32));
+        json!({
+            "name": printable(series.name()),
+            "domain": series.domain,
+            "unit": printable(&series.unit()),
+            "rates": rates.collect::<Vec<_>>(),
+        })
+    });
+    json!({
+        "duration_ns": timeline.duration_ns,
+        "bucket_ns": timeline.bucket_ns,
+        "cpus": timeline.cpus,
+        "lost": timeline.lost,
+        "uncore": uncore.collect::<Vec<_>>(),
+    })
+}
