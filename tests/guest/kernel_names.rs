@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use pmu_tests::{Ran, Run, Unprivileged, perf, pmu, scratch, wait_until, workload};
+use pmu_tests::{Ran, Run, Unprivileged, perf, pmu, run_on, scratch, wait_until, workload};
 
 /// The library and function of every frame, where the library is in brackets.
 fn kernel_frames(lines: &Ran) -> BTreeSet<(String, Option<String>)> {
@@ -18,7 +18,6 @@ fn kernel_frames(lines: &Ran) -> BTreeSet<(String, Option<String>)> {
 }
 
 /// A user who cannot see the modules gets their names from what `sudo pmu record` kept.
-#[test]
 fn modules_are_named_from_their_copies() {
     let user = Unprivileged::new();
     let cache = user.home().join(".cache");
@@ -39,10 +38,10 @@ fn modules_are_named_from_their_copies() {
         .succeeds();
     assert_eq!(kernel_frames(&copied), loaded);
 }
+run_on!(modules_are_named_from_their_copies: plain_6_1);
 
 /// A program has the name that kallsyms gave it, in a record that perf reads, whether it was loaded
 /// during the recording or before, and though it is gone.
-#[test]
 fn bpf_programs_are_named() {
     const RECORD: &str = "record --no-bpf -g -e cpu-clock -F 1000";
     let dir = scratch();
@@ -89,3 +88,4 @@ fn bpf_programs_are_named() {
         );
     }
 }
+run_on!(bpf_programs_are_named: plain_6_12);
