@@ -194,3 +194,95 @@ fn bad_metrics_are_refused() {
         assert!(ran.stderr.contains(cause), "{ran}");
     }
 }
+
+fn configs(events: &[Value]) -> BTreeSet<&str> {
+    events
+        .iter()
+        .flat_map(|event| event["config"].as_str())
+        .collect()
+}
+
+/// Granite Rapids' bandwidth is that of both sub-channels, whatever names the kernel has.
+#[test]
+fn bandwidth_counts_both_sub_channels() {
+    let both = BTreeSet::from(["0xcf05", "0xcf06", "0xf005", "0xf006"]);
+    let old_names = Sysfs::sapphire_rapids(4);
+    old_names.write("cpuid", "GenuineIntel-6-AD-1");
+    let unknown_model = Sysfs::sapphire_rapids(4);
+    unknown_model.write("cpuid", "GenuineIntel-6-FE-0");
+    for (kind, umask) in [("read", 0xcf), ("write", 0xf0)] {
+        for channel in 0..2 {
+            let file = format!("uncore_imc_0/events/cas_count_{kind}_sch{channel}");
+            unknown_model.write_pmu(&file, format!("event={},umask={umask}", 5 + channel));
+        }
+    }
+    for machine in [old_names, unknown_model] {
+        assert_eq!(
+            configs(&planned(
+                &machine,
+                scratch().path(),
+                "-M",
+                "memory_bandwidth"
+            )),
+            both
+        );
+    }
+}
+
+/// Under sub-NUMA clustering, remote DRAM is Intel's REMOTE_DRAM and SNC_DRAM together.
+#[test]
+fn another_cluster_is_another_node() {
+    let machine = Sysfs::sapphire_rapids(8);
+    for node in 0..4 {
+        let cpus = format!("{}-{}", 2 * node, 2 * node + 1);
+        machine.write(&format!("devices/system/node/node{node}/cpulist"), cpus);
+    }
+    let events = planned(&machine, scratch().path(), "-M", "numa");
+    let responses = BTreeSet::from_iter(events.iter().flat_map(|event| event["config1"].as_str()));
+    assert_eq!(responses, ["0x104000001", "0x738000001"].into());
+}
+
+/// Metrics whose events fit the counters together are never multiplexed, and open each event once.
+#[test]
+fn metrics_share_their_counters() {
+    let Some(tables) = test_data("events") else {
+        return;
+    };
+    for (machine, metrics, count) in [
+        (Sysfs::zen4(4), "TopdownL1", 6),
+        (
+            Sysfs::alder_lake(4),
+            "Frontend_Bound,Fetch_Latency,Memory_Bound,Heavy_Operations",
+            9,
+        ),
+        (Sysfs::zen3(4), "ipc,cpi,branch_miss_rate", 4),
+    ] {
+        let events = planned(&machine, &tables, "-M", metrics);
+        assert_eq!(
+            (events.len(), encodings(&events).len()),
+            (count, count),
+            "{metrics}"
+        );
+        assert!(
+            events.iter().all(|event| event["coverage"] == 1.0),
+            "{events:?}"
+        );
+    }
+}
+
+/// The driver ties these events of an I/O unit to two of its four counters.
+#[test]
+fn io_events_keep_to_their_counters() {
+    let machine = Sysfs::sapphire_rapids(4);
+    machine.write("cpuid", "GenuineIntel-6-AD-1");
+    let events = planned(
+        &machine,
+        scratch().path(),
+        "-e",
+        "iio_0/event=0xc0/,iio_0/event=0x83/",
+    );
+    assert_eq!(
+        [&events[0]["counter"], &events[1]["counter"]],
+        ["gp2", "gp0"]
+    );
+}

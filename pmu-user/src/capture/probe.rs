@@ -1,10 +1,11 @@
 //! Plans a run on this machine, with the counters that it turns out to have.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use super::open::{Scope, counting_attr, open};
 use crate::error::Result;
-use crate::event::{Event, Modifiers};
+use crate::event::{Event, Group, Modifiers};
 use crate::machine::counters::measure;
 use crate::machine::{CpuSet, Machine, Pmu};
 use crate::plan::{Plan, Request};
@@ -19,6 +20,13 @@ pub fn plan(machine: &Machine, mut request: Request, cpus: Option<&CpuSet>) -> R
     let cpus = cpus.unwrap_or(&machine.topology.online);
     let measured = measure(machine, machine.core_pmus().filter(contested), cpus);
     Plan::new(machine, request, &measured)
+}
+
+/// Tells whether groups would always run here. The counters are measured at the first question.
+pub fn fits<'a>(machine: &'a Machine, cpus: Option<&'a CpuSet>) -> impl Fn(Vec<Group>) -> bool {
+    let cpus = cpus.unwrap_or(&machine.topology.online);
+    let measured = LazyCell::new(move || measure(machine, machine.core_pmus(), cpus));
+    move |groups| crate::plan::fits(machine, &measured, groups)
 }
 
 /// A newer kernel may have a code for a generic event that we know none for.

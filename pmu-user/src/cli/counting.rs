@@ -111,7 +111,13 @@ impl CountArgs {
         lists.extend(DETAILS.iter().take(self.detailed.into()));
         let catalog = Catalog::new(&machine, global.events_dir.as_deref());
         let mut groups = catalog.parse(&lists)?;
-        let metrics = metric::select(&machine, &catalog, &self.metrics, &mut groups)?;
+        let metrics = metric::select(
+            &machine,
+            &catalog,
+            &self.metrics,
+            &mut groups,
+            &probe::fits(&machine, target.cpus.as_ref()),
+        )?;
         let mut notices = catalog.take_diagnostics();
         let events = groups.iter().flat_map(|group| &group.events);
         notices.extend(events.filter_map(ignored_level).filter(|_| !for_script));

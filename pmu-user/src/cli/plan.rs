@@ -12,7 +12,7 @@ use crate::error::Refusal;
 use crate::event::metric::{self, Metric};
 use crate::event::{Catalog, memory};
 use crate::machine::{CpuSet, counters, snapshot};
-use crate::plan::{Plan, Purpose, Request};
+use crate::plan::{self, Plan, Purpose, Request};
 use crate::view::PlanView;
 
 /// Show how events would be encoded, grouped and scheduled, without opening them
@@ -72,7 +72,12 @@ impl Args {
             true => catalog.parse(&[memory::events(&machine, Ops::Any, 0)?])?,
             false => catalog.parse(&self.events)?,
         };
-        let metrics = metric::select(&machine, &catalog, &self.metrics, &mut groups)?;
+        let measured = match self.measure {
+            true => counters::measure(&machine, machine.core_pmus(), cpus),
+            false => snapshot::measurements(&machine)?,
+        };
+        let fits = |groups| plan::fits(&machine, &measured, groups);
+        let metrics = metric::select(&machine, &catalog, &self.metrics, &mut groups, &fits)?;
         let reads = catalog.parse(&self.read)?;
         let samples = self.sample
             || self.mem
@@ -85,10 +90,6 @@ impl Args {
                 groups,
                 reads: Vec::new(),
             },
-        };
-        let measured = match self.measure {
-            true => counters::measure(&machine, machine.core_pmus(), cpus),
-            false => snapshot::measurements(&machine)?,
         };
         let mut plan = Plan::new(&machine, request, &measured)?;
         plan.diagnostics.splice(..0, catalog.take_diagnostics());

@@ -10,7 +10,7 @@ use super::tables::Tables;
 use super::{Entry, Event, Group, Grouping, box_filter, extra, group, ibs, modifiers, names};
 use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::error::{Refusal, Result};
-use crate::machine::{CpuSet, Machine, PmuKind};
+use crate::machine::{CpuSet, Machine, PmuKind, UncoreBox};
 
 /// The most events in the lists of one call, once globs are expanded.
 const MAX_ENTRIES: usize = 16_384;
@@ -123,6 +123,11 @@ impl<'m> Catalog<'m> {
         warnings.extend(ibs::check(event)?);
         warnings.extend(extra::check(self.machine, subject, event)?);
         box_filter::check(subject, event)?;
+        if let Some(counters) =
+            UncoreBox::constraint(self.machine.cpu_id, &event.pmu, event.encoding.config)
+        {
+            event.constraint.counters = Some(counters.into());
+        }
         let pmu = &event.pmu;
         let warning = |cause| Diagnostic::new(DiagnosticKind::Event, cause).about(subject);
         if pmu.kind == PmuKind::Uncore && pmu.cpus.as_ref().is_some_and(CpuSet::is_empty) {

@@ -56,6 +56,13 @@ impl Topology {
         })
     }
 
+    /// Whether the CPUs of some socket are in several NUMA nodes.
+    pub fn has_sub_numa_clusters(&self) -> bool {
+        let mut nodes = BTreeMap::new();
+        let mut places = self.places.values();
+        places.any(|place| *nodes.entry(place.socket).or_insert(place.node) != place.node)
+    }
+
     /// The CPUs that are online now: one file read.
     pub fn online_now(root: &Path) -> Result<CpuSet> {
         let path = root.join(CPUS).join("online");

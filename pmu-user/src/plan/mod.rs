@@ -18,6 +18,7 @@ pub mod sample;
 
 use crate::diagnostic::Diagnostic;
 use crate::error::Result;
+use crate::event::Group;
 use crate::machine::{Machine, Measurements};
 pub use explain::{WATCHDOG_FIX, group_name};
 use hardware::HardwarePmus;
@@ -45,4 +46,15 @@ impl Plan {
     pub fn shortfalls(&self) -> Vec<Diagnostic> {
         explain::shortfalls(&self.groups)
     }
+}
+
+/// Whether `groups`, were they all that is counted, would always run.
+pub fn fits(machine: &Machine, measured: &Measurements, groups: Vec<Group>) -> bool {
+    let request = Request {
+        purpose: Purpose::Count,
+        groups,
+        reads: Vec::new(),
+    };
+    let runs = |group: &PlannedGroup| group.coverage == 1.0 || group.pmu.is_none();
+    Plan::new(machine, request, measured).is_ok_and(|plan| plan.groups.iter().all(runs))
 }

@@ -16,7 +16,8 @@ const PERIOD: u32 = 1 << 20;
 /// The offcore value for demand data reads with any response.
 const DEMAND_READS: u64 = 0x10001;
 /// Events that see the lines that miss a core's caches, with how many of them one count is.
-const MEMORY_READS: [(&str, f64); 4] = [
+const MEMORY_READS: [(&str, f64); 5] = [
+    ("uncore_imc/cas_count_read_sch0/", 2.0 * MIB_IN_LINES),
     ("uncore_imc/cas_count_read/", MIB_IN_LINES),
     ("uncore_imc_free_running/data_read/", MIB_IN_LINES),
     ("uncore_imc/data_reads/", MIB_IN_LINES),

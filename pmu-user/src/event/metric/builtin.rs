@@ -2,6 +2,7 @@
 //! the machine has is used.
 
 use super::definition::{Definition, Origin};
+use super::topdown;
 use crate::machine::{CpuId, Machine, Vendor};
 
 /// A metric's name, unit and description.
@@ -30,12 +31,22 @@ const BANDWIDTH: [About; 3] = [
 
 /// The reads and writes of each kind of memory controller, and the bytes in one unit of them.
 #[rustfmt::skip]
-const CONTROLLERS: [(&str, &str, u32); 4] = [
+const CONTROLLERS: [(&str, &str, u32); 5] = [
+    ("uncore_imc@cas_count_read_sch0@ + uncore_imc@cas_count_read_sch1@",
+     "uncore_imc@cas_count_write_sch0@ + uncore_imc@cas_count_write_sch1@", 1 << 20),
     ("uncore_imc@cas_count_read@", "uncore_imc@cas_count_write@", 1 << 20),
     ("uncore_imc@data_reads@", "uncore_imc@data_writes@", 1 << 20),
     ("uncore_imc_free_running@data_read@", "uncore_imc_free_running@data_write@", 1 << 20),
     ("amd_umc@event=0x0a,rdwrmask=1@", "amd_umc@event=0x0a,rdwrmask=2@", 64),
 ];
+
+/// From Granite Rapids and Sierra Forest on, a controller has two sub-channels. Where a kernel still
+/// has the old names, they count only the first.
+const SUB_CHANNELS: (&str, &str, u32) = (
+    "uncore_imc@event=0x05,umask=0xcf@ + uncore_imc@event=0x06,umask=0xcf@",
+    "uncore_imc@event=0x05,umask=0xf0@ + uncore_imc@event=0x06,umask=0xf0@",
+    64,
+);
 
 #[rustfmt::skip]
 const NUMA: [About; 2] = [
@@ -64,7 +75,16 @@ pub fn all(machine: &Machine) -> Vec<Definition> {
     for (group, about, formula) in GENERIC {
         add(group, about, formula);
     }
-    for (read, write, bytes) in CONTROLLERS {
+    let controllers = match machine.cpu_id {
+        CpuId::X86 {
+            vendor: Vendor::Intel,
+            family: 6,
+            model: 0xad | 0xae | 0xaf | 0xb6 | 0xdd,
+            ..
+        } => &[SUB_CHANNELS][..],
+        _ => &CONTROLLERS,
+    };
+    for &(read, write, bytes) in controllers {
         for (about, moved) in BANDWIDTH
             .into_iter()
             .zip([read, write, &format!("{read} + {write}")])
@@ -76,7 +96,7 @@ pub fn all(machine: &Machine) -> Vec<Definition> {
             );
         }
     }
-    if let Some([local, remote]) = dram_reads(machine.cpu_id) {
+    if let Some([local, remote]) = dram_reads(machine) {
         for (about, part) in NUMA.into_iter().zip([&local, &remote]) {
             add(
                 "numa",
@@ -85,7 +105,7 @@ pub fn all(machine: &Machine) -> Vec<Definition> {
             );
         }
     }
-    for (parts, slots) in topdown(machine) {
+    for (parts, slots) in topdown::ways(machine) {
         for (about, part) in TOPDOWN.into_iter().zip(parts) {
             add(
                 "topdown TopdownL1",
@@ -105,99 +125,32 @@ pub fn lacking(name: &str) -> Option<&'static str> {
 }
 
 /// The events for demand reads that local and remote DRAM served.
-fn dram_reads(cpu_id: CpuId) -> Option<[String; 2]> {
+fn dram_reads(machine: &Machine) -> Option<[String; 2]> {
     let CpuId::X86 {
         vendor,
         family,
         model,
         ..
-    } = cpu_id
+    } = machine.cpu_id
     else {
         return None;
     };
     let offcore = |code: &str, responses: [u64; 2]| {
         responses.map(|bits| format!("cpu@event={code},umask=1,offcore_rsp={bits:#x}@"))
     };
+    // Under sub-NUMA clustering, the other clusters of a socket are remote nodes too.
+    let remote = if machine.topology.has_sub_numa_clusters() {
+        0x7_3800_0001
+    } else {
+        0x7_3000_0001
+    };
     Some(match (vendor, family, model) {
         (Vendor::Intel, 6, 0x55) => offcore("0xb7", [0x6_0400_0001, 0x6_3b80_0001]),
-        (Vendor::Intel, 6, 0x6a | 0x6c) => offcore("0xb7", [0x1_0400_0001, 0x7_3000_0001]),
-        (Vendor::Intel, 6, 0x8f | 0xcf | 0xad) => offcore("0x2a", [0x1_0400_0001, 0x7_3000_0001]),
+        (Vendor::Intel, 6, 0x6a | 0x6c) => offcore("0xb7", [0x1_0400_0001, remote]),
+        (Vendor::Intel, 6, 0x8f | 0xcf | 0xad) => offcore("0x2a", [0x1_0400_0001, remote]),
         (Vendor::Amd, 0x17, 0x30..) | (Vendor::Amd, 0x19 | 0x1a, _) => {
             ["0x08", "0x40"].map(|umask| format!("cpu@event=0x43,umask={umask}@"))
         }
         _ => return None,
     })
-}
-
-/// The ways to count the four kinds of slot, each with the total.
-fn topdown(machine: &Machine) -> Vec<([String; 4], String)> {
-    // On a hybrid machine this is the PMU of the big cores.
-    let core = machine.core_pmus().next().map_or("cpu", |pmu| &pmu.name);
-    let amd = |width: u32| {
-        let [frontend, backend, dispatched, retired, cycles] = [
-            "0x1a0,umask=1",
-            "0x1a0,umask=0x1e",
-            "0xaa,umask=7",
-            "0xc1",
-            "0x76",
-        ]
-        .map(|code| format!("cpu@event={code}@"));
-        let wasted = format!("{dispatched} - {retired}");
-        vec![(
-            [frontend, wasted, backend, retired],
-            format!("{width} * {cycles}"),
-        )]
-    };
-    match machine.cpu_id {
-        CpuId::X86 {
-            vendor: Vendor::Amd,
-            family: 0x19,
-            model: 0x10..=0x1f | 0x60..,
-            ..
-        } => amd(6),
-        CpuId::X86 {
-            vendor: Vendor::Amd,
-            family: 0x1a,
-            ..
-        } => amd(8),
-        // The first three revisions of Neoverse N2 count one stalled slot too many in each cycle.
-        CpuId::Arm { midr } => {
-            let faulty = midr & 0xfff0_fff0 == 0x4100_d490 && midr & 0xf < 3;
-            let [front, back, all, retired, issued, cycles] = [
-                "stall_slot_frontend",
-                "stall_slot_backend",
-                "stall_slot",
-                "op_retired",
-                "op_spec",
-                "cpu_cycles",
-            ]
-            .map(|name| format!("{core}@{name}@"));
-            let extra = format!("{} * {cycles}", u8::from(faulty));
-            let used = format!("(#slots * {cycles} - {all} + {extra})");
-            let parts = [
-                format!("{front} - {extra}"),
-                format!("{used} * (1 - {retired} / {issued})"),
-                back,
-                format!("{used} * {retired} / {issued}"),
-            ];
-            vec![(parts, format!("#slots * {cycles}"))]
-        }
-        _ => {
-            let event = |name| format!("{core}@topdown-{name}@");
-            let shares = ["fe-bound", "bad-spec", "be-bound", "retiring"].map(event);
-            let sum = shares.join(" + ");
-            // Before Ice Lake.
-            let [slots, issued, retired, fetch, recovery] = [
-                "total-slots",
-                "slots-issued",
-                "slots-retired",
-                "fetch-bubbles",
-                "recovery-bubbles",
-            ]
-            .map(event);
-            let wasted = format!("{issued} - {retired} + {recovery}");
-            let rest = format!("{slots} - {fetch} - {issued} - {recovery}");
-            vec![(shares, sum), ([fetch, wasted, rest, retired], slots)]
-        }
-    }
 }

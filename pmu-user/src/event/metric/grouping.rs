@@ -1,4 +1,5 @@
 //! Puts each metric's events in one group for each PMU, so that they count at the same times.
+//! Metrics share a group, and the events that they have in common, as far as it has room.
 
 use std::cmp::Reverse;
 use std::rc::Rc;
@@ -8,6 +9,7 @@ use super::library::Library;
 use super::resolve::Choice;
 use crate::event::group::repeat;
 use crate::event::{Entry, Event, Group, Grouping};
+use crate::machine::PmuKind;
 
 /// The metrics that were asked for, and the groups that count their events.
 pub(super) struct Selection {
@@ -18,17 +20,32 @@ pub(super) struct Selection {
 /// An event as text, and on each PMU that counts it.
 type NamedEvent = (String, Rc<[Event]>);
 
+/// Tells whether each of some groups would run, were it alone on its PMU.
+pub type Fits<'a> = &'a dyn Fn(Vec<Group>) -> bool;
+
+/// How many groups a metric's events are tried in before they get one of their own.
+const MOST_TRIES: usize = 8;
+
 /// Events of the same PMUs that are opened together.
+#[derive(Clone, Default)]
 struct InputGroup {
     members: Vec<(NamedEvent, Entry)>,
+    /// It holds the events of metrics that no group can hold. The planner will split it.
+    too_large: bool,
 }
 
-struct InputGroups {
+struct InputGroups<'a> {
     all: Vec<InputGroup>,
     next: Entry,
+    fits: Fits<'a>,
 }
 
-pub(super) fn select(library: &Library, choices: Vec<Choice>, first: Entry) -> Selection {
+pub(super) fn select(
+    library: &Library,
+    choices: Vec<Choice>,
+    first: Entry,
+    fits: Fits,
+) -> Selection {
     let member = |name: &String| Some((name.clone(), library.event(name).ok()?));
     let needs: Vec<Vec<NamedEvent>> = (choices.iter())
         .map(|choice| choice.resolved.iter().flat_map(|resolved| &resolved.events))
@@ -37,36 +54,31 @@ pub(super) fn select(library: &Library, choices: Vec<Choice>, first: Entry) -> S
     let mut groups = InputGroups {
         all: Vec::new(),
         next: first,
+        fits,
     };
     // The largest first, so that the others can share their groups.
-    let mut by_size: Vec<_> = needs.iter().collect();
-    by_size.sort_by_key(|members| Reverse(members.len()));
-    for members in by_size {
-        groups.entries(members);
+    let mut by_size = Vec::from_iter(0..needs.len());
+    by_size.sort_by_key(|&at| Reverse(needs[at].len()));
+    let mut entries = vec![Vec::new(); needs.len()];
+    for at in by_size {
+        entries[at] = groups.entries(&needs[at]);
     }
     let metrics = choices
         .into_iter()
-        .zip(&needs)
-        .map(|(choice, members)| Metric {
+        .zip(entries)
+        .map(|(choice, entries)| Metric {
             name: choice.definition.name.clone(),
             unit: choice.definition.unit.clone(),
             formula: choice.resolved.map(|resolved| Formula {
                 tree: resolved.formula,
                 scale: choice.definition.scale,
-                inputs: groups
-                    .entries(members)
-                    .into_iter()
-                    .zip(resolved.events)
-                    .collect(),
+                inputs: entries.into_iter().zip(resolved.events).collect(),
             }),
         });
+    let opened = |group: InputGroup| group.groups(Grouping::Weak);
     Selection {
         metrics: metrics.collect(),
-        groups: groups
-            .all
-            .into_iter()
-            .flat_map(InputGroup::groups)
-            .collect(),
+        groups: groups.all.into_iter().flat_map(opened).collect(),
     }
 }
 
@@ -76,31 +88,78 @@ fn same_pmus((_, a): &NamedEvent, (_, b): &NamedEvent) -> bool {
         .eq(b.iter().map(|event| &event.pmu))
 }
 
-impl InputGroups {
-    /// The entry of each of a metric's events. They are added unless a group has them all.
+impl InputGroups<'_> {
+    /// The entry of each of a metric's events. Those of the same PMUs go in one group.
     fn entries(&mut self, members: &[NamedEvent]) -> Vec<Entry> {
-        let mut entry = |member: &NamedEvent| {
-            let peers: Vec<_> = members
-                .iter()
-                .filter(|peer| same_pmus(peer, member))
-                .collect();
-            let position = self.all.iter().position(|group| group.takes(&peers));
-            let position = position.unwrap_or_else(|| {
-                self.all.push(InputGroup {
-                    members: Vec::new(),
-                });
-                self.all.len() - 1
-            });
+        let mut entries = vec![None; members.len()];
+        while let Some(first) = entries.iter().position(Option::is_none) {
+            let peers = Vec::from_iter(
+                members
+                    .iter()
+                    .filter(|peer| same_pmus(peer, &members[first])),
+            );
+            let position = self.group_for(&peers);
             let group = &mut self.all[position];
-            for peer in peers {
-                if group.entry(peer).is_none() {
-                    group.members.push((peer.clone(), self.next));
-                    self.next.0 += 1;
+            group.add(&peers, &mut self.next);
+            for (entry, member) in entries.iter_mut().zip(members) {
+                if same_pmus(member, &members[first]) {
+                    *entry = Some(group.entry(member).unwrap_or_default());
                 }
             }
-            group.entry(member).unwrap_or_default()
+        }
+        entries.into_iter().flatten().collect()
+    }
+
+    /// The group that lacks the fewest of `peers` and has room for those, or else a new one.
+    fn group_for(&mut self, peers: &[&NamedEvent]) -> usize {
+        let kind = peers[0].1.first().map(|event| event.pmu.kind);
+        let has_room = |group: &InputGroup| {
+            let mut fuller = group.clone();
+            fuller.add(peers, &mut Entry(self.next.0));
+            (self.fits)(fuller.groups(Grouping::Strict))
         };
-        members.iter().map(&mut entry).collect()
+        // Only a core's rules are known well enough to fill its groups up.
+        let on_core = kind == Some(PmuKind::Core);
+        let too_large = on_core && !has_room(&InputGroup::default());
+        let lacks = |group: &InputGroup| {
+            peers
+                .iter()
+                .filter(|peer| group.entry(peer).is_none())
+                .count()
+        };
+        let takes = |group: &InputGroup| {
+            let mut all = group
+                .members
+                .iter()
+                .map(|(own, _)| own)
+                .chain(peers.iter().copied());
+            let taken_alone =
+                all.any(|(_, events)| events.iter().any(|event| event.constraint.taken_alone));
+            too_large
+                || lacks(group) == 0
+                || !kind.is_some_and(PmuKind::has_counters)
+                || (on_core && !taken_alone && has_room(group))
+        };
+        let is_alike = |group: &InputGroup| {
+            group.too_large == too_large
+                && group
+                    .members
+                    .iter()
+                    .all(|(own, _)| same_pmus(own, peers[0]))
+        };
+        let mut alike = Vec::from_iter((0..self.all.len()).filter(|&at| is_alike(&self.all[at])));
+        alike.sort_by_cached_key(|&at| (lacks(&self.all[at]), self.all[at].members.len()));
+        let found = alike
+            .into_iter()
+            .take(MOST_TRIES)
+            .find(|&at| takes(&self.all[at]));
+        found.unwrap_or_else(|| {
+            self.all.push(InputGroup {
+                members: Vec::new(),
+                too_large,
+            });
+            self.all.len() - 1
+        })
     }
 }
 
@@ -113,17 +172,16 @@ impl InputGroup {
         found.map(|(_, entry)| *entry)
     }
 
-    /// Events that need no counter never take turns, so all metrics share one group of them.
-    fn takes(&self, peers: &[&NamedEvent]) -> bool {
-        let (Some((own, _)), Some(peer)) = (self.members.first(), peers.first()) else {
-            return false;
-        };
-        let free = |event: &Event| !event.pmu.kind.has_counters();
-        same_pmus(own, peer)
-            && (own.1.iter().all(free) || peers.iter().all(|peer| self.entry(peer).is_some()))
+    fn add(&mut self, peers: &[&NamedEvent], next: &mut Entry) {
+        for &peer in peers {
+            if self.entry(peer).is_none() {
+                self.members.push((peer.clone(), *next));
+                next.0 += 1;
+            }
+        }
     }
 
-    fn groups(mut self) -> Vec<Group> {
+    fn groups(mut self, grouping: Grouping) -> Vec<Group> {
         // Intel's topdown events must follow `slots`, which leads.
         let rank = |name: &str| {
             (
@@ -140,6 +198,6 @@ impl InputGroup {
             };
             events.iter().map(numbered).collect()
         });
-        repeat(members.collect(), Grouping::Weak, false)
+        repeat(members.collect(), grouping, false)
     }
 }

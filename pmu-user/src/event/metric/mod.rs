@@ -11,6 +11,9 @@ mod library;
 mod listing;
 mod resolve;
 mod select;
+#[cfg(test)]
+mod tests;
+mod topdown;
 mod vendor;
 
 pub use formula::{Fact, Formula, Metric};

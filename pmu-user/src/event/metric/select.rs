@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::definition::{Definition, Origin};
 use super::formula::Metric;
 use super::grammar::{Grammar, expected};
-use super::grouping::Selection;
+use super::grouping::{Fits, Selection};
 use super::library::Library;
 use super::resolve::Choice;
 use super::{builtin, grouping};
@@ -22,20 +22,21 @@ pub fn select(
     catalog: &Catalog,
     lists: &[String],
     groups: &mut Vec<Group>,
+    fits: Fits,
 ) -> Result<Vec<Metric>> {
     if lists.is_empty() {
         return Ok(Vec::new());
     }
     let events = groups.iter().flat_map(|group| &group.events);
     let first = Entry(events.map(|event| event.entry.0 + 1).max().unwrap_or(0));
-    let selection = Library::new(machine, catalog)?.select(lists, first)?;
+    let selection = Library::new(machine, catalog)?.select(lists, first, fits)?;
     groups.extend(selection.groups);
     Ok(selection.metrics)
 }
 
 impl Library<'_> {
     /// The metrics of `lists`, one for each use of `-M`. Their events' entries start at `first`.
-    fn select(mut self, lists: &[impl AsRef<str>], first: Entry) -> Result<Selection> {
+    fn select(mut self, lists: &[impl AsRef<str>], first: Entry, fits: Fits) -> Result<Selection> {
         let mut typed = Vec::new();
         for list in lists {
             self.read_list(list.as_ref(), &mut typed)?;
@@ -51,7 +52,7 @@ impl Library<'_> {
                 }
             }
         }
-        let selection = grouping::select(&self, choices, first);
+        let selection = grouping::select(&self, choices, first, fits);
         if first == Entry(0) && selection.groups.is_empty() {
             let cause = selection
                 .metrics

@@ -99,9 +99,9 @@ fn in_our_grammar(formula: &str, events: &[Alias]) -> String {
     formula
 }
 
-/// The mean of an uncore event's boxes, which for a clock is the count of any one.
+/// The mean of an uncore event's boxes in all dies, which for a clock is the count of any one.
 fn one_box(sum: &str, name: &str) -> String {
-    format!("{sum} / source_count({name})")
+    format!("{sum} / source_count({name}) / #num_dies")
 }
 
 /// Skylake's formulas give `config1` the value of the CHA's second filter, which the kernel takes
@@ -176,7 +176,7 @@ fn event(text: &str, pmu: Option<&str>) -> Result<String, String> {
             "perf_metrics" => {}
             "SUP" | "sup" => letters = "k",
             "USER" | "user" => letters = "u",
-            "c" if uncore => terms.push(format!("thresh={value}")),
+            "c" if uncore && !name.starts_with("UNC_ARB_") => terms.push(format!("thresh={value}")),
             "c" => terms.push(format!("cmask={value}")),
             "e" => terms.push(format!("edge={value}")),
             "i" => terms.push(format!("inv={value}")),
@@ -204,6 +204,16 @@ fn event(text: &str, pmu: Option<&str>) -> Result<String, String> {
 mod tests {
     use super::*;
 
+    /// A client's arbiter calls its threshold `cmask`.
+    #[test]
+    fn a_threshold_has_its_boxs_name() {
+        assert_eq!(event("UNC_ARB_X:c1", None), Ok("UNC_ARB_X@cmask=1@".into()));
+        assert_eq!(
+            event("UNC_CHA_X:c1", None),
+            Ok("UNC_CHA_X@thresh=1@".into())
+        );
+    }
+
     /// A latency that is not measured takes the formula's other branch, and `[0]` is one box.
     #[test]
     fn intels_own_forms_are_rewritten() {
@@ -216,11 +226,11 @@ mod tests {
                 "( b if ( b > = 0 ) else 7 ) / a[0] if ( a < = 0 ) else 1",
                 &events
             ),
-            "( b if 0 else 7 ) / (a / source_count(CLOCK)) if ( a <= 0 ) else 1"
+            "( b if 0 else 7 ) / (a / source_count(CLOCK) / #num_dies) if ( a <= 0 ) else 1"
         );
         assert_eq!(
             event("CLOCK:one_unit", None),
-            Ok("CLOCK / source_count(CLOCK)".into())
+            Ok("CLOCK / source_count(CLOCK) / #num_dies".into())
         );
     }
 }

@@ -253,8 +253,17 @@ impl X86Event<'_> {
         Ok(Code::Terms(terms))
     }
 
-    /// The kernel's codes for the first three fixed counters. Intel's are placeholders.
+    /// The kernel's codes for the fixed counters' events. Intel's are placeholders.
     fn fixed_code(&self) -> Option<(u64, u64)> {
+        if self.unit.text().is_empty() && self.event_code.number() == Ok(0) {
+            // Skymont's topdown counters: bad speculation, front-end bound and retiring.
+            match self.u_mask.number() {
+                Ok(5) => return Some((0x73, 0)),
+                Ok(6) => return Some((0x9c, 1)),
+                Ok(7) => return Some((0xc2, 2)),
+                _ => {}
+            }
+        }
         match self.event_name.text().strip_prefix("CPU_CLK_UNHALTED.") {
             _ if !self.counter.text().starts_with("Fixed") => None,
             Some("THREAD" | "THREAD_ANY" | "CORE") => Some((0x3c, 0)),
@@ -281,5 +290,26 @@ impl X86Event<'_> {
         let alias = aliases.iter().find(|(word, _)| name.contains(word));
         let alias = alias.ok_or("the kernel has no name for this free-running counter")?;
         Ok(format!("{}{port}", alias.1))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Skymont's fixed topdown events get the codes that the kernel ties to their counters.
+    #[test]
+    fn placeholders_become_the_kernels_codes() {
+        for (umask, terms) in [
+            (5, vec![("event", 0x73)]),
+            (6, vec![("event", 0x9c), ("umask", 1)]),
+            (7, vec![("event", 0xc2), ("umask", 2)]),
+        ] {
+            let row = serde_json::json!([{"EventName": "E", "EventCode": "0x00", "UMask": umask.to_string(), "Counter": "36"}]);
+            assert_eq!(
+                parse(&row.to_string(), false).unwrap()[0].code,
+                Code::Terms(terms)
+            );
+        }
     }
 }

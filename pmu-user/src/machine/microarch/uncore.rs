@@ -1,7 +1,7 @@
 //! How many counters an uncore box has.
 
 use super::Microarch;
-use crate::machine::CpuId;
+use crate::machine::{CpuId, Pmu};
 
 /// The counters of one uncore PMU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,6 +14,17 @@ pub(crate) enum UncoreBox {
 }
 
 impl UncoreBox {
+    /// The counters to which the driver ties the event with this `config`, whatever a table says.
+    pub(crate) fn constraint(cpu_id: CpuId, pmu: &Pmu, config: u64) -> Option<u32> {
+        let from_ice_lake = Microarch::find(cpu_id, "cpu").is_some_and(|core| core.general >= 8);
+        match config as u8 {
+            _ if pmu.family() != "uncore_iio" || !from_ice_lake => None,
+            0x02 | 0x03 | 0x83 => Some(0x3),
+            0x88 | 0xc0 | 0xc5 | 0xd5 => Some(0xc),
+            _ => None,
+        }
+    }
+
     pub(crate) fn find(cpu_id: CpuId, pmu: &str) -> Self {
         let kind = pmu.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_');
         let core = Microarch::find(cpu_id, "cpu").map_or("", |facts| facts.name);
