@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use pmu_tests::guest::{
-    Burst, Model, call_on, call_on_arrival, hide_kernel_symbols, machine, rate_of, set_online,
+    Burst, Machine, Model, call_on, call_on_arrival, hide_kernel_symbols, machine, rate_of,
+    set_online,
 };
 use pmu_tests::samples::{Sampling, count};
 use pmu_tests::{Run, assert_near, pmu, run_on};
@@ -69,9 +70,13 @@ fn assert_right_deltas(samples: &[Value], bursts: &[Burst]) {
 }
 
 /// The totals never fall nor outrun `rate`, and keep it while all is `calm`.
-fn assert_right_totals(snapshots: &[&Value], rate: f64, calm: &[Burst]) {
+fn assert_right_totals(snapshots: &[&Value], socket: u32, rate: f64, calm: &[Burst]) {
     let gain = |from: &Value, to: &Value, key| number(to, key) as f64 - number(from, key) as f64;
-    assert!(snapshots.iter().all(|snapshot| snapshot["domain"] == 1));
+    assert!(
+        snapshots
+            .iter()
+            .all(|snapshot| snapshot["domain"] == socket)
+    );
     for &[from, to] in snapshots.array_windows() {
         let most = rate * (gain(from, to, "time") / 1e3 + 200.0);
         assert!(
@@ -94,12 +99,14 @@ fn assert_right_totals(snapshots: &[&Value], rate: f64, calm: &[Burst]) {
     }
 }
 
-/// CPU 3 leaves and returns, then the uncore's owner, then their whole socket.
+/// CPU 3 leaves and returns, then the uncore's owner, then their whole socket. On Alder Lake the two
+/// are all of the small cores instead, and the uncore stays with CPU 0.
 fn a_cpu_and_a_socket_return_under_nmis() {
     hide_kernel_symbols();
     let model = (!machine().is_amd()).then(Model::uncore);
+    let socket = u32::from(machine() != Machine::Alderlake);
     let (uncore, rate) = match model {
-        Some(_) => ("uncore_model/ticks/", 6.0),
+        Some(_) => ("uncore_model/ticks/", f64::from(3 * (socket + 1))),
         None => ("amd_df/event=7/", 2.0 * rate_of(7)),
     };
     // The kernel drops a sample that interrupts a BPF map call, as pmu makes when it rearms.
@@ -121,7 +128,9 @@ fn a_cpu_and_a_socket_return_under_nmis() {
         pmu_tests::wait_until("the rearming", || rearmed(&sampling) >= due);
         calm.push(call_on(3, CALLS));
     }
-    sampling.0.wait_for("uncore_move");
+    if socket == 1 {
+        sampling.0.wait_for("uncore_move");
+    }
     let ran = sampling.stop();
     let (mut samples, gaps) = (ran.records("sample"), ran.records("gap"));
     samples.retain(|sample| sample["cpu"] == 3);
@@ -137,8 +146,9 @@ fn a_cpu_and_a_socket_return_under_nmis() {
     let snapshots = samples
         .iter()
         .filter_map(|sample| sample["uncore"].get(uncore));
-    assert_right_totals(&snapshots.collect::<Vec<_>>(), rate, &calm);
+    assert_right_totals(&snapshots.collect::<Vec<_>>(), socket, rate, &calm);
     assert_eq!(count(&gaps, "reason", "rearm_failed"), 0, "{gaps:?}");
     assert_eq!(ran.summary()["lost"], 0);
 }
-run_on!(a_cpu_and_a_socket_return_under_nmis: zen3_6_1, zen4_6_12, spr_6_1, spr_6_12);
+run_on!(a_cpu_and_a_socket_return_under_nmis:
+    zen3_6_1, zen4_6_12, spr_6_1, spr_6_12, alderlake_6_1, alderlake_6_12);

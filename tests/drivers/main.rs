@@ -3,6 +3,7 @@
 
 mod counting;
 mod hotplug;
+mod hybrid;
 mod ibs;
 mod losses;
 mod machines;
@@ -10,9 +11,11 @@ mod memory;
 mod metrics;
 mod offcore;
 mod planning;
+mod precise;
 mod ratios;
 mod report;
 mod scheduling;
+mod selftest;
 mod spinner;
 mod uncore;
 

@@ -312,16 +312,3 @@ fn doctor_measures_the_counters() {
     plan("{r11,r12,r13,r14,r15}").exited(2);
 }
 run_on!(doctor_measures_the_counters: skylake_6_1, skylake_6_12);
-
-/// The emulated `instructions` count time, and the self-test notices that they are wrong.
-fn the_selftest_fails_a_pmu_that_miscounts() {
-    let report = pmu("doctor --selftest --json").exits(1).json();
-    let checks = report["sections"][4]["checks"].as_array().unwrap();
-    let status = |name| &checks.iter().find(|check| check["name"] == name).unwrap()["status"];
-    assert_eq!(status("software count"), "ok", "{report}");
-    assert!(
-        [status("core instructions"), status("core branches")].contains(&&"failed".into()),
-        "{report}"
-    );
-}
-run_on!(the_selftest_fails_a_pmu_that_miscounts: zen3_6_12);

@@ -221,6 +221,18 @@ impl Event {
         (clock.modifiers.exclude_kernel, clock.modifiers.exclude_hv) = (true, true);
         clock
     }
+
+    /// The same for the cycles of one kind of a hybrid machine's cores.
+    pub(crate) fn user_cycles_on(pmu: &Arc<Pmu>) -> Self {
+        let mut cycles = Self {
+            pmu: Arc::clone(pmu),
+            ..Self::user_clock()
+        };
+        cycles.encoding.type_id = abi::PERF_TYPE_HARDWARE;
+        cycles.encoding.config =
+            u64::from(pmu.type_id) << 32 | u64::from(abi::PERF_COUNT_HW_CPU_CYCLES);
+        cycles
+    }
 }
 
 impl super::Encoding {

@@ -178,6 +178,11 @@ impl Pmu {
         }
     }
 
+    /// Whether it is that of a kind of core with no CPU online. The kernel then opens no event on it.
+    pub fn is_offline(&self) -> bool {
+        self.kind == PmuKind::Core && matches!(self.cpus_now(), Ok(Some(cpus)) if cpus.is_empty())
+    }
+
     /// The files of the `caps` folder.
     pub fn caps(&self) -> BTreeMap<String, String> {
         self.values_in("caps")

@@ -34,6 +34,10 @@ pub fn process_of(tid: Tid) -> Option<Pid> {
     status(tid, "Tgid:")?.parse().ok().map(Pid)
 }
 
+pub fn parent(pid: Pid) -> Option<Pid> {
+    status(Tid(pid.0), "PPid:")?.parse().ok().map(Pid)
+}
+
 /// Each process that has one of `threads`, once.
 pub fn processes_of(threads: impl IntoIterator<Item = Tid>) -> Vec<Pid> {
     let pids: BTreeSet<Pid> = threads.into_iter().filter_map(process_of).collect();

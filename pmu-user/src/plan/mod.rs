@@ -20,7 +20,7 @@ use crate::diagnostic::Diagnostic;
 use crate::error::Result;
 use crate::event::Group;
 use crate::machine::{Machine, Measurements};
-pub use explain::{WATCHDOG_FIX, group_name};
+pub use explain::{WATCHDOG_FIX, contention, group_name};
 use hardware::HardwarePmus;
 pub use hardware::PinnedBy;
 pub use planned::{Plan, PlannedGroup, PlannedPmu};

@@ -67,7 +67,8 @@ impl Counters {
     /// Opens `groups` on the calling thread alone.
     pub(super) fn on_this_thread(machine: &Machine, groups: &[Group]) -> Result<Self> {
         let mut events = CountingEvents::new(machine, groups, Binding::Threads, None)?;
-        events.follow(&[Tid(0)], false)?;
+        let this_thread = Tid(rustix::thread::gettid().as_raw_pid().cast_unsigned());
+        events.follow(&[this_thread], false)?;
         Ok(Self {
             events: watched(machine, Duration::ZERO, events)?,
             _tracepoints: Vec::new(),

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::group::Group;
+use super::hybrid::CoreKinds;
 use super::snapshot::{Site, Snapshot, Thread};
-use crate::capture::events::{Binding, EventSet, GroupSpec, Outputs};
+use crate::capture::events::{Binding, EventSet, GroupSpec, OpenGroup, Outputs};
 use crate::capture::hotplug::{HotplugHandler, Stage};
 use crate::capture::open::OpenError;
 use crate::capture::places::Places;
@@ -17,10 +18,11 @@ use crate::machine::{Cpu, CpuSet, Machine, procfs};
 use crate::record::{CpuChange, Gap, Tid, Time};
 
 pub struct CountingEvents {
-    /// Those that are not uncore, in the order of the set's. A clock may follow them there.
+    /// Those that are not uncore, in the order of the set's. Clocks may follow them there.
     groups: Vec<Group>,
     set: EventSet,
     binding: Binding,
+    kinds: CoreKinds,
     threads: BTreeMap<Tid, Thread>,
     cgroup: Option<Arc<str>>,
     uncore: Vec<(Group, Domains)>,
@@ -46,6 +48,7 @@ impl CountingEvents {
         if binding.follows_threads() && groups.iter().any(Group::is_pinned) {
             specs.push(GroupSpec::clock(binding));
         }
+        let kinds = CoreKinds::new(machine, &mut specs);
         let open = |group: Group| {
             Domains::open(machine, vec![group.events.clone()]).map(|domains| (group, domains))
         };
@@ -53,6 +56,7 @@ impl CountingEvents {
             groups,
             set: EventSet::new(specs, Outputs::default(), target)?,
             binding,
+            kinds,
             threads: BTreeMap::new(),
             cgroup: match target.map(|attached| &attached.target.subject) {
                 Some(Subject::Cgroup(name)) => Some(name.to_string_lossy().into()),
@@ -74,15 +78,17 @@ impl CountingEvents {
             (tid, Thread { tid, name })
         };
         self.threads = tids.iter().map(thread).collect();
+        self.kinds.follow(&self.threads, inherit);
+        let is_online = |group: &GroupSpec| self.kinds.gap_ns(group).is_none();
         let opened = self
             .set
-            .open_on_threads(|_| true, tids, &CpuSet::default(), inherit)?;
+            .open_on_threads(is_online, tids, &CpuSet::default(), inherit)?;
         self.set.keep(opened)
     }
 
     /// Whether hotplug can harm any of its events.
     pub fn needs_watching(&self) -> bool {
-        !self.uncore.is_empty() || !self.binding.follows_threads()
+        !self.uncore.is_empty() || !self.binding.follows_threads() || self.kinds.any_is_late()
     }
 
     /// Starts counting, and gives what had been counted before: uncore events never stop.
@@ -121,11 +127,11 @@ impl CountingEvents {
         let due: BTreeMap<_, _> = clocks
             .filter_map(|clock| Some((clock.tid, clock.events.leader()?.total().enabled)))
             .collect();
+        let since_start =
+            |(group, spec): (&Group, _)| group.is_pinned() && self.kinds.gap_ns(spec).is_none();
+        let checked = Vec::from_iter(self.groups.iter().zip(self.set.groups()).map(since_start));
         for instance in self.set.instances_mut() {
-            if self
-                .groups
-                .get(instance.group)
-                .is_some_and(Group::is_pinned)
+            if checked.get(instance.group) == Some(&true)
                 && let Some(&due) = due.get(&instance.tid)
             {
                 instance.events.check_against(due);
@@ -154,6 +160,8 @@ impl CountingEvents {
                 instance.gap_ns,
             );
         }
+        self.add_late_groups(&mut snapshot);
+        self.kinds.add_times(&self.set, &mut snapshot);
         for (group, domains) in &self.uncore {
             for (number, domain) in domains.domains().iter().enumerate() {
                 let site = Site {
@@ -169,6 +177,28 @@ impl CountingEvents {
         snapshot
     }
 
+    /// A group that waits for its kind of core has its lines all the same, and they carry its gap.
+    fn add_late_groups(&self, snapshot: &mut Snapshot) {
+        for (group, spec) in self.groups.iter().zip(self.set.groups()) {
+            let Some(gap_ns) = self.kinds.gap_ns(spec) else {
+                continue;
+            };
+            let closed = OpenGroup::closed(group.events.len());
+            for (tid, thread) in self
+                .threads
+                .iter()
+                .filter(|(tid, thread)| **tid == thread.tid)
+            {
+                let site = Site {
+                    thread: Some(thread.clone()),
+                    ..Site::default()
+                };
+                // No thread's own site has such a number.
+                group.add_to(snapshot, !(tid.0 as usize), &site, &closed, gap_ns);
+            }
+        }
+    }
+
     fn place_new_cpus(&mut self) {
         if self.unplaced
             && let Ok(online) = self.places.refresh()
@@ -180,11 +210,15 @@ impl CountingEvents {
 
 impl HotplugHandler for CountingEvents {
     fn wants(&self, cpu: Cpu, stage: Stage) -> bool {
-        self.set.wants(cpu, stage)
+        self.set.wants(cpu, stage) || (stage == Stage::Released && self.kinds.wants(cpu))
     }
 
     fn arm(&mut self, cpu: Cpu, stage: Stage) -> Result<(), OpenError> {
-        self.set.arm(cpu, stage)
+        self.set.arm(cpu, stage)?;
+        match stage {
+            Stage::Held => Ok(()),
+            Stage::Released => self.kinds.arm(cpu, &mut self.set, &mut self.threads),
+        }
     }
 
     fn retire(&mut self, cpu: Cpu) {
@@ -194,7 +228,9 @@ impl HotplugHandler for CountingEvents {
     fn gap(&mut self, gap: Gap) {
         if let Some(since) = self.counting {
             let start = gap.start.max(since);
-            self.set.add_gap(Gap { start, ..gap });
+            let gap = Gap { start, ..gap };
+            self.set.add_gap(gap);
+            self.kinds.add_gap(gap.nanoseconds());
         }
     }
 

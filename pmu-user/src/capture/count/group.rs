@@ -23,7 +23,7 @@ pub struct Group {
 impl Group {
     /// The groups of `plan`. Each that will never count is named in `diagnostics`, with the cause.
     pub fn all(machine: &Machine, plan: &Plan, diagnostics: &mut Vec<Diagnostic>) -> Vec<Self> {
-        let hybrid = machine.core_pmus().count() > 1;
+        let hybrid = machine.is_hybrid();
         let group = |(index, planned): (usize, &PlannedGroup)| {
             let events = planned.events.clone();
             let crowded_out = planned.coverage > 0.0 && is_crowded_out(&events);
@@ -32,9 +32,8 @@ impl Group {
                 false => planned.shortfall.clone(),
             };
             let shortfall: Option<Arc<str>> = why.as_ref().map(|why| why.to_string().into());
-            // The report itself says that a machine has no PMU.
-            let starved =
-                planned.coverage == 0.0 && !events.iter().any(|event| event.pmu.is_missing());
+            // The report itself says that an event does not exist.
+            let starved = planned.coverage == 0.0 && events.iter().all(Event::exists);
             if let Some(why) = why.filter(|_| crowded_out || starved) {
                 let cause = format!(
                     "{} will never be counted: {}",
@@ -94,6 +93,7 @@ impl Group {
                     gap_ns
                 },
                 fault: fault(opened),
+                core_time: None,
             };
             snapshot.cells.insert(id, cell);
         }
@@ -113,7 +113,7 @@ fn fault(member: &OpenEvent) -> Option<Fault> {
 /// The kernel opens any group that fits an empty PMU. Only a pinned copy, which fails at once if
 /// it finds no room, shows whether it fits beside what others have pinned.
 fn is_crowded_out(events: &[Event]) -> bool {
-    let on_counter = |event: &Event| event.pmu.kind == PmuKind::Core && !event.pmu.is_missing();
+    let on_counter = |event: &Event| event.pmu.kind == PmuKind::Core && event.exists();
     if !events.iter().any(on_counter) {
         return false;
     }

@@ -65,6 +65,7 @@ pub fn cell(event: Event, cpu: u32, [value, enabled, running]: [u64; 3]) -> Cell
         },
         gap_ns: 0,
         fault: None,
+        core_time: None,
     }
 }
 

@@ -6,10 +6,12 @@
 mod counters;
 mod events;
 mod group;
+mod hybrid;
 #[cfg(test)]
 pub mod made_up;
 mod region;
 mod snapshot;
+mod status;
 #[cfg(test)]
 mod tests;
 mod timing;

@@ -29,6 +29,7 @@ impl Outputs {
     ) -> io::Result<()> {
         match role {
             Role::Counter | Role::Clock => Ok(()),
+            Role::Disabled => event.disable(),
             Role::Sampler(index) if self.programs.contains_key(&index) => {
                 event.attach(self.programs[&index].as_fd())
             }

@@ -138,6 +138,21 @@ impl EventSet {
         side_band.try_for_each(|instance| instance.events.switch(true))
     }
 
+    /// Adds the `wanted` groups on `tids` in mid-run.
+    pub fn add_on_threads(
+        &mut self,
+        wanted: impl Fn(&GroupSpec) -> bool,
+        tids: &[Tid],
+        inherit: bool,
+    ) -> Result<()> {
+        let opened = self.open_on_threads(wanted, tids, &CpuSet::default(), inherit)?;
+        if self.is_running {
+            (opened.iter()).try_for_each(|instance| instance.events.switch(true))?;
+        }
+        self.on_threads.extend(opened);
+        Ok(())
+    }
+
     /// Those on threads, then those on CPUs.
     pub fn instances(&self) -> impl Iterator<Item = &Instance> {
         self.on_threads.iter().chain(self.on_cpus.values())

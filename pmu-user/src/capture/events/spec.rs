@@ -1,5 +1,7 @@
 //! What a group of events is, before it is opened.
 
+use std::sync::Arc;
+
 use perf_event_open_sys::bindings::perf_event_attr;
 
 use crate::capture::hotplug::Stage;
@@ -39,6 +41,8 @@ pub enum Role {
     Switches,
     /// Tells how long the other groups should have run, where their own times do not.
     Clock,
+    /// Stays disabled, and so takes no counter. It only keeps its group to the CPUs of its PMU.
+    Disabled,
 }
 
 /// One event of a kernel group.
@@ -86,6 +90,18 @@ impl GroupSpec {
         }
     }
 
+    /// A clock that runs only while its thread is on a CPU of `pmu`.
+    pub fn clock_on(pmu: &Arc<Pmu>) -> Self {
+        let mut group = Self::clock(Binding::Threads);
+        // Pinned, it does not wait behind the groups that take turns.
+        group.members[0].attr.set_pinned(1);
+        group.members.push(Member {
+            role: Role::Disabled,
+            ..Member::counter(&Event::user_cycles_on(pmu))
+        });
+        group
+    }
+
     pub fn events(&self) -> impl Iterator<Item = &Event> {
         self.members.iter().map(|member| &member.event)
     }
@@ -95,7 +111,8 @@ impl GroupSpec {
     }
 
     pub fn only_counts(&self) -> bool {
-        (self.members.iter()).all(|member| matches!(member.role, Role::Counter | Role::Clock))
+        (self.members.iter())
+            .all(|member| matches!(member.role, Role::Counter | Role::Clock | Role::Disabled))
     }
 
     pub fn stage(&self) -> Stage {

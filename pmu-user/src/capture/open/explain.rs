@@ -86,6 +86,11 @@ impl Attempt<'_> {
                     "leave it out of -C, or run: echo 1 | sudo tee /sys/devices/system/cpu/cpu{cpu}/online"
                 ),
             ),
+            (Errno::NOMEM, _) if self.event.pmu.is_offline() => refuse(
+                Failure::Offline,
+                &format!("every CPU of {pmu} is offline"),
+                "bring one online, or run pmu again",
+            ),
             (Errno::ACCESS | Errno::PERM, _) => {
                 let (rule, fix) = self.missing_right();
                 refuse(Failure::Denied, &rule, &fix)

@@ -4,10 +4,10 @@ use pmu_common::accounting::Reading;
 
 use super::sampler::{Context, Sampler};
 use crate::capture::events::{Binding, EventSet, GroupSpec, OpenGroup, Role};
-use crate::diagnostic::{Diagnostic, DiagnosticKind};
+use crate::diagnostic::Diagnostic;
 use crate::event::Event;
 use crate::machine::Machine;
-use crate::plan::{WATCHDOG_FIX, group_name};
+use crate::plan::{contention, group_name};
 use crate::record::{Multiplexed, Record, Time};
 
 /// Below this share of its time on a counter, a group is said to be multiplexed.
@@ -16,15 +16,14 @@ const FULL: f64 = 0.99;
 pub struct Coverage {
     /// The groups that have been said not to run.
     starved: Vec<usize>,
-    /// On how many CPUs a thread has events of the kernel's ring.
-    present: u64,
+    machine: Machine,
 }
 
 impl Coverage {
     pub fn new(machine: &Machine) -> Self {
         Self {
             starved: Vec::new(),
-            present: machine.topology.present.len() as u64,
+            machine: machine.clone(),
         }
     }
 
@@ -53,10 +52,8 @@ impl Coverage {
             let Some((running_ns, enabled_ns)) = self.shortfall(set, index, group) else {
                 continue;
             };
-            let why = samplers[first.0].shortfall.clone().unwrap_or_else(|| {
-                Diagnostic::new(DiagnosticKind::Scheduling, "other events hold the counters")
-                    .fix(format!("stop other profilers, or {WATCHDOG_FIX}"))
-            });
+            let planned = samplers[first.0].shortfall.clone();
+            let why = planned.unwrap_or_else(|| contention(&self.machine, &events));
             let percent = 100.0 * running_ns as f64 / enabled_ns as f64;
             let what = match (running_ns, end) {
                 (0, _) if !self.starved.contains(&index) => {
@@ -112,7 +109,9 @@ impl Coverage {
         let due = match (clock, group.binding) {
             (Some(due), _) => (total.running < OpenGroup::least_of(due)).then_some(due)?,
             // Each CPU's event is enabled wherever the thread runs.
-            (None, Binding::ThreadsByCpu) => total.enabled.div_ceil(self.present.max(1)),
+            (None, Binding::ThreadsByCpu) => total
+                .enabled
+                .div_ceil(self.machine.topology.present.len().max(1) as u64),
             // A pinned event that got no counter was not enabled for long either.
             (None, _) => total.enabled.max(failed.into()),
         };

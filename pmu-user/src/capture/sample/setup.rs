@@ -258,8 +258,11 @@ fn leave_out_guests(machine: &Machine, event: &mut Event) {
     }
 }
 
-/// Whether this is IBS on a kernel that keeps it to whole CPUs.
+/// Whether this is IBS on a kernel that keeps it to whole CPUs, or a kind of core that is offline.
 fn cannot_follow(event: &Event) -> bool {
+    if event.pmu.is_offline() {
+        return true;
+    }
     let mut plain = event.clone();
     plain.modifiers = Default::default();
     let mut attr = counting_attr(&plain);
@@ -273,7 +276,7 @@ fn cannot_follow(event: &Event) -> bool {
 /// A clock on each CPU, if a hardware sampler's own times do not tell how long it should have run:
 /// a pinned one's stop when it loses its counter, and a thread's run on where it has no counter.
 fn clock(planner: &Planner, groups: &[GroupSpec]) -> Option<GroupSpec> {
-    let is_hybrid = planner.machine.core_pmus().count() > 1;
+    let is_hybrid = planner.machine.is_hybrid();
     let needs_clock = |group: &&GroupSpec| {
         let misleads = match group.binding {
             Binding::Threads => is_hybrid,

@@ -7,6 +7,7 @@ use super::refusals::SPLIT_FIX;
 use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::error::Refusal;
 use crate::event::Event;
+use crate::machine::Machine;
 use crate::plan::candidate::CandidateGroup;
 use crate::plan::hardware::{HardwarePmu, PinnedBy};
 use crate::plan::planned::PlannedGroup;
@@ -201,4 +202,21 @@ pub fn assumed(hw: &HardwarePmu) -> Diagnostic {
         general_counters(hw)
     );
     scheduling(cause).about(&hw.pmu.name)
+}
+
+/// Why `events` were off their counters, when the plan had room for them.
+pub fn contention(machine: &Machine, events: &[Event]) -> Diagnostic {
+    let on_ibs = |event: &Event| {
+        event.pmu.kind.is_ibs() || (event.modifiers.is_precise() && machine.pmu("ibs_op").is_some())
+    };
+    if events.iter().any(on_ibs) {
+        let cause = "IBS serves one event at a time on a CPU, and another program is using it";
+        return scheduling(cause)
+            .fix("stop that program; perf's default event, cycles:P, is one of IBS's");
+    }
+    let fix = match machine.nmi_watchdog {
+        true => format!("stop other profilers, or {WATCHDOG_FIX}"),
+        false => "stop other profilers".to_owned(),
+    };
+    scheduling("other events hold the counters").fix(fix)
 }
