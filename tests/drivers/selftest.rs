@@ -18,13 +18,20 @@ fn checks(only: &str) -> Vec<String> {
     checks.iter().map(spelled).collect()
 }
 
+/// Ratios hold under throttling and switches, and no sample vanishes beside another sampler.
 fn ratios_and_two_samplers_pass() {
     hide_kernel_symbols();
-    let _limit = SampleRateLimit::new(1000);
+    let limit = SampleRateLimit::new(500);
     assert_eq!(
         checks("ratios"),
         ["core throttled ratios: ok", "core switching ratios: ok"]
     );
+    assert_eq!(
+        checks("core samples"),
+        ["core samples: missing"],
+        "it is throttled"
+    );
+    drop(limit);
     assert_eq!(checks("two samplers"), ["core two samplers: ok"]);
 }
 run_on!(ratios_and_two_samplers_pass: zen4_6_12);

@@ -130,11 +130,25 @@ fn total(runner: &impl Runner, path: Path, event: &str, command: &str) -> Result
         Path::Read => "stream --json -e page-faults:u -c 1 --read".to_owned(),
     };
     let objects = runner.pmu(&format!("{words} {event} {command}"))?;
+    check_unthrottled(&objects)?;
     sum(&objects, |object| match path {
         Path::Count | Path::CountShared => count(object),
         Path::Sample(_) => Some(object["samples"].as_f64()? + object["lost"].as_f64()?),
         Path::Read => object["counters"][event]["delta"].as_f64(),
     })
+}
+
+/// A throttled event rightly takes fewer samples than its count has periods.
+fn check_unthrottled(objects: &[Value]) -> Result<(), NoAnswer> {
+    let mut summaries = objects
+        .iter()
+        .map(|object| object.get("summary").unwrap_or(object));
+    match summaries.any(|summary| summary["throttled"].as_u64() > Some(0)) {
+        true => Err(NoAnswer::untested(
+            "the kernel throttled it: raise kernel.perf_event_max_sample_rate",
+        )),
+        false => Ok(()),
+    }
 }
 
 fn count(line: &Value) -> Option<f64> {
@@ -182,6 +196,7 @@ fn beside_faults(
         Workload::Faults.command(rounds)
     ))?;
     let report = runner.pmu("report --json --sort comm")?;
+    check_unthrottled(&report)?;
     let delivered = |report: &Value| {
         let mut events = report["events"].as_array()?.iter();
         let is_cycles = |event: &&Value| {
