@@ -29,7 +29,16 @@ pub fn executables(cargo: &mut Command) -> Result<BTreeMap<String, PathBuf>> {
 
 /// The optimised `pmu`.
 pub fn release() -> Result<PathBuf> {
-    let mut built = executables(&mut cargo("build --release --locked --package pmu-user"))?;
+    build_pmu("--release --package pmu-user")
+}
+
+/// The `pmu` that the tests use too. It builds in half the time, and shares xtask's dependencies.
+pub fn quick() -> Result<PathBuf> {
+    build_pmu("--workspace --bin pmu")
+}
+
+fn build_pmu(flags: &str) -> Result<PathBuf> {
+    let mut built = executables(&mut cargo(&format!("build --locked {flags}")))?;
     built.remove("pmu").context("Cargo built no pmu")
 }
 

@@ -17,10 +17,13 @@ const PRIVILEGED: [&str; 6] = ["record", "stream", "top", "stat", "serve", "doct
 const CAPABILITIES: &str =
     "+bpf,+perfmon,+sys_admin,+sys_ptrace,+dac_read_search,+syslog,+sys_nice,+ipc_lock";
 
-/// Build an optimised pmu and run it, through sudo if it opens events
+/// Build pmu and run it, through sudo if it opens events
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  cargo xtask run -- record -g -- make")]
 pub struct Args {
+    /// Optimise it in full, as `cargo install` does, which takes twice as long
+    #[arg(long)]
+    release: bool,
     /// pmu's arguments
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     arguments: Vec<OsString>,
@@ -28,7 +31,11 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
-        let pmu = programs::release()?;
+        let pmu = if self.release {
+            programs::release()?
+        } else {
+            programs::quick()?
+        };
         let opens_events = self
             .arguments
             .first()

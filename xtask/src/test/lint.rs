@@ -1,7 +1,7 @@
 //! Checks that run no test.
 
-use super::licences;
 use super::tally::Tally;
+use super::{layers, licences};
 use crate::ebpf;
 use crate::shell::{Finish, cargo};
 
@@ -25,6 +25,8 @@ pub fn run(tally: &Tally) {
         let mut doc = cargo("doc --workspace --lib --no-deps --document-private-items");
         doc.env("RUSTDOCFLAGS", "-Dwarnings").run()
     });
+    tally.check("imports", layers::check_imports);
+    tally.check("light library", layers::check_library);
     tally.check("licences", licences::check);
     tally.check("BPF source hash", ebpf::check_source_hash);
     tally.check("BPF clippy", ebpf::clippy);

@@ -1,5 +1,6 @@
 //! The whole test suite, in stages.
 
+mod layers;
 mod licences;
 mod lint;
 mod packages;
