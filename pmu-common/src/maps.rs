@@ -102,6 +102,8 @@ bitflags::bitflags! {
         const IN_SWITCH = 1 << 12;
         /// For a PMU that refuses `exclude_guest`.
         const DROP_GUEST = 1 << 13;
+        /// Frames of the process, by its binaries' unwind tables.
+        const UNWIND = 1 << 14;
     }
 }
 
@@ -114,6 +116,13 @@ pub struct Offsets {
     pub task_pid: u64,
     pub task_group_leader: u64,
     pub task_thread_pid: u64,
+    pub task_start_time: u64,
+    pub task_self_exec_id: u64,
+    /// `thread.fsbase`, or on arm64 `thread.uw.tp_value`.
+    pub task_thread_pointer: u64,
+    pub task_mm: u64,
+    pub mm_start_code: u64,
+    pub mm_start_stack: u64,
     pub pid_level: u64,
     pub pid_numbers: u64,
     pub pid_namespace_inum: u64,
@@ -150,8 +159,8 @@ pub struct Config {
     pub watch_children: u64,
     /// The bytes of stack that [`SampleFlags::USER_STATE`] copies.
     pub user_stack_bytes: u64,
-    /// The reader is woken each time a ring has gained this much.
-    pub wake_bytes: u64,
+    /// The size of each ring. The reader is woken each time one has gained an eighth.
+    pub ring_bytes: u64,
     /// The inode of the tool's pid namespace; 0 for the first one, whose ids need no translation.
     pub pid_namespace: u64,
     /// The number of the hotplug step `perf:online`.

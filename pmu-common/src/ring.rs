@@ -3,17 +3,25 @@
 //! A sample is a [`SampleHead`] and then, each only where the configuration asks for it:
 //! a `u64` delta for each counter, an [`UncoreValue`] for each uncore counter, the `sample_flags`
 //! and the data words of `perf_sample_data`, an [`IbsPayload`],
-//! the kernel frames, the user frames, [`REGISTER_WORDS`] registers, and the
-//! top of the user stack up to the record's end.
+//! the kernel frames, and the user frames of a bare walk.
+//!
+//! A thread that has a user stack may add two more parts. Frames that were unwound come as a `u64`
+//! count and the frames, and with a [`Handover`] if they are not all. [`REGISTER_WORDS`] registers may end
+//! the sample. A copy of the stack comes before the sample, in [`STACK_PAGE`] records.
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+use crate::unwind::{AddressSpace, Frame};
 
 /// The most frames in each of a sample's two stacks: the kernel's default limit.
 pub const MAX_FRAMES: usize = 127;
 /// The most frames in a user stack that is unwound.
 pub const MAX_USER_FRAMES: usize = 1024;
-/// The most bytes of user stack in a sample.
-pub const MAX_USER_STACK: usize = 32 * 1024;
+/// The most bytes of user stack that the kernel or a file has in a sample.
+pub const MAX_USER_STACK: u32 = 65_528;
+/// The `sampler` of a [`SampleHead`] that bytes of user stack follow. Its `time` is their sample's,
+/// and its `ip` their distance from the stack pointer.
+pub const STACK_PAGE: u8 = u8::MAX;
 /// The most words of `perf_sample_data` in a sample.
 pub const MAX_DATA_WORDS: usize = 8;
 /// Room for the start of `pt_regs` on any architecture.
@@ -43,6 +51,18 @@ pub struct SampleHead {
     pub kernel_frames: u8,
     /// How many user frames follow.
     pub user_frames: u8,
+}
+
+/// Where BPF stopped unwinding, and the recorder goes on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Handover {
+    /// Whose mappings BPF may need to be told of.
+    pub space: AddressSpace,
+    /// The copy of the stack begins at this frame.
+    pub frame: Frame,
+    /// Its position among the user frames. Those after it come from a bare walk.
+    pub depth: u64,
 }
 
 /// The latest snapshot of one uncore counter in the sampled CPU's domain.

@@ -1,9 +1,6 @@
 //! Follows CPUs through the step at which their perf events die or become possible again.
 
-use core::ffi::c_void;
-
 use aya_ebpf::bindings::BPF_RB_FORCE_WAKEUP;
-use aya_ebpf::helpers::generated::bpf_loop;
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
 use aya_log_ebpf::warn;
@@ -11,7 +8,7 @@ use pmu_common::accounting::Generation;
 use pmu_common::maps::Control;
 use pmu_common::ring::HotplugMessage;
 
-use crate::kernel::{Task, current_id_in, now};
+use crate::kernel::{Task, current_id_in, now, repeat};
 use crate::maps::{HOTPLUG, ThisCpu, control};
 use crate::threads::switch_to;
 
@@ -108,22 +105,6 @@ fn announce(
         message.held_until = time;
     }
     message
-}
-
-/// One round of a `bpf_loop`, which returns 1 to end the loop.
-type Round = extern "C" fn(u32, &mut HotplugMessage) -> u64;
-
-#[inline(always)]
-fn repeat(rounds: u32, round: Round, message: &mut HotplugMessage) {
-    // SAFETY: the helper calls `round` with the pointer that it is given, which outlives the call.
-    unsafe {
-        bpf_loop(
-            rounds,
-            round as *mut c_void,
-            core::ptr::from_mut(message).cast(),
-            0,
-        )
-    };
 }
 
 extern "C" fn wait_long(round: u32, message: &mut HotplugMessage) -> u64 {

@@ -3,14 +3,17 @@
 use aya_ebpf::bindings::bpf_pidns_info;
 use aya_ebpf::helpers::generated::{
     bpf_get_current_pid_tgid, bpf_get_current_task, bpf_get_ns_current_pid_tgid, bpf_ktime_get_ns,
-    bpf_probe_read_kernel,
+    bpf_loop, bpf_probe_read_kernel, bpf_probe_read_user,
 };
+use pmu_common::unwind::AddressSpace;
 
 /// The deepest that pid namespaces nest.
 const MAX_PID_LEVEL: u64 = 32;
 /// `struct upid` is an id, then a pointer to its namespace.
 const UPID_SIZE: u64 = 16;
 const UPID_NAMESPACE: u64 = 8;
+/// An address this far above the stack pointer is not the end of its stack.
+const LARGEST_STACK: u64 = 64 << 20;
 
 #[inline(always)]
 pub fn now() -> u64 {
@@ -26,6 +29,30 @@ pub fn read<T: Default>(address: u64, offset: u64) -> T {
     // SAFETY: the helper checks the source, and writes only the size of `value`.
     unsafe { bpf_probe_read_kernel((&raw mut value).cast(), size_of::<T>() as u32, source) };
     value
+}
+
+/// The integers at an address of the running process, unless their page is absent.
+#[inline(always)]
+pub fn read_user<T: Default>(address: u64) -> Option<T> {
+    let mut value = T::default();
+    let size = size_of::<T>() as u32;
+    // SAFETY: the helper checks the source, and writes only the size of `value`.
+    let failed = unsafe { bpf_probe_read_user((&raw mut value).cast(), size, address as *const _) };
+    (failed == 0).then_some(value)
+}
+
+/// `bpf_loop`. A `round` returns 1 to end it.
+#[inline(always)]
+pub fn repeat<T>(rounds: u32, round: extern "C" fn(u32, &mut T) -> u64, context: &mut T) {
+    // SAFETY: the helper calls `round` with the pointer that it is given, which outlives the call.
+    unsafe {
+        bpf_loop(
+            rounds,
+            round as *mut _,
+            core::ptr::from_mut(context).cast(),
+            0,
+        )
+    };
 }
 
 /// The global ids of the running thread and of its process.
@@ -67,6 +94,39 @@ impl Task {
     pub fn is_in_guest(self) -> bool {
         const PF_VCPU: u32 = 1;
         read::<u32>(self.0, config!(offsets.task_flags)) & PF_VCPU != 0
+    }
+
+    #[inline(always)]
+    fn in_mm(self, offset: u64) -> u64 {
+        // A read at 0 would fault, which is slow.
+        match read(self.0, config!(offsets.task_mm)) {
+            0 => 0,
+            mm => read(mm, offset),
+        }
+    }
+
+    /// Whether it has memory with a program in it. `exec` sets `start_code` last.
+    #[inline(always)]
+    pub fn has_program(self) -> bool {
+        self.in_mm(config!(offsets.mm_start_code)) != 0
+    }
+
+    /// That of the running thread, which this must be.
+    #[inline(always)]
+    pub fn address_space(self) -> AddressSpace {
+        let start_time = read(self.leader().0, config!(offsets.task_start_time));
+        let exec_id = read(self.0, config!(offsets.task_self_exec_id));
+        AddressSpace::new(current_ids().1, start_time, exec_id)
+    }
+
+    /// How far its stack goes on above `sp`. The kernel knows where a first thread's ends, and C
+    /// libraries put the thread pointer just above any other's.
+    #[inline(always)]
+    pub fn used_stack(self, sp: u64) -> Option<u64> {
+        let first = self.in_mm(config!(offsets.mm_start_stack));
+        let other: u64 = read(self.0, config!(offsets.task_thread_pointer));
+        Some(first.wrapping_sub(sp).min(other.wrapping_sub(sp)))
+            .filter(|&used| used < LARGEST_STACK)
     }
 
     /// Its id in the tool's namespace, or 0 if it cpus outside.

@@ -3,13 +3,16 @@
 use core::ffi::c_void;
 use core::ptr::NonNull;
 
-use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_F_NO_PREALLOC};
-use aya_ebpf::btf_maps::{Array, ArrayOfMaps, CgroupArray, HashMap, PerfEventArray, RingBuf};
+use aya_ebpf::bindings::{BPF_F_INNER_MAP, BPF_F_MMAPABLE, BPF_F_NO_PREALLOC};
+use aya_ebpf::btf_maps::{
+    Array, ArrayOfMaps, CgroupArray, HashMap, HashOfMaps, PerfEventArray, RingBuf,
+};
 use aya_ebpf::helpers::generated::{bpf_get_smp_processor_id, bpf_map_lookup_elem};
 use aya_ebpf::macros::btf_map;
 use pmu_common::accounting::{DomainCounter, LastOverflow, TRACKED_EVENTS, ThreadCounts};
 use pmu_common::maps::{Config, Control, CpuSlot};
-use pmu_common::ring::MAX_USER_STACK;
+use pmu_common::ring::MAX_USER_FRAMES;
+use pmu_common::unwind::{AddressSpace, Bucket};
 
 #[unsafe(no_mangle)]
 // SAFETY: a `Config` is made of integers.
@@ -30,7 +33,9 @@ pub fn loaded<T: Copy>(field: &T) -> T {
 }
 
 /// Room for the largest sample, and for the verifier's worst case of each part.
-pub const SCRATCH_BYTES: usize = MAX_USER_STACK + 12 * 1024;
+pub const SCRATCH_BYTES: usize = MAX_USER_FRAMES * 8 + 6 * 1024;
+/// Room for a page of stack and the cache of unwind rules.
+pub const USER_STATE_BYTES: usize = 38 * 1024;
 
 /// A shared value as plain words: its own type would fill the object with the BTF of atomics.
 macro_rules! words {
@@ -52,6 +57,14 @@ static OVERFLOWS: Array<words!(LastOverflow), 1, MMAPABLE> = Array::new();
 /// Where each CPU builds its sample. The kernel never nests two perf event programs.
 #[btf_map]
 pub static SCRATCH: Array<[u64; SCRATCH_BYTES / 8], 1> = Array::new();
+#[btf_map]
+pub static USER_STATE: Array<[u64; USER_STATE_BYTES / 8], 1> = Array::new();
+#[btf_map]
+static MAPPINGS: Array<words!(Bucket), 1, MMAPABLE> = Array::new();
+/// The binaries' unwind tables, each of its own size.
+#[btf_map]
+pub static TABLES: HashOfMaps<u32, Array<u64, 1, { MMAPABLE | BPF_F_INNER_MAP as usize }>, 1> =
+    HashOfMaps::new();
 #[btf_map]
 pub static THREADS: HashMap<u64, words!(ThreadCounts), 1, { BPF_F_NO_PREALLOC as usize }> =
     HashMap::new();
@@ -75,8 +88,14 @@ pub fn handle<M>(map: &'static M) -> *mut c_void {
 /// A value, or the inner map of a map of maps.
 #[inline(always)]
 pub fn find<M, K>(map: &'static M, key: K) -> Option<NonNull<c_void>> {
+    find_in(NonNull::from(map).cast(), key)
+}
+
+/// The same in an inner map.
+#[inline(always)]
+pub fn find_in<K>(map: NonNull<c_void>, key: K) -> Option<NonNull<c_void>> {
     // SAFETY: the verifier checks that the pointer covers one of the map's keys.
-    NonNull::new(unsafe { bpf_map_lookup_elem(handle(map), (&raw const key).cast()) })
+    NonNull::new(unsafe { bpf_map_lookup_elem(map.as_ptr(), (&raw const key).cast()) })
 }
 
 #[inline(always)]
@@ -105,6 +124,11 @@ pub fn thread_counts(key: u64) -> Option<&'static ThreadCounts> {
 #[inline(always)]
 pub fn last_overflow(event_id: u64) -> Option<&'static LastOverflow> {
     shared(&OVERFLOWS, (event_id % TRACKED_EVENTS as u64) as u32)
+}
+
+#[inline(always)]
+pub fn mappings(space: AddressSpace) -> Option<&'static Bucket> {
+    shared(&MAPPINGS, space.bucket())
 }
 
 /// The CPU that the program runs on.

@@ -1,5 +1,6 @@
-//! `--call-graph dwarf` with arm64's registers.
+//! Unwinding with arm64's registers.
 
+use pmu_tests::stacks::{assert_deep_stacks, finished_in_bpf};
 use pmu_tests::{Run, pmu, scratch};
 
 /// A fault in a leaf function unwinds through its caller and libc to the program's entry.
@@ -22,4 +23,12 @@ fn stacks_reach_the_entry_point() {
         assert_eq!(stack[1]["symbol"], "fault_in");
         assert_eq!(stack.last().unwrap()["symbol"], "_start", "{sample}");
     }
+}
+
+/// Stacks cross a signal, libc, 300 frames and one of 40 KiB, in the recorder and then in BPF.
+#[test]
+fn deep_stacks_are_whole() {
+    let (ran, stacks) = assert_deep_stacks("-e page-faults/period=1/u,cycles/freq=200/", 1500, 300);
+    assert!(stacks.count(|stack| stack.ends_with(";fault_in_handler;")) > 10);
+    assert!(finished_in_bpf(&ran) > 0, "{ran}");
 }

@@ -5,5 +5,6 @@ mod host;
 mod metrics;
 mod read;
 mod record;
+mod stacks;
 mod stat;
 mod symbols;

@@ -17,6 +17,7 @@ mod report;
 mod scheduling;
 mod selftest;
 mod spinner;
+mod stacks;
 mod uncore;
 
 pmu_tests::only_in_a_guest!();

@@ -10,6 +10,7 @@ mod programs;
 mod raw_event;
 mod run;
 pub mod samples;
+pub mod stacks;
 mod sysfs;
 
 pub use counts::{Counted, Counting, Serving, http_get};

@@ -197,6 +197,12 @@ impl Ran {
     #[track_caller]
     pub fn exited(self, code: i32) -> Self {
         assert!(self.status.code() == Some(code), "wanted {code}: {self}");
+        // pmu goes on without a program that the verifier refuses, which would let most tests pass.
+        let log = self.stderr.split_once("Verifier output: ");
+        assert!(
+            !log.is_some_and(|(_, log)| log.starts_with(char::is_alphanumeric)),
+            "{self}"
+        );
         self
     }
 

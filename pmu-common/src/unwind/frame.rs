@@ -83,14 +83,13 @@ impl Frame {
     }
 
     /// What a call chain holds for this frame. Readers take each entry but the first for a return
-    /// address and step back from it, so code that a signal interrupted is given one byte late.
+    /// address and step back from it. The two that a signal leaves are not, and get one byte more.
     #[inline(always)]
-    pub const fn entry(&self, depth: usize) -> u64 {
-        if depth == 0 {
-            self.ip
-        } else {
-            self.instruction().wrapping_add(1)
-        }
+    pub fn entry(&self, depth: usize, rule: Rule) -> u64 {
+        let is_signal = rule.is(RuleKind::Signal);
+        (self.ip).wrapping_add(u64::from(
+            depth != 0 && (self.is_interrupted() || is_signal),
+        ))
     }
 
     /// A register's value. `read` gives a word of the stack.

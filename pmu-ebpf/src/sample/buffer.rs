@@ -1,18 +1,14 @@
 //! A sample while it is being put together. Its size is known only at the end, so it cannot be
 //! built in the ring.
 
-use aya_ebpf::bindings::{BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
-use aya_ebpf::helpers::generated::{
-    bpf_get_current_task_btf, bpf_probe_read_kernel, bpf_probe_read_user, bpf_ringbuf_output,
-    bpf_task_pt_regs,
-};
-use pmu_common::ring::{MAX_FRAMES, MAX_USER_STACK, REGISTER_WORDS};
+use core::ffi::c_void;
 
-use super::context::{Context, Stack, registers};
+use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
+use aya_ebpf::helpers::generated::{bpf_ringbuf_output, bpf_ringbuf_query};
+use pmu_common::ring::MAX_FRAMES;
+
+use super::context::{Context, Stack};
 use crate::maps::{RINGS, SCRATCH, SCRATCH_BYTES, ThisCpu, find};
-
-/// The smallest page. A copy from a process fails as a whole, so it goes a page at a time.
-const PAGE: usize = 4096;
 
 pub struct SampleBuffer {
     start: *mut u8,
@@ -48,70 +44,40 @@ impl SampleBuffer {
         Some(frames as u8)
     }
 
-    /// Adds the registers that the process had when it entered the kernel, and its stack.
-    #[inline(always)]
-    pub fn push_user_state(&mut self) -> Option<()> {
-        let saved: &mut [u64; REGISTER_WORDS] = self.push(REGISTER_WORDS * size_of::<u64>())?;
-        let size = (registers::COUNT.min(REGISTER_WORDS) * size_of::<u64>()) as u32;
-        // SAFETY: the task comes from the kernel, and `saved` has room for `size` bytes.
-        unsafe {
-            let source = bpf_task_pt_regs(bpf_get_current_task_btf());
-            bpf_probe_read_kernel(saved.as_mut_ptr().cast(), size, source as *const _);
-        }
-        let top = saved[registers::SP] as usize;
-        let room: &mut [u8; MAX_USER_STACK + 2 * PAGE] = self.push(0)?;
-        let wanted = config!(user_stack_bytes) as usize;
-        let first = PAGE - top % PAGE;
-        let mut copied = 0;
-        for page in 0..=MAX_USER_STACK / PAGE {
-            let size = if page == 0 { first } else { PAGE };
-            // SAFETY: `copied` is at most a page for each round so far, so `size` bytes fit.
-            let failed = unsafe {
-                bpf_probe_read_user(
-                    room.as_mut_ptr().add(copied).cast(),
-                    size as u32,
-                    (top + copied) as *const _,
-                )
-            };
-            if failed != 0 {
-                break;
-            }
-            copied += size;
-            if copied >= wanted {
-                break;
-            }
-        }
-        self.len += copied.min(wanted);
-        Some(())
-    }
-
     /// Copies the sample to this CPU's ring, or counts it as lost.
     #[inline(always)]
     pub fn send(self, cpu: ThisCpu) -> Option<()> {
-        let since_wakeup = cpu.slot.since_wakeup.get() + self.len as u64;
-        let wake = since_wakeup >= config!(wake_bytes);
-        cpu.slot
-            .since_wakeup
-            .set(if wake { 0 } else { since_wakeup });
-        let flags = if wake {
-            BPF_RB_FORCE_WAKEUP
-        } else {
-            BPF_RB_NO_WAKEUP
-        };
-        let sent = find(&RINGS, cpu.number).is_some_and(|ring| {
-            // SAFETY: the verifier checks that `len` bytes lie in the scratch.
-            unsafe {
-                bpf_ringbuf_output(
-                    ring.as_ptr(),
-                    self.start.cast(),
-                    self.len as u64,
-                    flags.into(),
-                ) == 0
-            }
-        });
-        if !sent {
+        if !output(cpu, self.start.cast(), self.len as u64, 1) {
             cpu.slot.lost.add(1);
         }
         Some(())
     }
+}
+
+/// Copies a record to this CPU's ring, and says whether there was room. Toward waking the reader,
+/// each byte counts `urgency` times.
+#[inline(always)]
+pub fn output(cpu: ThisCpu, record: *mut c_void, len: u64, urgency: u64) -> bool {
+    let since_wakeup = cpu.slot.since_wakeup.get() + len * urgency;
+    let wake = since_wakeup >= config!(ring_bytes) / 8;
+    (cpu.slot.since_wakeup).set(if wake { 0 } else { since_wakeup });
+    let flags = if wake {
+        BPF_RB_FORCE_WAKEUP
+    } else {
+        BPF_RB_NO_WAKEUP
+    };
+    // SAFETY: the verifier checks that `len` bytes lie at `record`.
+    find(&RINGS, cpu.number).is_some_and(|ring| unsafe {
+        bpf_ringbuf_output(ring.as_ptr(), record, len, flags.into()) == 0
+    })
+}
+
+/// How much this CPU's ring can take before it is half full.
+#[inline(always)]
+pub fn spare_ring_bytes(cpu: ThisCpu) -> u64 {
+    // SAFETY: the map is a ring.
+    let unread = find(&RINGS, cpu.number).map_or(u64::MAX, |ring| unsafe {
+        bpf_ringbuf_query(ring.as_ptr(), BPF_RB_AVAIL_DATA.into())
+    });
+    (config!(ring_bytes) / 2).saturating_sub(unread)
 }

@@ -17,6 +17,10 @@ pub mod registers {
     /// `PERF_EFLAGS_EXACT`, a spare flag that the drivers of PEBS and IBS set.
     pub const EXACT_IP: u64 = 1 << 3;
     pub const SP: usize = 19;
+    pub const FP: usize = 4;
+    pub const BX_OR_LR: usize = 5;
+    /// `cx`, in which the `syscall` instruction leaves the address after it.
+    pub const SYSCALL_IP: usize = 11;
     pub const COUNT: usize = 21;
 }
 
@@ -26,6 +30,9 @@ pub mod registers {
     pub const FLAGS: usize = 33;
     pub const EXACT_IP: u64 = 0;
     pub const SP: usize = 31;
+    pub const FP: usize = 29;
+    pub const BX_OR_LR: usize = 30;
+    pub const SYSCALL_IP: usize = IP;
     pub const COUNT: usize = 34;
 }
 
@@ -82,6 +89,23 @@ impl Context {
                 stack as u64,
             )
         }
+    }
+
+    /// The address of the interrupted `pt_regs`.
+    #[inline(always)]
+    pub fn registers(self) -> u64 {
+        read(self.0 as u64, 0)
+    }
+
+    /// Whether an NMI found the kernel still on the user's stack, so that the registers which the
+    /// thread has saved, with `saved_sp`, are from an earlier entry.
+    #[inline(always)]
+    pub fn is_entering_a_call(self, saved_sp: u64) -> bool {
+        if !cfg!(bpf_target_arch = "x86_64") || self.ip().cast_signed() >= 0 {
+            return false;
+        }
+        let sp = self.word(registers::SP);
+        sp.cast_signed() > 0 && sp != saved_sp
     }
 
     /// The address of `perf_sample_data`, which the context's public face does not show.

@@ -2,6 +2,8 @@
 
 mod buffer;
 mod context;
+mod unwind;
+mod user_state;
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::helpers::generated::bpf_current_task_under_cgroup;
@@ -104,7 +106,9 @@ fn sample(context: Context, sampler: usize) -> Option<()> {
         head.user_frames = buffer.push_frames(context, Stack::User)?;
     }
     if flags.contains(SampleFlags::USER_STATE) {
-        buffer.push_user_state()?;
+        user_state::add_copy(&mut buffer, context, cpu, time);
+    } else if flags.contains(SampleFlags::UNWIND) {
+        user_state::add_frames(&mut buffer, context, cpu, time);
     }
     buffer.send(cpu)
 }

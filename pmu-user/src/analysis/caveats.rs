@@ -6,6 +6,7 @@ use indicatif::HumanCount;
 use serde::Serialize;
 
 use super::profile::percent;
+use super::truncated::TruncatedStacks;
 use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::machine::{Cpu, CpuSet};
 use crate::record::{Absence, CpuState, Header, LossReason, Multiplexed, Record, Summary};
@@ -44,6 +45,8 @@ pub struct Caveats {
     gap_cpus: BTreeSet<Cpu>,
     offline_cpus: BTreeSet<Cpu>,
     pub absent: Vec<Absences>,
+    #[serde(skip_serializing_if = "TruncatedStacks::is_empty")]
+    pub truncated: TruncatedStacks,
     #[serde(skip)]
     samplers: Vec<Sampler>,
     /// What could not be read.
@@ -117,6 +120,7 @@ impl Caveats {
         }
         self.gap_cpus.extend(other.gap_cpus);
         self.offline_cpus.extend(other.offline_cpus);
+        self.truncated.merge(other.truncated);
         self.samplers.extend(other.samplers);
         self.damage.extend(other.damage);
         for more in other.absent {
@@ -173,6 +177,7 @@ impl Caveats {
         ];
         let mut all = self.damage.clone();
         all.extend(counted.into_iter().flatten());
+        all.extend(self.truncated.diagnostic(samples));
         for absences in &self.absent {
             for (count, cause) in [
                 (absences.off_pmu, "it was multiplexed or off the PMU"),

@@ -15,6 +15,7 @@ pub mod ratio;
 mod report;
 pub mod slice;
 mod timeline;
+mod truncated;
 mod uncore;
 mod window;
 

@@ -76,6 +76,7 @@ impl Analyzer {
         }
         if let Record::Sample(sample) = record {
             self.profile.add(sample, &mut self.resolver);
+            self.caveats.truncated.add(self.resolver.take_truncation());
             if let Some(time) = sample.time {
                 let (first, last) = self.span.unwrap_or((time, time));
                 self.span = Some((first.min(time), last.max(time)));

@@ -79,6 +79,7 @@ impl Window {
         self.cpus.add(record);
         if let Record::Sample(sample) = record {
             self.current.1.add(sample, &mut self.resolver);
+            self.caveats.truncated.add(self.resolver.take_truncation());
             for reading in &sample.uncore {
                 self.uncore.add(reading);
             }

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::notice;
 use super::target::StopSignals;
-use crate::capture::sample::{Capture, Sampling};
+use crate::capture::sample::{Capture, Sampling, Unwound};
 use crate::diagnostic::Diagnostic;
 use crate::record::{Header, Record};
 
@@ -45,6 +45,10 @@ impl Live {
 
     pub fn header(&self) -> &Header {
         self.capture.header()
+    }
+
+    pub fn unwound(&self) -> Option<Unwound> {
+        self.capture.unwound()
     }
 
     /// Feeds `consumer` until the target ends, a signal comes or it has had enough.

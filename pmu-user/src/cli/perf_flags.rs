@@ -19,13 +19,15 @@ const LACKING: &[(&[&str], &str, &str, &str)] = &[
     (SAMPLING, "-s --stat", "a recording has no totals for threads", "use --read, or `pmu stat --per-thread`"),
     (SAMPLING, "-i --no-inherit", "a command's children are always sampled", "use -t for single threads"),
     (WATCHING, "--all-user --all-kernel", "each event has its own modifiers", "add :u or :k to the events"),
-    (WATCHING, "-v --verbose", "pmu always says what is amiss", "`pmu plan` shows the encodings"),
+    (&["stream", "top", "stat", "serve"], "-v --verbose", "pmu always says what is amiss", "`pmu plan` shows the encodings"),
     (&["stat"], "--timeout", "the time is given in seconds", "use --duration"),
     (&["stat"], "--log-fd", "the report goes to a path", "use -o /dev/fd/N"),
     (&["stat"], "--pre --post", "pmu runs one command", "run the others from a shell"),
     (&["stat"], "--topdown", "topdown is a group of metrics", "use -M TopdownL1"),
     (&["stat"], "-B --big-num --no-big-num --table --metric-only", "the text report has one form", "use -x, or -j for a script"),
     (&["script"], "-F --fields -G --hide-call-graph", "every line has all of its fields", "choose among those of --json"),
+    (&["diff"], "-s --sort -b --baseline-only -p --period -F --formula --compute --order", "pmu compares the amounts of functions, in one form", "use --all or --json"),
+    (&["report"], "--percentage", "shares are those of the slice", "use --filter for shares of the whole"),
     (&["report"], "-g --call-graph", "callers and callees are shown without a flag", "use --calls ROWS, or --html"),
     (READING, "-f --force", "pmu reads a recording whoever owns it", "leave it out"),
     (READING, "--header --header-only", "pmu prints no file header", "`perf report --header-only` reads the same file"),
@@ -38,7 +40,8 @@ pub fn refusal(error: &clap::Error, words: &[std::ffi::OsString]) -> Option<Refu
     else {
         return None;
     };
-    let is_subcommand = |word: &&str| WATCHING.contains(word) || READING.contains(word);
+    let is_subcommand =
+        |word: &&str| WATCHING.contains(word) || READING.contains(word) || *word == "diff";
     let subcommand = (words.iter().filter_map(|word| word.to_str())).find(is_subcommand)?;
     let &(.., rule, fix) = LACKING.iter().find(|(subcommands, spellings, ..)| {
         subcommands.contains(&subcommand) && spellings.split(' ').any(|known| known == flag)

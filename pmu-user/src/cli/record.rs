@@ -7,13 +7,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
+use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressStyle};
 
 use super::live::{Consumer, Live};
 use super::output::Output;
 use super::sampling::SamplingArgs;
 use super::target::block_on;
 use super::{Global, notice};
+use crate::capture::sample::Unwound;
 use crate::diagnostic::Diagnostic;
 use crate::error::Refusal;
 use crate::perfdata::{WriteOptions, Writer};
@@ -43,6 +44,9 @@ pub struct Args {
     /// Print no status line and no totals
     #[arg(short, long)]
     quiet: bool,
+    /// Also say how many stacks BPF finished, and how many the recorder did
+    #[arg(short, long)]
+    verbose: bool,
     #[command(flatten)]
     sampling: SamplingArgs,
 }
@@ -111,6 +115,17 @@ impl Args {
             recorded?;
             let size = HumanBytes(writer.finish()?);
             cache.finish().into_iter().for_each(notice);
+            if let Some(Unwound {
+                in_bpf,
+                in_recorder,
+            }) = live.unwound().filter(|_| self.verbose)
+            {
+                notice(format_args!(
+                    "{} user stacks were finished in BPF, and {} by the recorder",
+                    HumanCount(in_bpf),
+                    HumanCount(in_recorder)
+                ));
+            }
             if !self.quiet || summary.lost + summary.gap_ns > 0 {
                 notice(format_args!(
                     "{}; {size} written to {}",

@@ -9,7 +9,6 @@ use super::target::TargetArgs;
 use crate::capture::sample::{CallGraph, Sampling};
 use crate::event::Rate;
 
-const DEFAULT_USER_STACK: u32 = 8192;
 const LARGEST_RING: usize = 1 << 30;
 
 #[derive(clap::Args)]
@@ -26,10 +25,10 @@ pub struct SamplingArgs {
     /// Sample once in this many events
     #[arg(short, long, value_name = "PERIOD", value_parser = positive)]
     count: Option<u64>,
-    /// Add the kernel and user stacks, by frame pointers
+    /// Add the kernel and user stacks, whole, with or without frame pointers
     #[arg(short = 'g')]
     stacks: bool,
-    /// Add stacks, by `fp` or by `dwarf[,BYTES]`, which needs no frame pointers
+    /// `dwarf` is -g; `fp` only follows frame pointers; `dwarf,BYTES` stores copies of the stack
     #[arg(long, value_name = "METHOD", value_parser = call_graph)]
     call_graph: Option<CallGraph>,
     /// Add data addresses
@@ -44,7 +43,7 @@ pub struct SamplingArgs {
     /// Keep only accesses that waited at least this many cycles
     #[arg(long, value_name = "CYCLES")]
     min_latency: Option<u64>,
-    /// The size of each CPU's ring: pages, or bytes with B, K, M or G [default: up to 8M]
+    /// The size of each CPU's ring: pages, or bytes with B, K, M or G [default: up to 8M, or 16M with -g]
     #[arg(short, long, value_name = "SIZE", value_parser = ring_size)]
     mmap_pages: Option<usize>,
     /// Stop after this many samples
@@ -81,7 +80,7 @@ enum MemOp {
 impl SamplingArgs {
     pub fn sampling(&self, global: &Global) -> Sampling {
         let plain_stacks = if self.stacks {
-            CallGraph::FramePointers
+            CallGraph::Unwind { inlined: false }
         } else {
             CallGraph::None
         };
@@ -139,13 +138,13 @@ fn call_graph(text: &str) -> anyhow::Result<CallGraph> {
     match text.split(',').map(str::trim).collect::<Vec<_>>()[..] {
         ["fp"] => Ok(CallGraph::FramePointers),
         ["fp", _] => bail!(
-            "pmu takes no depth: a stack has up to 127 frames, or kernel.perf_event_max_stack; use fp"
+            "pmu takes no depth: a bare walk has up to 127 frames, or kernel.perf_event_max_stack; use fp, or -g for 1,024"
         ),
-        ["dwarf"] => Ok(CallGraph::Dwarf(DEFAULT_USER_STACK)),
+        ["dwarf"] => Ok(CallGraph::Unwind { inlined: true }),
         ["dwarf", bytes] => {
             let bytes = positive(bytes)?;
             ensure!(
-                bytes <= MAX_USER_STACK as u64,
+                bytes <= MAX_USER_STACK.into(),
                 "a sample holds at most {MAX_USER_STACK} bytes of stack"
             );
             Ok(CallGraph::Dwarf(bytes.next_multiple_of(8) as u32))

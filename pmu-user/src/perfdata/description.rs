@@ -31,6 +31,10 @@ struct Event {
     /// The type, then the three config words.
     encoding: (u32, u64, u64, u64),
     most_precise: bool,
+    #[serde(default)]
+    unwound: bool,
+    #[serde(default)]
+    inlined: bool,
     unit: String,
     /// As text, which gives back the very same number.
     scale: String,
@@ -46,6 +50,8 @@ impl Event {
             pmu: info.pmu.clone(),
             encoding: (code.type_id, code.config, code.config1, code.config2),
             most_precise: info.modifiers.most_precise,
+            unwound: info.fields.unwound,
+            inlined: info.fields.inlined,
             unit: info.unit.name.clone(),
             scale: format!("{:e}", info.unit.scale),
             per_package: info.unit.per_package,
@@ -58,6 +64,8 @@ impl Event {
         (code.type_id, code.config, code.config1, code.config2) = self.encoding;
         (info.name, info.pmu) = (self.name, self.pmu);
         info.modifiers.most_precise = self.most_precise;
+        info.fields.unwound = self.unwound;
+        info.fields.inlined |= self.inlined;
         info.unit = Unit {
             name: self.unit,
             scale: self.scale.parse().map_err(|_| Malformed)?,

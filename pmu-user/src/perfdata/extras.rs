@@ -4,19 +4,24 @@
 
 use super::format::Put;
 use crate::record::wire::{Cursor, Malformed};
-use crate::record::{Absence, Sample, Time, UncoreReading};
+use crate::record::{Absence, Sample, Time, Truncation, UncoreReading};
 
 const UNCORE: u32 = 1;
 const OFF_PMU: u32 = 2;
 const UNWATCHED: u32 = 3;
 const SWITCHING: u32 = 4;
 const EVENT_DELTA: u32 = 5;
+/// In place of a position, it has that of its cause in [`Truncation::ALL`].
+const TRUNCATED: u32 = 6;
 /// The position that stands for the sampled event's own count.
 const THE_EVENT: u32 = u32::MAX;
 
 /// No fewer bytes than [`put`] writes.
 pub fn most_bytes(sample: &Sample) -> usize {
-    sample.counters.len() * 8 + sample.uncore.len() * 32 + sample.event_delta.map_or(0, |_| 16)
+    sample.counters.len() * 8
+        + sample.uncore.len() * 32
+        + sample.event_delta.map_or(0, |_| 16)
+        + sample.truncated.map_or(0, |_| 8)
 }
 
 #[inline]
@@ -35,6 +40,9 @@ pub fn put(out: &mut Vec<u8>, sample: &Sample) {
         out.put([EVENT_DELTA, THE_EVENT]);
         out.put(delta);
     }
+    if let Some(cause) = sample.truncated {
+        out.put([TRUNCATED, cause as u32]);
+    }
     for reading in &sample.uncore {
         out.put([UNCORE, reading.counter as u32, reading.domain, 0]);
         out.put([reading.total, reading.time.0]);
@@ -52,6 +60,10 @@ pub fn decode(bytes: &[u8], uncore: usize, sample: &mut Sample) -> Result<(), Ma
             UNWATCHED => Err(Absence::Unwatched),
             SWITCHING => Err(Absence::Switching),
             EVENT_DELTA if counter == THE_EVENT => Ok(items.u64()?),
+            TRUNCATED => {
+                sample.truncated = Some(*Truncation::ALL.get(counter as usize).ok_or(Malformed)?);
+                continue;
+            }
             UNCORE if (counter as usize) < uncore => {
                 let (domain, _unused) = (items.u32()?, items.u32()?);
                 sample.uncore.push(UncoreReading {

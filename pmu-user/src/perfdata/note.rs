@@ -10,7 +10,7 @@ use crate::record::{
 };
 
 /// The version of all that we add to perf's format.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// What an `EVENT_UPDATE` of ours holds. With the version, it stands for the update's type.
 #[derive(Clone, Copy, PartialEq, Eq)]

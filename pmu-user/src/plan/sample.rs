@@ -59,7 +59,7 @@ pub const DATA_WORDS: [(SampleType, &str); 4] = [
 ];
 
 /// A bit for each user register that unwinding gets: all that perf asks for.
-const USER_REGISTERS: u64 = if cfg!(target_arch = "x86_64") {
+pub const USER_REGISTERS: u64 = if cfg!(target_arch = "x86_64") {
     0xff_0fff
 } else {
     (1 << 33) - 1
@@ -70,7 +70,10 @@ const USER_REGISTERS: u64 = if cfg!(target_arch = "x86_64") {
 pub enum CallGraph {
     #[default]
     None,
+    /// A bare walk, by the kernel.
     FramePointers,
+    /// By the binaries' unwind tables, while it is recorded. Readers show `inlined` frames by default.
+    Unwind { inlined: bool },
     /// Copies this many bytes of the user stack, to be unwound later.
     Dwarf(u32),
 }
@@ -79,6 +82,10 @@ pub enum CallGraph {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Fields {
     pub stacks: bool,
+    /// Whether the user frames come from unwind tables, and so are marked unless they are all.
+    pub unwound: bool,
+    /// Whether inlined functions get frames of their own, unless the reader says otherwise.
+    pub inlined: bool,
     pub addr: bool,
     /// Physical address, weight and data source.
     pub memory: bool,
@@ -98,10 +105,12 @@ impl Fields {
             kind == PmuKind::IbsOp || is_precise && (data || counts_accesses(event, cpu_id));
         let user_stack_bytes = match call_graph {
             CallGraph::Dwarf(bytes) => bytes,
-            CallGraph::None | CallGraph::FramePointers => 0,
+            CallGraph::None | CallGraph::FramePointers | CallGraph::Unwind { .. } => 0,
         };
         Self {
             stacks: call_graph != CallGraph::None,
+            unwound: matches!(call_graph, CallGraph::Unwind { .. }),
+            inlined: user_stack_bytes != 0 || call_graph == CallGraph::Unwind { inlined: true },
             addr: data || memory,
             memory,
             raw: kind.is_ibs() || kind == PmuKind::Tracepoint,
@@ -135,6 +144,8 @@ impl Fields {
         let has = |any| Has::from_bits_retain(attr.sample_type).intersects(any);
         Self {
             stacks: has(Has::CALLCHAIN),
+            unwound: false,
+            inlined: attr.sample_stack_user != 0,
             addr: has(Has::ADDR),
             memory: has(Has::PHYS_ADDR | Has::WEIGHT | Has::WEIGHT_STRUCT | Has::DATA_SRC),
             raw: has(Has::RAW),
@@ -158,7 +169,11 @@ impl Fields {
         let copies_stack = self.user_stack_bytes != 0;
         let mut flags = SampleFlags::empty();
         flags.set(SampleFlags::KERNEL_STACK, self.stacks);
-        flags.set(SampleFlags::USER_STACK, self.stacks && !copies_stack);
+        flags.set(
+            SampleFlags::USER_STACK,
+            self.stacks && !copies_stack && !self.unwound,
+        );
+        flags.set(SampleFlags::UNWIND, self.unwound);
         flags.set(SampleFlags::USER_STATE, copies_stack);
         flags.set(SampleFlags::DATA_WORDS, !self.data_words(kind).is_empty());
         flags.set(SampleFlags::FILTER_ACCESS, self.memory && !kind.is_ibs());

@@ -1,6 +1,6 @@
 //! A sample's user stack before it is unwound, and why one may not be whole.
 
-use pmu_common::unwind::{AddressSpace, Frame};
+use pmu_common::ring::Handover;
 
 /// Why a stack does not reach its thread's first frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
@@ -43,23 +43,19 @@ pub struct UserState {
     pub registers: Vec<u64>,
     /// The bytes from the stack pointer up.
     pub stack: Vec<u8>,
-    pub resume: Option<Resume>,
+    /// Where BPF stopped unwinding, if it began.
+    pub handover: Option<Handover>,
 }
 
 impl UserState {
+    pub fn is_empty(&self) -> bool {
+        self.registers.is_empty() && self.handover.is_none()
+    }
+
     /// Keeps the buffers.
     pub fn clear(&mut self) {
         self.registers.clear();
         self.stack.clear();
-        self.resume = None;
+        self.handover = None;
     }
-}
-
-/// Where BPF stopped unwinding. The copy of the stack begins at this frame.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Resume {
-    pub space: AddressSpace,
-    pub frame: Frame,
-    /// Its position in the sample's user stack.
-    pub depth: usize,
 }

@@ -12,6 +12,8 @@ pub struct Callchain {
     unwound: Vec<Address>,
     pub kernel: Vec<Code>,
     pub user: Vec<Code>,
+    /// By event: whether the user frames are those of a bare walk.
+    bare_walks: Vec<bool>,
     /// Why the stack is known to end early.
     pub truncated: Option<Truncation>,
 }
@@ -23,6 +25,9 @@ impl Callchain {
         let masks = fields().map(|fields| fields.user_registers).collect();
         Self {
             walker: has_copies.then(|| Walker::new(header, masks)),
+            bare_walks: fields()
+                .map(|fields| !fields.unwound && fields.user_stack_bytes == 0)
+                .collect(),
             unwound: Vec::new(),
             kernel: Vec::new(),
             user: Vec::new(),
@@ -56,6 +61,11 @@ impl Callchain {
                 returned_to: depth > 0,
             }));
         }
+    }
+
+    /// Whether only the frames' names can tell if the user stack is whole.
+    pub fn is_bare_walk(&self, sample: &Sample) -> bool {
+        !self.user.is_empty() && self.bare_walks.get(sample.event.0) == Some(&true)
     }
 
     /// Whether it starts with the instruction that was interrupted.

@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use object::{Object, ReadCache};
 
@@ -47,7 +48,7 @@ pub struct Image {
     pub symbols: SymbolTable,
     pub functions: Functions,
     dwarf: Option<Dwarf>,
-    pub unwind: Option<UnwindTable>,
+    pub unwind: Option<Arc<UnwindTable>>,
 }
 
 impl Image {
@@ -80,7 +81,7 @@ impl Image {
                 .and_then(|(elf, file)| dwarf(binary, elf, file, search)),
             unwind: parts
                 .unwind
-                .then(|| UnwindTable::load(&elf, debug.as_ref()))
+                .then(|| UnwindTable::load(&elf, debug.as_ref()).map(Arc::new))
                 .flatten(),
         })
     }

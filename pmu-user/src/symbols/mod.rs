@@ -21,6 +21,7 @@ mod maps;
 
 mod walker;
 
+mod bare_walk;
 mod callchain;
 mod frames;
 mod jit;
@@ -42,8 +43,11 @@ pub use cache_writer::CacheWriter;
 #[cfg(feature = "cli")]
 pub use files::{ArchiveWriter, open_recording, seekable};
 pub use frames::{DataSymbol, Frame, FrameId, Site};
-pub use maps::{LibraryId, file_name};
+pub use image::ImageParts;
+pub use maps::{AddressSpaces, LibraryId, LibraryKind, Mapping, ProcessState, file_name};
 pub use names::Name;
 pub use options::Options;
-pub use resolver::Resolver;
+pub use resolver::{Resolver, TRUNCATED};
 pub use symbolizer::{Location, Symbolizer};
+pub use unwind::{CompactTable, UnwindTable};
+pub use walker::{MappedCode, Walker};

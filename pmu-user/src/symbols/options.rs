@@ -18,10 +18,7 @@ impl Options {
     pub fn recorded(header: &Header) -> Self {
         Self {
             live: false,
-            inlined: header
-                .events
-                .iter()
-                .any(|event| event.fields.user_stack_bytes > 0),
+            inlined: header.events.iter().any(|event| event.fields.inlined),
             lines: false,
         }
     }

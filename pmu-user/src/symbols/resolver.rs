@@ -1,5 +1,6 @@
 //! Follows a stream of records, and puts names to its samples.
 
+use super::bare_walk::{self, Reached};
 use super::callchain::{Callchain, in_upper_half, mode};
 use super::files::Key;
 use super::frames::{DataSymbol, Frame, FrameId, Frames, Site};
@@ -11,7 +12,10 @@ use super::names::Name;
 use super::options::Options;
 use super::unwind::Code;
 use crate::diagnostic::Diagnostic;
-use crate::record::{Address, EventInfo, Header, Mode, Pid, Record, Sample, Task};
+use crate::record::{Address, EventInfo, Header, Mode, Pid, Record, Sample, Task, Truncation};
+
+/// The outermost frame of each stack in a profile that is not whole.
+pub const TRUNCATED: &str = "[truncated]";
 
 /// Names threads, code and data. It must [`observe`](Self::observe) every record, in order.
 ///
@@ -116,6 +120,7 @@ impl Resolver {
             ip: Address(code.address),
             frame: lookup.in_kernel(code, &mut spaces.libraries),
         }));
+        let first_user = stack.len();
         let mut process = sample
             .task
             .and_then(|task| spaces.processes.get_mut(task.pid));
@@ -127,11 +132,49 @@ impl Resolver {
             };
             push(stack, &lookup.frames, Site { ip, frame });
         }
+        if self.callchain.is_bare_walk(sample) {
+            let frames = stack[first_user..]
+                .iter()
+                .rev()
+                .map(|site| self.reached(site.frame));
+            let depth = self.callchain.kernel.len() + self.callchain.user.len();
+            self.callchain.truncated = bare_walk::truncation(depth, frames);
+        }
     }
 
-    /// The same for a profile, which charges the innermost frame. A precise event's stack is taken
-    /// at the later interrupt, so the sample's own instruction replaces the one that ran then.
+    fn reached(&self, id: FrameId) -> Reached<'_> {
+        let frame = self.frame(id);
+        match (frame.symbol, frame.library) {
+            (Some(name), _) => Reached::Function(self.text(name)),
+            (None, Some(library)) if self.spaces.libraries.is_missing(library) => {
+                Reached::MissingBinary
+            }
+            _ => Reached::Nameless,
+        }
+    }
+
+    /// Why the stack that was asked for last is not whole. It is given once.
+    pub fn take_truncation(&mut self) -> Option<Truncation> {
+        self.callchain.truncated.take()
+    }
+
+    /// The stack for a profile, in which one that is not whole hangs under [`TRUNCATED`].
     pub fn charged_stack(&mut self, sample: &Sample, stack: &mut Vec<Site>) {
+        self.stack_from_instruction(sample, stack);
+        if self.callchain.truncated.is_some() {
+            let symbol = Some(self.lookup.names.intern(TRUNCATED));
+            let frame = self.lookup.frames.intern(Frame {
+                symbol,
+                ..Frame::default()
+            });
+            let ip = Address::default();
+            stack.push(Site { ip, frame });
+        }
+    }
+
+    /// A precise event's stack is taken at the later interrupt. In this one, the sample's own
+    /// instruction replaces the one that ran then.
+    pub(super) fn stack_from_instruction(&mut self, sample: &Sample, stack: &mut Vec<Site>) {
         self.stack(sample, stack);
         if self.precise.get(sample.event.0) != Some(&true)
             || stack.first().map(|site| site.ip) == sample.ip

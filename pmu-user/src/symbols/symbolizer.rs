@@ -42,7 +42,8 @@ impl Symbolizer {
 
     /// The sample's frames, innermost first. Without a stack, it has one.
     pub fn frames(&mut self, sample: &Sample) -> impl Iterator<Item = Location<'_>> + use<'_> {
-        self.resolver.charged_stack(sample, &mut self.stack);
+        self.resolver
+            .stack_from_instruction(sample, &mut self.stack);
         let resolver = &self.resolver;
         self.stack.iter().map(move |site| {
             let frame = resolver.frame(site.frame);

@@ -55,7 +55,7 @@ impl<'a> MappedCode<'a> {
 }
 
 impl Walker {
-    /// `mask` gives the registers that an event's samples hold.
+    /// `masks` give the registers that an event's samples hold.
     pub fn new(header: &Header, masks: Vec<u64>) -> Self {
         Self {
             arch: arch_named(&header.host.arch),
@@ -84,10 +84,14 @@ impl Walker {
             values: &state.registers,
         };
         if registers.are_32_bit() {
+            // BPF has read such a stack in words of the wrong size.
+            if state.handover.is_some() {
+                chain.truncate(1);
+            }
             return Err(Truncation::Architecture);
         }
-        let (frame, depth) = match &state.resume {
-            Some(resume) => (resume.frame, resume.depth),
+        let (frame, depth) = match &state.handover {
+            Some(handover) => (handover.frame, handover.depth as usize),
             None if sample.mode == Mode::Kernel
                 && state.stack.is_empty()
                 && registers.may_be_in_exit_or_exec() =>
@@ -118,16 +122,20 @@ impl Walker {
         let mut has_copy = true;
         let mut last_visited = None;
         loop {
-            let (mapping, depth) = (code.mapping(&frame), chain.len());
-            if mapping.is_some() || depth == 0 {
-                chain.push(Address(frame.entry(depth)));
-            }
-            let mapping = mapping.ok_or(Truncation::Unmapped)?;
+            let depth = chain.len();
+            let Some(mapping) = code.mapping(&frame) else {
+                chain.extend((depth == 0).then_some(Address(frame.ip)));
+                return Err(Truncation::Unmapped);
+            };
             let is_jit = code.libraries.get(mapping.library).kind == LibraryKind::Jit;
             let rule = match is_jit {
-                true => Rule::of(RuleKind::FramePointer),
-                false => self.rule(&frame, mapping, code.libraries)?,
+                true => Some(Rule::of(RuleKind::FramePointer)),
+                false => self.rule(&frame, mapping, code.libraries),
             };
+            chain.push(Address(
+                rule.map_or(frame.ip, |rule| frame.entry(depth, rule)),
+            ));
+            let rule = rule.ok_or(Truncation::NoTable)?;
             let mut visit = || {
                 if last_visited.replace(mapping.start) != Some(mapping.start) {
                     self.visited.push(frame.instruction());
@@ -190,26 +198,18 @@ impl Walker {
         }
     }
 
-    fn rule(
-        &mut self,
-        frame: &Frame,
-        mapping: Mapping,
-        libraries: &mut Libraries,
-    ) -> Result<Rule, Truncation> {
+    fn rule(&mut self, frame: &Frame, mapping: Mapping, libraries: &mut Libraries) -> Option<Rule> {
         let offset = mapping.offset_of(frame.instruction());
         if let Some(&rule) = self.rules.get(&(mapping.library, offset)) {
-            return Ok(rule);
+            return Some(rule);
         }
-        let image = libraries.image(mapping.library);
-        let rule = image.and_then(|image| {
-            Some((image.unwind.as_ref()?).rule(image.segments.address_of(offset)?))
-        });
-        let rule = rule.ok_or(Truncation::NoTable)?;
+        let image = libraries.image(mapping.library)?;
+        let rule = (image.unwind.as_ref()?).rule(image.segments.address_of(offset)?);
         if self.rules.len() >= MOST_RULES {
             self.rules.clear();
         }
         self.rules.insert((mapping.library, offset), rule);
-        Ok(rule)
+        Some(rule)
     }
 }
 

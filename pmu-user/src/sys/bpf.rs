@@ -1,8 +1,10 @@
 //! The calls that aya 0.14 lacks. It cuts a perf event array to the number of CPUs, cannot
 //! put a given event in one, and fills a map of maps from one thread only.
 
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+
+use memmap2::MmapOptions;
 
 use super::checked;
 
@@ -12,23 +14,38 @@ const MAP_DELETE_ELEM: i32 = 3;
 const OBJ_GET_INFO_BY_FD: i32 = 15;
 /// The most functions that the verifier lets a program have.
 const MOST_FUNCTIONS: usize = 256;
+const TYPE_ARRAY: u32 = 2;
 const TYPE_PERF_EVENT_ARRAY: u32 = 4;
 const TYPE_QUEUE: u32 = 22;
 const TYPE_RINGBUF: u32 = 27;
+const F_MMAPABLE: u32 = 1 << 10;
+const F_INNER_MAP: u32 = 1 << 12;
 
 /// Fails without `CAP_BPF` in the first user namespace: unlike other maps, a queue always needs it.
 pub fn check_right() -> io::Result<()> {
-    create([TYPE_QUEUE, 0, 4, 1]).map(drop)
+    create([TYPE_QUEUE, 0, 4, 1, 0]).map(drop)
 }
 
 /// Makes a BPF ring of `bytes`, a power of two.
 pub fn create_ring(bytes: u32) -> io::Result<OwnedFd> {
-    create([TYPE_RINGBUF, 0, 0, bytes])
+    create([TYPE_RINGBUF, 0, 0, bytes, 0])
 }
 
 /// Makes an array of perf events.
 pub fn create_event_array(slots: u32) -> io::Result<OwnedFd> {
-    create([TYPE_PERF_EVENT_ARRAY, 4, 4, slots])
+    create([TYPE_PERF_EVENT_ARRAY, 4, 4, slots, 0])
+}
+
+/// Makes an array of the words in `parts`, which a map of maps takes whatever its length.
+pub fn create_word_array(parts: &[&[u8]]) -> io::Result<OwnedFd> {
+    let len: usize = parts.iter().map(|part| part.len()).sum();
+    let words = u32::try_from(len / 8).map_err(io::Error::other)?;
+    let array = create([TYPE_ARRAY, 4, 8, words, F_MMAPABLE | F_INNER_MAP])?;
+    // SAFETY: the array is new, so nothing else reads or writes it.
+    let mut memory = unsafe { MmapOptions::new().len(len).map_mut(&array) }?;
+    let mut rest = &mut memory[..];
+    parts.iter().try_for_each(|part| rest.write_all(part))?;
+    Ok(array)
 }
 
 /// Puts an event in an array of events, or a map in an array of maps. `None` empties the slot.
@@ -80,8 +97,8 @@ pub fn functions(program: BorrowedFd<'_>) -> io::Result<Vec<(u64, u64)>> {
     Ok(functions.take_while(|&(start, _)| start != 0).collect())
 }
 
-/// `attr` is the type, the key size, the value size and the number of entries.
-fn create(attr: [u32; 4]) -> io::Result<OwnedFd> {
+/// `attr` is the type, the key size, the value size, the number of entries and the flags.
+fn create(attr: [u32; 5]) -> io::Result<OwnedFd> {
     // SAFETY: the kernel reads only the stated bytes, which hold no address.
     let fd = checked(unsafe {
         libc::syscall(

@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicU64;
 use memmap2::{MmapOptions, MmapRaw};
 use pmu_common::accounting::DomainCounter;
 use pmu_common::maps::{Control, CpuSlot};
+use pmu_common::unwind::Bucket;
 
 pub(super) fn map(
     fd: BorrowedFd<'_>,
@@ -41,6 +42,8 @@ pub unsafe trait Words {}
 unsafe impl Words for CpuSlot {}
 // SAFETY: likewise.
 unsafe impl Words for Control {}
+// SAFETY: likewise.
+unsafe impl Words for Bucket {}
 // SAFETY: likewise.
 unsafe impl Words for DomainCounter {}
 

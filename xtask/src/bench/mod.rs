@@ -5,6 +5,7 @@ mod guest;
 mod live;
 mod measure;
 mod offline;
+mod stacks;
 
 use std::path::PathBuf;
 
@@ -36,6 +37,8 @@ pub struct Args {
 enum Part {
     /// What a sample costs, and the rate that is recorded without loss
     Samples,
+    /// What whole stacks cost
+    Stacks,
     /// What --read adds to a context switch
     Switches,
     /// Starting and stopping
@@ -76,6 +79,7 @@ impl Args {
         } {
             match part {
                 Part::Samples => live::samples(&bench),
+                Part::Stacks => stacks::stacks(&bench),
                 Part::Switches => live::switches(&bench),
                 Part::Start => live::start(&bench),
                 Part::Reading => offline::reading(&bench),

@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
 
+use crate::shell::{Finish, command};
+
 /// The cache. Deleting it is safe.
 pub fn cache() -> Result<PathBuf> {
     let base = env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
@@ -41,4 +43,14 @@ pub fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<Path
         File::create(done)?;
     }
     Ok(folder)
+}
+
+/// Installs a package of conda-forge's under `prefix`.
+fn conda(prefix: &Path, flags: &str, package: &str) -> Result<()> {
+    let words = format!("create -y {flags} --override-channels -c conda-forge -p");
+    command("micromamba", &words)
+        .arg(prefix)
+        .arg(package)
+        .read()
+        .map(drop)
 }

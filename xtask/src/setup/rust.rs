@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::{Context as _, Result};
 
-use super::{apt, cached, lock};
+use super::{apt, cached, conda, lock};
 use crate::arch::Arch;
 use crate::shell::{Finish, cargo, command, path_with};
 
@@ -65,15 +65,12 @@ fn sysroot_with(inside: &str, rustup: &str, package: &str) -> Result<PathBuf> {
         return Ok(own);
     }
     let fetch = |folder: &Path| {
-        command(
-            "micromamba",
-            "create -y --no-deps --override-channels -c conda-forge -p",
+        conda(
+            &folder.join("sysroot"),
+            "--no-deps",
+            &format!("{package}={release}"),
         )
-        .arg(folder.join("sysroot"))
-        .arg(format!("{package}={release}"))
-        .read()
-        .with_context(|| format!("`rustup {rustup}` failed, and so did conda-forge"))?;
-        Ok(())
+        .with_context(|| format!("`rustup {rustup}` failed, and so did conda-forge"))
     };
     Ok(cached(&name, fetch)?.join("sysroot"))
 }

@@ -1,11 +1,12 @@
 //! The independent programs that tests check pmu against.
 
 use std::ffi::OsString;
+use std::os::unix::fs::symlink;
 
 use anyhow::Result;
 
 use super::apt::{self, Archive, With};
-use super::cached;
+use super::{cached, conda};
 use crate::arch::Arch;
 use crate::shell::{Finish, assignment, command, path_with};
 
@@ -19,6 +20,9 @@ pub enum Source {
     DebianService(&'static str),
     /// A Python package, kept in the cache.
     Python(&'static str),
+    /// A package of conda-forge's and its program, which is on the `PATH` as `conda-PROGRAM`.
+    /// Without micromamba it is left out, and its test says so.
+    Conda(&'static str, &'static str),
 }
 
 /// What tests use in guests and on the host alike.
@@ -40,6 +44,12 @@ pub const HOST_ONLY: &[Tool] = &[
     ("command -v chromium", Source::Debian("chromium")),
     ("command -v dwz", Source::Debian("dwz")),
     ("command -v xz", Source::Debian("xz-utils")),
+    ("command -v node", Source::Debian("nodejs")),
+    ("test -x /usr/bin/python3", Source::Debian("python3")),
+    (
+        "! command -v micromamba",
+        Source::Conda("python=3.12", "python3.12"),
+    ),
     ("command -v tmux", Source::Debian("tmux")),
     (
         "command -v prometheus && command -v promtool",
@@ -66,6 +76,12 @@ pub fn provide(tools: &[Tool]) -> Result<[OsString; 2]> {
                 })?;
                 programs.push(folder.join("usr/bin"));
             }
+            Source::Conda(package, program) => programs.push(cached(program, |folder| {
+                let prefix = folder.join("prefix");
+                conda(&prefix, "", package)?;
+                let link = folder.join(format!("conda-{program}"));
+                Ok(symlink(prefix.join("bin").join(program), link)?)
+            })?),
             Source::Python(package) => modules.push(cached(package, |folder| {
                 let mut pip = command("python3", "-m pip install --target");
                 pip.arg(folder).arg(package).read().map(drop)

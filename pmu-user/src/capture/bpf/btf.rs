@@ -147,6 +147,16 @@ pub fn offsets() -> io::Result<Offsets> {
         task_pid: offset("task_struct.pid")?,
         task_group_leader: offset("task_struct.group_leader")?,
         task_thread_pid: offset("task_struct.thread_pid")?,
+        task_start_time: offset("task_struct.start_time")?,
+        task_self_exec_id: offset("task_struct.self_exec_id")?,
+        task_thread_pointer: offset(if cfg!(target_arch = "x86_64") {
+            "task_struct.thread.fsbase"
+        } else {
+            "task_struct.thread.uw.tp_value"
+        })?,
+        task_mm: offset("task_struct.mm")?,
+        mm_start_code: offset("mm_struct.start_code")?,
+        mm_start_stack: offset("mm_struct.start_stack")?,
         pid_level: offset("pid.level")?,
         pid_numbers: offset("pid.numbers")?,
         pid_namespace_inum: offset("pid_namespace.ns.inum")?,

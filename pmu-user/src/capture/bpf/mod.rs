@@ -90,6 +90,10 @@ fn may_trace() -> bool {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sizes {
     pub sampled_cpus: usize,
+    /// Those whose samples have more of the user stack than a bare walk.
+    pub unwinding_cpus: usize,
+    pub buckets: usize,
+    pub tables: usize,
     pub threads: usize,
     pub uncore: usize,
 }
@@ -130,6 +134,9 @@ impl Programs {
             .override_global("CONFIG", config.as_bytes(), true)
             .map_max_entries("CPUS", entries(cpus))
             .map_max_entries("SCRATCH", entries(sizes.sampled_cpus))
+            .map_max_entries("USER_STATE", entries(sizes.unwinding_cpus))
+            .map_max_entries("MAPPINGS", entries(sizes.buckets))
+            .map_max_entries("TABLES", entries(sizes.tables))
             .map_max_entries("RINGS", entries(sizes.sampled_cpus))
             .map_max_entries("THREADS", entries(sizes.threads))
             .map_max_entries("UNCORE", entries(sizes.uncore))
@@ -237,7 +244,11 @@ impl Programs {
 fn map_fd(object: &Ebpf, name: &str) -> Result<OwnedFd> {
     let fd = match object.map(name) {
         Some(
-            Map::Array(map) | Map::ArrayOfMaps(map) | Map::RingBuf(map) | Map::CgroupArray(map),
+            Map::Array(map)
+            | Map::ArrayOfMaps(map)
+            | Map::HashOfMaps(map)
+            | Map::RingBuf(map)
+            | Map::CgroupArray(map),
         ) => map.fd().as_fd().try_clone_to_owned(),
         _ => Err(io::ErrorKind::NotFound.into()),
     };

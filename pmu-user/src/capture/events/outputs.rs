@@ -16,6 +16,8 @@ pub struct Outputs {
     /// The samplers that have a program.
     pub programs: BTreeMap<EventIndex, OwnedFd>,
     pub ring_owners: BTreeMap<Cpu, PerfEvent>,
+    /// Those of the rings for [`Role::StackCopy`].
+    pub copy_ring_owners: BTreeMap<Cpu, PerfEvent>,
     /// Tells the rings' reader the id that an event's records will carry.
     pub ids: Option<Sender<(u64, Role)>>,
 }
@@ -33,8 +35,12 @@ impl Outputs {
             Role::Sampler(index) if self.programs.contains_key(&index) => {
                 event.attach(self.programs[&index].as_fd())
             }
-            Role::Sampler(_) | Role::SideBand | Role::Switches => {
-                let owner = cpu.and_then(|cpu| self.ring_owners.get(&cpu));
+            Role::Sampler(_) | Role::SideBand | Role::Switches | Role::StackCopy => {
+                let owners = match role {
+                    Role::StackCopy => &self.copy_ring_owners,
+                    _ => &self.ring_owners,
+                };
+                let owner = cpu.and_then(|cpu| owners.get(&cpu));
                 let unplugged = || io::Error::other("its CPU was not plugged in at the start");
                 event.redirect(owner.ok_or_else(unplugged)?)?;
                 let id = event.id()?;

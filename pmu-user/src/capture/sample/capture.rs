@@ -13,6 +13,7 @@ use super::kernel_rescan::KernelRescan;
 use super::losses::Losses;
 use super::process_rescan::ProcessRescan;
 use super::sources::{Reader, RecordSender};
+use super::unwind::{Unwinder, Unwound};
 use crate::capture::bpf::Programs;
 use crate::capture::hotplug::Watcher;
 use crate::capture::target::{Attached, CommandExit};
@@ -92,6 +93,7 @@ pub struct Capture {
     pub(super) events: Watcher<SamplingEvents>,
     pub(super) attached: Attached,
     pub(super) reader: Reader,
+    pub(super) unwinder: Option<Unwinder>,
     pub(super) records: RecordSender,
     pub(super) losses: Losses,
     pub(super) coverage: Coverage,
@@ -162,6 +164,11 @@ impl Capture {
         self.attached.start()
     }
 
+    /// Where the user stacks so far were unwound, if any are to be.
+    pub(crate) fn unwound(&self) -> Option<Unwound> {
+        self.unwinder.as_ref().map(|unwinder| unwinder.unwound)
+    }
+
     /// The next record of this round.
     #[inline]
     pub(crate) fn next_in_round(&mut self) -> Option<&Record> {
@@ -204,6 +211,7 @@ impl Capture {
         }
         self.process_rescan.begin_round(now, &self.records);
         self.kernel_rescan.begin_round(now, &self.records);
+        (self.diagnostics).extend(self.unwinder.as_mut().and_then(Unwinder::begin_round));
         self.reader.begin_round(horizon);
         Ok(true)
     }
@@ -236,6 +244,9 @@ impl Capture {
             self.kernel_rescan.observe(self.reader.current());
             if !self.process_rescan.observe(self.reader.current()) {
                 continue;
+            }
+            if let Some(unwinder) = &mut self.unwinder {
+                unwinder.complete(self.reader.current_mut());
             }
             return true;
         }

@@ -150,7 +150,9 @@ impl Losses {
     /// What the kernel's rings had no room for since the last call, as of the set's last read.
     pub fn in_kernel_rings(&mut self, set: &EventSet, time: Time) -> impl Iterator<Item = Record> {
         let mut totals = [0; 2];
-        for (role, event) in by_role(set).filter(|&(role, _)| role != Role::Switches) {
+        for (role, event) in
+            by_role(set).filter(|&(role, _)| !matches!(role, Role::Switches | Role::StackCopy))
+        {
             totals[usize::from(role == Role::SideBand)] += event.lost();
         }
         let kinds = totals

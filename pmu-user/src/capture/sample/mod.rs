@@ -1,7 +1,7 @@
 //! Sampling: from options to a stream of records.
 //!
 //! `request` plans, `setup` decides, `start` opens, `events` keeps the events open across hotplug,
-//! `sources` merges the rings, `losses` accounts for what they did not deliver and `coverage` for
+//! `sources` merges the rings, `unwind` finishes the user stacks, `losses` accounts for what they did not deliver and `coverage` for
 //! time off the counters.
 
 mod blocking;
@@ -24,12 +24,15 @@ mod rings;
 mod sampler;
 mod setup;
 mod sources;
+mod stack_copy;
 mod start;
 mod uncore;
+mod unwind;
 
 pub use blocking::BlockingCapture;
 pub use capture::Capture;
 pub use options::Sampling;
+pub use unwind::Unwound;
 
 pub use super::open::frequency_limit;
 pub use crate::plan::sample::CallGraph;

@@ -71,11 +71,11 @@ impl Sampling {
         }
     }
 
-    /// Adds the kernel and user stacks to each sample, by frame pointers.
+    /// Adds the kernel and user stacks to each sample. They need no frame pointers.
     #[must_use]
     pub fn stacks(self) -> Self {
         Self {
-            call_graph: CallGraph::FramePointers,
+            call_graph: CallGraph::Unwind { inlined: false },
             ..self
         }
     }

@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
 use pmu_common::maps::{Config, Offsets, SampleFlags};
+use pmu_common::unwind::BUCKETS;
 use zerocopy::FromZeros;
 
 use super::options::Sampling;
@@ -14,6 +15,7 @@ use super::request::software_event;
 use super::rings;
 use super::setup::Setup;
 use super::uncore::{UncoreCounters, UncoreMaps};
+use super::unwind::{BpfUnwinder, MOST_TABLES};
 use crate::capture::bpf::{HOTPLUG_TRACEPOINTS, Programs, Sizes};
 use crate::capture::target::{Attached, Watch};
 use crate::error::{During, Result};
@@ -36,6 +38,7 @@ pub struct SamplingPrograms {
     pub rings: Vec<(Cpu, BpfRing)>,
     pub counters: Option<ReadCounters>,
     pub uncore: Option<UncoreCounters>,
+    pub unwinder: Option<BpfUnwinder>,
     watches_threads: bool,
 }
 
@@ -48,13 +51,18 @@ impl SamplingPrograms {
         offsets: Offsets,
     ) -> Result<Self> {
         let watch = attached.watch();
-        let ring_bytes =
-            (options.ring_bytes).unwrap_or_else(|| rings::default_bytes(&machine.topology));
-        let config = config(options, setup, watch, offsets, ring_bytes)?;
         let flags: SampleFlags = setup.programs().map(|(_, flags)| flags).collect();
+        let unwinds = flags.contains(SampleFlags::UNWIND);
+        let ring_bytes = (options.ring_bytes)
+            .unwrap_or_else(|| rings::default_bytes(&machine.topology, unwinds));
+        let config = config(options, setup, watch, offsets, ring_bytes)?;
         let watches_threads = config.counters > 0 || flags.contains(SampleFlags::DROP_UNWATCHED);
         let (cpus, samplers) = (machine.topology.possible.span(), setup.programs().count());
+        let has_user_state = unwinds || flags.contains(SampleFlags::USER_STATE);
         let sizes = Sizes {
+            unwinding_cpus: if has_user_state { cpus } else { 0 },
+            buckets: if unwinds { BUCKETS } else { 0 },
+            tables: if unwinds { MOST_TABLES } else { 0 },
             sampled_cpus: if samplers > 0 { cpus } else { 0 },
             threads: if watches_threads { MOST_THREADS } else { 0 },
             uncore: setup.uncore.len() * cpus,
@@ -129,6 +137,7 @@ impl SamplingPrograms {
             Some(UncoreCounters::open(machine, &setup.uncore, maps)?)
         };
         Ok(Self {
+            unwinder: unwinds.then(|| BpfUnwinder::new(&programs)).transpose()?,
             programs,
             handlers: handlers?,
             rings: rings.transpose()?.unwrap_or_default(),
@@ -184,7 +193,7 @@ fn config(
         } else {
             0
         },
-        wake_bytes: ring_bytes as u64 / 8,
+        ring_bytes: ring_bytes as u64,
         pid_namespace: if namespace == FIRST_PID_NAMESPACE {
             0
         } else {

@@ -15,7 +15,7 @@ use crate::record::Tid;
 use crate::sys::{self, BpfRing, KernelRing, PerfEvent};
 
 use super::setup::Setup;
-use crate::capture::events::Member;
+use crate::capture::events::Role;
 use crate::diagnostic::{Diagnostic, DiagnosticKind};
 
 const KIB: usize = 1024;
@@ -25,15 +25,16 @@ const SMALL: usize = 256 * KIB;
 /// The most threads that wait for grace periods side by side.
 const MOST_FILLERS: usize = 128;
 
-/// A tenth of a second of the fastest sampling, but less where that would add up to 256 MiB.
-pub fn default_bytes(topology: &Topology) -> usize {
+/// A tenth of a second of the fastest sampling, and as much again if it has `copies` of stacks to
+/// unwind. It is less where that would add up to 256 MiB.
+pub fn default_bytes(topology: &Topology, copies: bool) -> usize {
     let share = 256 * MIB / topology.present.len().max(1).next_power_of_two();
-    share.clamp(512 * KIB, 8 * MIB)
+    share.clamp(512 * KIB, if copies { 16 * MIB } else { 8 * MIB })
 }
 
 /// For a kernel ring that carries no samples. Making rings is most of a large machine's start.
 fn side_band_bytes(topology: &Topology) -> usize {
-    (default_bytes(topology) / 4).min(512 * KIB)
+    (default_bytes(topology, false) / 4).min(512 * KIB)
 }
 
 /// Gives every possible CPU a BPF ring, and puts it in `table`.
@@ -78,8 +79,11 @@ pub fn bpf_rings(
 /// The kernel's rings, and the idle events that own them. Those belong to this process, so they
 /// can be opened for an offline CPU and do not die with one.
 pub struct KernelRings {
-    pub owners: BTreeMap<Cpu, PerfEvent>,
-    pub rings: Vec<KernelRing>,
+    /// Two sets. The second is for copies of the stack, and empty if no event makes any.
+    pub owners: [BTreeMap<Cpu, PerfEvent>; 2],
+    pub rings: [Vec<KernelRing>; 2],
+    /// The size of each.
+    pub bytes: usize,
 }
 
 impl KernelRings {
@@ -93,13 +97,13 @@ impl KernelRings {
         let (bytes, exact) = match setup.reads_through_bpf() {
             true => (side_band_bytes(topology), false),
             false => (
-                asked.unwrap_or_else(|| default_bytes(topology)),
+                asked.unwrap_or_else(|| default_bytes(topology, false)),
                 asked.is_some(),
             ),
         };
         let mut size = bytes;
         let rings = loop {
-            match Self::of_size(topology, &setup.groups[0].members[0], size)? {
+            match Self::of_size(topology, setup, size)? {
                 Some(rings) => break rings,
                 None if sys::raise_limit(Resource::Memlock) => {}
                 None if !exact && size > rustix::param::page_size() => size /= 2,
@@ -118,13 +122,18 @@ impl KernelRings {
     }
 
     /// `None` if that much may not be locked.
-    fn of_size(topology: &Topology, side_band: &Member, bytes: usize) -> Result<Option<Self>> {
+    fn of_size(topology: &Topology, setup: &Setup, bytes: usize) -> Result<Option<Self>> {
+        let side_band = &setup.groups[0].members[0];
+        let sets = 1 + usize::from(setup.groups.iter().any(|group| group.has(Role::StackCopy)));
         let mut attr = super::sampler::ring_attr(&side_band.event);
         attr.set_disabled(1);
         attr.set_watermark(1);
         attr.wakeup_watermark = (bytes / 4) as u32;
-        let (mut owners, mut rings) = (BTreeMap::new(), Vec::new());
-        for cpu in topology.present.iter() {
+        let (mut owners, mut rings) =
+            ([BTreeMap::new(), BTreeMap::new()], [Vec::new(), Vec::new()]);
+        for (set, cpu) in
+            (0..sets).flat_map(|set| topology.present.iter().map(move |cpu| (set, cpu)))
+        {
             let owner = open(
                 &side_band.event,
                 &attr,
@@ -140,11 +149,15 @@ impl KernelRings {
                 {
                     return Ok(None);
                 }
-                ring => rings.push(ring.during(format_args!("map the ring of CPU {cpu}"))?),
+                ring => rings[set].push(ring.during(format_args!("map the ring of CPU {cpu}"))?),
             }
-            owners.insert(cpu, owner);
+            owners[set].insert(cpu, owner);
         }
-        Ok(Some(Self { owners, rings }))
+        Ok(Some(Self {
+            owners,
+            rings,
+            bytes,
+        }))
     }
 }
 

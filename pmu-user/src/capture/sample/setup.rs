@@ -8,6 +8,7 @@ use super::group_read::GroupRead;
 use super::options::Sampling;
 use super::request::{Counter, Planner, counters, software_event};
 use super::sampler::{Context, Path, Sampler, ring_attr, runs_on_ibs, suits_bpf, which_sample};
+use super::stack_copy;
 use crate::capture::bpf::Unavailable;
 use crate::capture::events::{Binding, GroupSpec, Member, Role};
 use crate::capture::open::{Failure, Scope, counting_attr, open};
@@ -83,6 +84,7 @@ impl Setup {
             // A leader that has lost its counter cannot be read, but a member has the same times.
             group.members.push(Member::counter(&Event::user_clock()));
         }
+        stack_copy::ask(&mut setup.groups, &mut setup.samplers);
         setup.groups.extend(clock(&planner, &setup.groups));
         setup
             .groups

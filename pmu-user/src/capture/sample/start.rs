@@ -17,6 +17,8 @@ use super::programs::SamplingPrograms;
 use super::rings::KernelRings;
 use super::setup::Setup;
 use super::sources::{BpfRings, PerfRings, Queued, Reader, RecordSender, RecordSource};
+use super::stack_copy;
+use super::unwind::Unwinder;
 use crate::capture::bpf::{self, Unavailable};
 use crate::capture::events::{EventSet, GroupSpec, Outputs};
 use crate::capture::hotplug::{HotplugHandler, Watcher, hold_tracepoints};
@@ -24,6 +26,7 @@ use crate::capture::target::{Attached, Watch};
 use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::error::{Error, Result};
 use crate::machine::{CpuSet, Machine};
+use crate::plan::sample::CallGraph;
 use crate::record::Time;
 use crate::sys;
 
@@ -59,6 +62,7 @@ impl Capture {
         let all = (setup.groups.iter().flat_map(GroupSpec::events))
             .chain(setup.counters.iter().flatten());
         let tracepoints = hold_tracepoints(all.filter(|_| !hold.is_zero()));
+        let unwinder = Unwinder::new(&header, bpf.as_mut().and_then(|bpf| bpf.unwinder.take()));
         let mut programs = bpf.map(|bpf| bpf.programs);
         let events = Watcher::start_with(&machine, programs.as_mut(), hold, events)?;
 
@@ -80,6 +84,7 @@ impl Capture {
             events,
             attached,
             reader,
+            unwinder,
             records,
             later_diagnostics,
             programs,
@@ -134,9 +139,14 @@ fn make_rings(
 ) -> Result<(Reader, Outputs, RecordSender)> {
     let (kernel, shrunk) = KernelRings::new(&machine.topology, setup, options.ring_bytes)?;
     setup.diagnostics.extend(shrunk);
+    if matches!(options.call_graph, CallGraph::Unwind { .. }) {
+        stack_copy::fit(&mut setup.groups, kernel.bytes);
+    }
+    let [ring_owners, copy_ring_owners] = kernel.owners;
     let (ids, new_ids) = mpsc::channel();
     let mut outputs = Outputs {
-        ring_owners: kernel.owners,
+        ring_owners,
+        copy_ring_owners,
         ids: Some(ids),
         ..Outputs::default()
     };

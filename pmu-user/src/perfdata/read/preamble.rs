@@ -187,9 +187,9 @@ impl Preamble {
                     .ok_or_else(|| cut_short(io::ErrorKind::InvalidInput.into()))?;
                 self.add_attr(attr, ids)?;
             } else if let Some((version, json)) = Payload::Description.within(frame) {
-                if version != VERSION {
+                if !(1..=VERSION).contains(&version) {
                     return Err(invalid(format!(
-                        "it has format version {version}, and this pmu reads {VERSION}; use a newer pmu"
+                        "it has format version {version}, and this pmu reads 1 to {VERSION}; use a newer pmu"
                     )));
                 }
                 self.description.extend_from_slice(json);

@@ -86,6 +86,11 @@ impl Libraries {
         self.all.iter().zip(self.states.iter().map(is_read))
     }
 
+    /// Whether its file was looked for in vain.
+    pub fn is_missing(&self, id: LibraryId) -> bool {
+        matches!(self.states[id.index()], State::Missing)
+    }
+
     /// Where a copy of it belongs.
     pub fn key(&self, id: LibraryId) -> Key {
         self.files.key(self.get(id).mapped_file())

@@ -56,9 +56,9 @@ impl CompactTable {
         Some(Self { base, rows, rules })
     }
 
-    /// How many words the array has.
-    pub fn words(&self) -> usize {
-        self.rows.len() + self.rules.len()
+    /// The size of the array.
+    pub fn bytes(&self) -> usize {
+        size_of_val(&*self.rows) + size_of_val(&*self.rules)
     }
 }
 
@@ -78,8 +78,8 @@ mod tests {
         let data = ReadCache::new(&file);
         let table = UnwindTable::load(&Elf::parse(&data).unwrap(), None).unwrap();
         let compact = CompactTable::of(&table).unwrap();
-        assert!(table.size() > 1000);
-        for function in table.functions.iter().step_by(table.size() / 100) {
+        assert!(table.functions.len() > 1000);
+        for function in table.functions.iter().step_by(table.functions.len() / 100) {
             for address in function.addresses.clone().take(200) {
                 let after = |row: &Row| compact.base + u64::from(row.start) <= address;
                 let row = compact.rows[compact.rows.partition_point(after) - 1];

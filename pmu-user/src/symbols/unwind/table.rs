@@ -135,11 +135,6 @@ impl UnwindTable {
         let place = (offset as usize, address);
         self.sections[usize::from(section)].caller(place, frame, innermost, read)
     }
-
-    /// How many functions it has, which is the measure of what compacting it costs.
-    pub fn size(&self) -> usize {
-        self.functions.len()
-    }
 }
 
 /// Sorts them. Of two that overlap, the lower one stays, or else the one that came first.

@@ -200,6 +200,9 @@ impl Style for Json {
                 .push(b'}');
             Ok(())
         })?;
+        if let Some(cause) = context.resolver.take_truncation() {
+            serde_json::to_writer(out.put(r#","truncated":"#), &cause)?;
+        }
         self.readings(out, sample)?;
         self.memory(out, context, sample)?;
         if let Some(format) = context.tracepoint(sample) {

@@ -10,7 +10,9 @@ mod jit;
 mod lab;
 mod losses;
 mod sources;
+mod true_stacks;
 mod unwinding;
+mod whole_stacks;
 
 use std::collections::BTreeMap;
 use std::fs;

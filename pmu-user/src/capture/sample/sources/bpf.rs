@@ -4,11 +4,12 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use pmu_common::accounting::Missing;
 use pmu_common::maps::SampleFlags;
-use pmu_common::ring::{IbsPayload, SampleHead, UncoreValue};
+use pmu_common::ring::{IbsPayload, STACK_PAGE, SampleHead, UncoreValue};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::registers;
 use super::source::{RecordSource, Taken, split_counters};
+use super::stack_copies::StackPages;
 use crate::capture::sample::event_count::EventCount;
 use crate::capture::sample::setup::Setup;
 use crate::machine::{Cpu, CpuId, PmuKind};
@@ -23,6 +24,8 @@ const FIRST_MARKER: u64 = -4095_i64 as u64;
 
 pub struct BpfRings {
     rings: Vec<(Cpu, BpfRing)>,
+    /// For each ring.
+    pages: Vec<StackPages>,
     decoder: Decoder,
 }
 
@@ -63,7 +66,12 @@ impl BpfRings {
             uncore: setup.uncore.len(),
             cpu_id,
         };
-        Self { rings, decoder }
+        let pages = rings.iter().map(|_| StackPages::default()).collect();
+        Self {
+            rings,
+            pages,
+            decoder,
+        }
     }
 }
 
@@ -78,12 +86,20 @@ impl RecordSource for BpfRings {
     }
 
     fn take(&mut self, queue: usize, sample: &mut Sample) -> Taken {
-        let (cpu, ring) = &mut self.rings[queue];
-        let decoded = ring
-            .peek()
-            .and_then(|bytes| self.decoder.decode(*cpu, bytes, sample));
+        let ((cpu, ring), pages) = (&mut self.rings[queue], &mut self.pages[queue]);
+        let taken = ring.peek().and_then(|mut bytes| {
+            let head: SampleHead = take(&mut bytes)?;
+            if head.sampler == STACK_PAGE {
+                return pages
+                    .add(Time(head.time), head.ip, bytes)
+                    .map(|()| Taken::Nothing);
+            }
+            self.decoder.decode(*cpu, head, bytes, sample)?;
+            pages.give(sample);
+            Some(Taken::Sample)
+        });
         ring.pop();
-        decoded.map_or(Taken::Malformed, |()| Taken::Sample)
+        taken.unwrap_or(Taken::Malformed)
     }
 
     fn wakeups(&self) -> Vec<BorrowedFd<'_>> {
@@ -105,9 +121,14 @@ fn take<T: FromBytes>(bytes: &mut &[u8]) -> Option<T> {
 impl Decoder {
     /// Overwrites `sample`. `None` if the record is shorter than its configuration says.
     #[inline]
-    fn decode(&self, cpu: Cpu, mut bytes: &[u8], sample: &mut Sample) -> Option<()> {
+    fn decode(
+        &self,
+        cpu: Cpu,
+        head: SampleHead,
+        mut bytes: &[u8],
+        sample: &mut Sample,
+    ) -> Option<()> {
         let bytes = &mut bytes;
-        let head: SampleHead = take(bytes)?;
         let program = self.programs.get(usize::from(head.sampler))?;
         let flags = program.flags;
         sample.clear();
@@ -170,33 +191,27 @@ impl Decoder {
             );
             ibs::fill(sample, program.kind, self.cpu_id);
         }
-        for (stack, frames) in [
-            (&mut sample.kernel_stack, head.kernel_frames),
-            (&mut sample.user_stack, head.user_frames),
-        ] {
-            let (words, _) = bytes
-                .split_off(..usize::from(frames) * size_of::<u64>())?
-                .as_chunks();
-            stack.extend(
-                words
-                    .iter()
-                    .map(|&word| Address(u64::from_ne_bytes(word)))
-                    .filter(|address| address.0 < FIRST_MARKER),
-            );
+        take_frames(bytes, head.kernel_frames.into(), &mut sample.kernel_stack)?;
+        take_frames(bytes, head.user_frames.into(), &mut sample.user_stack)?;
+        // Each of the other parts is there only if it was needed.
+        if flags.contains(SampleFlags::UNWIND) && !bytes.is_empty() {
+            let count = take::<u64>(bytes)?.try_into().ok()?;
+            take_frames(bytes, count, &mut sample.user_stack)?;
+            sample.user_state.handover = take(bytes);
         }
-        if flags.contains(SampleFlags::USER_STATE) {
-            let saved = take(bytes)?;
-            // A kernel thread has no user stack, and its saved registers mean nothing.
-            if !bytes.is_empty() {
-                sample
-                    .user_state
-                    .registers
-                    .extend(registers::in_perf_order(saved));
-                sample.user_state.stack.extend_from_slice(bytes);
-            }
+        if !bytes.is_empty() {
+            (sample.user_state.registers).extend(registers::in_perf_order(take(bytes)?));
         }
         Some(())
     }
+}
+
+#[inline]
+fn take_frames(bytes: &mut &[u8], count: usize, stack: &mut Vec<Address>) -> Option<()> {
+    let (words, _) = (bytes.split_off(..count.checked_mul(size_of::<u64>())?)?).as_chunks();
+    let frames = words.iter().map(|&word| Address(u64::from_ne_bytes(word)));
+    stack.extend(frames.filter(|address| address.0 < FIRST_MARKER));
+    Some(())
 }
 
 #[inline]

@@ -10,6 +10,7 @@ mod queued;
 mod reader;
 mod registers;
 mod source;
+mod stack_copies;
 
 pub use bpf::BpfRings;
 pub use perf::PerfRings;

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::group_deltas::GroupDeltas;
 use super::source::{RecordSource, Taken, split_counters};
+use super::stack_copies::take_longer;
 use crate::capture::events::Role;
 use crate::capture::sample::sampler::Sampler;
 use crate::capture::sample::setup::Setup;
@@ -16,13 +17,17 @@ use crate::record::{EventIndex, LossReason, Record, Sample, Time, ibs};
 use crate::sys::{KernelRing, Ring};
 
 pub struct PerfRings {
+    /// Those for copies of the stack come first, as a copy is written just before its sample.
     rings: Vec<KernelRing>,
+    /// For each of those, its latest copy.
+    copies: Vec<Sample>,
     decoder: Decoder,
 }
 
 struct Decoder {
     side_band: Layout,
     switches: Option<Layout>,
+    stack_copies: Option<Layout>,
     samplers: Vec<(Layout, Sampler)>,
     /// By the id that an event's records carry.
     roles: FxHashMap<u64, Role>,
@@ -35,7 +40,7 @@ struct Decoder {
 
 impl PerfRings {
     pub fn new(
-        rings: Vec<KernelRing>,
+        [rings, copy_rings]: [Vec<KernelRing>; 2],
         setup: &Setup,
         threads_share_events: bool,
         new_ids: Receiver<(u64, Role)>,
@@ -51,6 +56,7 @@ impl PerfRings {
         let decoder = Decoder {
             side_band: layout(Role::SideBand).unwrap_or_else(|| Layout::new(&Default::default())),
             switches: layout(Role::Switches),
+            stack_copies: layout(Role::StackCopy),
             samplers: setup.samplers.iter().map(sampler).collect(),
             roles: FxHashMap::default(),
             new_ids,
@@ -59,7 +65,11 @@ impl PerfRings {
             values: Vec::new(),
             cpu_id,
         };
-        Self { rings, decoder }
+        Self {
+            copies: vec![Sample::default(); copy_rings.len()],
+            rings: copy_rings.into_iter().chain(rings).collect(),
+            decoder,
+        }
     }
 }
 
@@ -82,8 +92,17 @@ impl RecordSource for PerfRings {
         let ring = &mut self.rings[queue];
         let taken = ring
             .peek()
-            .and_then(|bytes| self.decoder.decode(bytes, sample));
+            .and_then(|bytes| match self.copies.get_mut(queue) {
+                Some(copy) => self.decoder.decode_copy(bytes, copy),
+                None => self.decoder.decode(bytes, sample),
+            });
         ring.pop();
+        let same_cpu = queue.checked_sub(self.copies.len());
+        if let (Some(Taken::Sample), Some(copy)) =
+            (&taken, same_cpu.and_then(|ring| self.copies.get_mut(ring)))
+        {
+            take_longer(sample, copy);
+        }
         taken.unwrap_or(Taken::Malformed)
     }
 
@@ -150,6 +169,17 @@ impl Decoder {
             ibs::fill(sample, sampler.kind, self.cpu_id);
         }
         Some(Taken::Sample)
+    }
+
+    /// A copy that the ring had no room for is no loss: its sample comes all the same.
+    fn decode_copy(&mut self, bytes: &[u8], copy: &mut Sample) -> Option<Taken> {
+        let frame = Frame::first(bytes).ok()??;
+        if frame.is_sample() {
+            (self.stack_copies.as_ref()?)
+                .decode_sample(frame, copy, &mut self.values)
+                .ok()?;
+        }
+        Some(Taken::Nothing)
     }
 
     fn note(&mut self, record: Record) -> Taken {

@@ -122,6 +122,12 @@ impl Reader {
         false
     }
 
+    /// The record that [`Self::advance`] moved to, for completing it.
+    #[inline]
+    pub fn current_mut(&mut self) -> &mut Record {
+        self.other.as_mut().unwrap_or(&mut self.sample)
+    }
+
     /// The record that [`Self::advance`] moved to.
     #[inline]
     pub fn current(&self) -> &Record {
