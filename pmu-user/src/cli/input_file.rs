@@ -1,15 +1,19 @@
 //! Opens the file that `-i` names: a recording, or an archive that holds one.
 
 use std::fs::File;
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Read};
 use std::os::fd::AsFd;
+use std::os::unix::fs::{FileExt, FileTypeExt};
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
+use rustix::pipe::{SpliceFlags, tee};
 
 use crate::error::Refusal;
 use crate::record::Stored;
-use crate::symbols::open_recording;
+use crate::symbols::Archive;
+use crate::sys::seekable;
 
 /// A recording of which nothing has been read.
 pub struct InputFile {
@@ -49,8 +53,31 @@ impl InputFile {
 
     /// Lets it be read more than once: what comes from a pipe goes to a temporary file.
     pub fn make_seekable(&mut self) -> Result<()> {
-        let copy = self.file.try_clone().and_then(crate::symbols::seekable);
+        let copy = self.file.try_clone().and_then(|file| seekable(file, &[]));
         self.file = copy.with_context(|| format!("cannot read {}", self.name))?;
         Ok(())
     }
+}
+
+/// The recording that `file` is or holds.
+fn open_recording(mut file: File) -> io::Result<(File, Stored)> {
+    let (status, mut stored) = (file.metadata()?, Stored::default());
+    let (mut start, is_pipe) = ([0; 262], status.file_type().is_fifo());
+    if is_pipe {
+        // This leaves the bytes in the pipe.
+        let (mut copy, writer) = io::pipe()?;
+        let len = tee(&file, writer, start.len(), SpliceFlags::empty())?;
+        copy.read_exact(&mut start[..len])?;
+    } else if status.is_file() {
+        _ = file.read_at(&mut start, 0)?;
+        stored.written = status.modified().ok();
+    }
+    if !start.ends_with(b"ustar") {
+        return Ok((file, stored));
+    }
+    if is_pipe {
+        file = seekable(file, &[])?;
+    }
+    let archive = stored.archive.insert(Arc::new(file));
+    Ok((Archive::new(Arc::clone(archive))?.recording()?, stored))
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
 use super::{BuildId, EventIndex, Time};
 use crate::event::{Encoding, Modifiers, Rate, Unit};
@@ -28,7 +29,7 @@ pub struct Header {
 #[derive(Clone, Debug, Default)]
 pub struct Stored {
     /// When its file was last written.
-    pub written: Option<std::time::SystemTime>,
+    pub written: Option<SystemTime>,
     /// The archive that it came in.
     pub archive: Option<std::sync::Arc<std::fs::File>>,
     /// A folder that holds the recorded machine's files under their paths.
@@ -71,20 +72,43 @@ pub struct Host {
     pub topology: Topology,
     pub pmus: Vec<PmuInfo>,
     pub command_line: Vec<String>,
-    /// One moment on both the wall clock and the records' clock.
-    pub wall_clock: Option<(std::time::SystemTime, Time)>,
+    pub wall_clock: Option<WallClock>,
 }
 
 impl Host {
     /// The wall-clock time of a moment on the records' clock.
-    pub fn wall_time(&self, time: Time) -> Option<std::time::SystemTime> {
-        let (wall, then) = self.wall_clock?;
-        let apart = std::time::Duration::from_nanos(time.0.abs_diff(then.0));
-        if time < then {
-            wall.checked_sub(apart)
-        } else {
-            wall.checked_add(apart)
+    pub fn wall_time(&self, time: Time) -> Option<SystemTime> {
+        self.wall_clock?.wall_time(time)
+    }
+}
+
+/// One moment on both the wall clock and the records' clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WallClock {
+    pub wall: SystemTime,
+    pub time: Time,
+}
+
+impl WallClock {
+    pub fn now() -> Self {
+        let (wall, time) = (SystemTime::now(), Time::now());
+        Self { wall, time }
+    }
+
+    pub fn wall_time(self, time: Time) -> Option<SystemTime> {
+        let apart = Duration::from_nanos(time.0.abs_diff(self.time.0));
+        match time < self.time {
+            true => self.wall.checked_sub(apart),
+            false => self.wall.checked_add(apart),
         }
+    }
+
+    pub fn time_of(self, wall: SystemTime) -> Time {
+        let nanoseconds = |apart: Duration| u64::try_from(apart.as_nanos()).unwrap_or(u64::MAX);
+        Time(match wall.duration_since(self.wall) {
+            Ok(later) => self.time.0.saturating_add(nanoseconds(later)),
+            Err(earlier) => self.time.0.saturating_sub(nanoseconds(earlier.duration())),
+        })
     }
 }
 

@@ -55,6 +55,13 @@ pub struct Task {
 #[repr(transparent)]
 pub struct Address(pub u64);
 
+impl Address {
+    /// Whether a virtual address lies in the kernel's half.
+    pub(crate) fn is_kernel(self) -> bool {
+        self.0 >> 63 == 1
+    }
+}
+
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:#x}", self.0)

@@ -13,12 +13,12 @@ pub mod wire;
 
 pub use crate::machine::{Pid, Tid};
 pub use crate::plan::sample::Fields;
-pub use header::{EventInfo, Header, Host, PmuInfo, Stored};
+pub use header::{EventInfo, Header, Host, PmuInfo, Stored, WallClock};
 pub use ibs::{Decoded, Ibs, IbsFetch, IbsOp};
 pub use ids::{Address, EventIndex, Task, Time};
 pub use mem::{Mem, MemLevel, MemOp};
 pub use notice::{CpuChange, CpuState, Gap, GapReason, Loss, LossReason, Multiplexed, Throttle};
-pub use process::{BuildId, Comm, Exit, Fork, Inode, Mmap};
+pub use process::{BuildId, Comm, Exit, Fork, Inode, KernelPart, Mmap};
 pub use sample::{Absence, Delta, Mode, Sample, UncoreReading, Weight};
 pub use stack::Truncation;
 #[cfg(test)]

@@ -79,6 +79,19 @@ pub struct Inode {
     pub generation: u64,
 }
 
+/// Code in the kernel.
+pub enum KernelPart<'a> {
+    /// Its own, with the symbol whose address is the mapping's offset.
+    Text(&'a str),
+    Module(String),
+    Bpf(&'a str),
+}
+
+impl KernelPart<'_> {
+    /// What the kernel's own code is called.
+    pub const TEXT: &'static str = "[kernel.kallsyms]";
+}
+
 impl Mmap {
     /// Code of the kernel, a module or a BPF program. A program is not executable once it is unloaded.
     pub(crate) fn in_kernel(time: Time, start: Address, len: u64, name: &str) -> Self {
@@ -98,10 +111,25 @@ impl Mmap {
         }
     }
 
-    /// The name of the BPF program, if that is what it maps.
-    pub(crate) fn bpf_program(&self) -> Option<&str> {
-        let name = self.path.to_str()?;
-        (self.task.pid == Pid::KERNEL && name.starts_with("bpf_")).then_some(name)
+    /// Which part of the kernel it maps, unless it is a process's.
+    pub(crate) fn kernel_part(&self) -> Option<KernelPart<'_>> {
+        let path = self
+            .path
+            .to_str()
+            .filter(|_| self.task.pid == Pid::KERNEL)?;
+        Some(match path.strip_prefix(KernelPart::TEXT) {
+            Some(symbol) => KernelPart::Text(symbol),
+            None if path.starts_with("bpf_") => KernelPart::Bpf(path),
+            // perf gives the path of a module's file.
+            None => {
+                let name = path.rsplit('/').next()?.split(".ko").next()?;
+                KernelPart::Module(name.trim_matches(['[', ']']).replace('-', "_"))
+            }
+        })
+    }
+
+    pub(crate) fn is_bpf_program(&self) -> bool {
+        matches!(self.kernel_part(), Some(KernelPart::Bpf(_)))
     }
 
     pub(crate) fn addresses(&self) -> Range<u64> {

@@ -78,13 +78,9 @@ impl Callchain {
     }
 }
 
-pub fn in_upper_half(address: Address) -> bool {
-    address.0 >> 63 == 1
-}
-
 pub fn mode(sample: &Sample) -> Mode {
     match sample.mode {
-        Mode::Unknown if sample.ip.is_some_and(in_upper_half) => Mode::Kernel,
+        Mode::Unknown if sample.ip.is_some_and(Address::is_kernel) => Mode::Kernel,
         Mode::Unknown => Mode::User,
         known => known,
     }

@@ -10,7 +10,7 @@ use object::{Object, ReadCache};
 
 use super::diagnostics::{about_symbols, no_symbols};
 use super::elf::{
-    Dwarf, DwarfPackage, Elf, Functions, Gopclntab, Scope, Segments, Symtabs, has_dwarf, plt,
+    Dwarf, DwarfPackage, Elf, Functions, Gopclntab, InlineFrame, Segments, Symtabs, has_dwarf, plt,
 };
 use super::files::{FileSearch, Key, real_path};
 use super::table::SymbolTable;
@@ -87,11 +87,11 @@ impl Image {
     }
 
     /// The functions at `address`, innermost first, if DWARF was loaded. All but the last were inlined.
-    pub fn scopes(&self, address: u64, search: &mut FileSearch) -> Vec<Scope<'_>> {
+    pub fn inline_frames(&self, address: u64, search: &mut FileSearch) -> Vec<InlineFrame<'_>> {
         let Some(dwarf) = &self.dwarf else {
             return Vec::new();
         };
-        dwarf.scopes(address, |unit| {
+        dwarf.inline_frames(address, |unit| {
             let path = unit.path();
             let beside = self.path.with_file_name(path.file_name().unwrap_or_default());
             let read = |file: &File| unit.read(&Elf::parse(&ReadCache::new(file)).ok()?);

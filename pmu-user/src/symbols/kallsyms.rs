@@ -21,19 +21,19 @@ const PAGE: u64 = 4096;
 pub struct Kallsyms {
     pub core: SymbolTable,
     /// From an address of the recording to the same place in `core`.
-    pub slide: u64,
+    pub kaslr_offset: u64,
     /// Each module's symbols, and those of BPF programs under `bpf`.
-    pub owned: FxHashMap<String, SymbolTable>,
+    pub by_module: FxHashMap<String, SymbolTable>,
     /// Where each module is loaded now.
     pub loaded: FxHashMap<String, u64>,
-    /// For each module of the recording, its key in `owned` and its slide if it can be named.
+    /// For each module of the recording, its key in `by_module` and its offset if it can be named.
     pub checked: FxHashMap<(LibraryId, u64), Option<(String, u64)>>,
 }
 
-pub fn slid(table: &SymbolTable, slide: u64, address: u64) -> Option<Symbol<'_>> {
-    let symbol = table.find(address.wrapping_add(slide))?;
+pub fn relocated(table: &SymbolTable, kaslr_offset: u64, address: u64) -> Option<Symbol<'_>> {
+    let symbol = table.find(address.wrapping_add(kaslr_offset))?;
     Some(Symbol {
-        start: symbol.start.wrapping_sub(slide),
+        start: symbol.start.wrapping_sub(kaslr_offset),
         ..symbol
     })
 }
@@ -62,20 +62,20 @@ pub fn module_symbols(kallsyms: &str, name: &str) -> Option<String> {
     Some(symbols.filter_map(line).collect())
 }
 
-/// The table in `owned` and the slide for a module that was at `start`: those of a copy of its
+/// The table in `by_module` and the offset for a module that was at `start`: those of a copy of its
 /// symbols, or of the same module if that is loaded now.
 pub fn find_module(
     id: LibraryId,
     start: u64,
     loaded: &FxHashMap<String, u64>,
-    owned: &mut FxHashMap<String, SymbolTable>,
+    by_module: &mut FxHashMap<String, SymbolTable>,
     libraries: &mut Libraries,
 ) -> Option<(String, u64)> {
     let (module, key) = (libraries.get(id), key_of(id, libraries));
     let name = module.name.trim_matches(['[', ']']).to_owned();
     let same = |_: &&u64| match &module.build_id {
         Some(id) => id.matches(build_id::of_module(&name)),
-        None => libraries.files.recording.this_kernel,
+        None => libraries.files.provenance.this_kernel,
     };
     if let Some(now) = loaded.get(&name).filter(same) {
         libraries.files.using_text(&key, || {
@@ -95,9 +95,9 @@ pub fn find_module(
         ));
         return None;
     };
-    let table = Kallsyms::new(&sorted(&text)).owned.remove(&name)?;
+    let table = Kallsyms::new(&sorted(&text)).by_module.remove(&name)?;
     libraries.files.using_text(&key, || text);
-    owned.insert(key.as_str().to_owned(), table);
+    by_module.insert(key.as_str().to_owned(), table);
     Some((key.as_str().to_owned(), start.wrapping_neg()))
 }
 
@@ -109,14 +109,14 @@ fn sorted(kallsyms: &str) -> Vec<KernelSymbol<'_>> {
 
 impl Kallsyms {
     pub fn load(
-        anchor: Option<&(String, u64)>,
+        ref_reloc_sym: Option<&(String, u64)>,
         libraries: &mut Libraries,
     ) -> Result<Self, Diagnostic> {
         let key = key_of(LibraryId::KERNEL, libraries);
         let id = libraries.get(LibraryId::KERNEL).build_id.clone();
-        let (recording, files) = (libraries.files.recording, &mut libraries.files);
-        let running = recording.live
-            || (id.as_ref()).map_or(recording.this_kernel, |id| {
+        let (provenance, files) = (libraries.files.provenance, &mut libraries.files);
+        let running = provenance.live
+            || (id.as_ref()).map_or(provenance.this_kernel, |id| {
                 id.matches(build_id::of_kernel())
             });
         let current = (running && kernel_image::text().is_some())
@@ -127,8 +127,8 @@ impl Kallsyms {
             (files.copy(&key))
                 .or_else(|| build_id::open_regular(&files.kept_by_perf(&id?, "kallsyms")?).ok())
         };
-        // A live run has no record of the slide, so only this boot's addresses will do.
-        let file = current.or_else(|| (!recording.live).then(copy)?);
+        // A live run has no record of the offset, so only this boot's addresses will do.
+        let file = current.or_else(|| (!provenance.live).then(copy)?);
         let text = (file.and_then(|file| io::read_to_string(file).ok()))
             .ok_or_else(|| match running {
                 true => no_symbols("the kernel", "/proc/kallsyms hides its addresses").fix(
@@ -139,9 +139,9 @@ impl Kallsyms {
         files.using_text(&key, || text.clone());
         let all = sorted(&text);
         let mut symbols = Self::new(&all);
-        if !recording.live {
+        if !provenance.live {
             let now = |name: &str| all.iter().find(|symbol| symbol.name == name);
-            symbols.slide = anchor
+            symbols.kaslr_offset = ref_reloc_sym
                 .and_then(|(name, then)| Some(now(name)?.address.wrapping_sub(*then)))
                 .ok_or(no_symbols(
                     "the kernel",
@@ -162,7 +162,7 @@ impl Kallsyms {
         for run in sorted.chunk_by(|a, b| a.owner == b.owner) {
             let (table, largest) = match run[0].owner {
                 Some(owner) => (
-                    symbols.owned.entry(owner.to_owned()).or_default(),
+                    symbols.by_module.entry(owner.to_owned()).or_default(),
                     LARGEST_MODULE_SYMBOL,
                 ),
                 None => (&mut symbols.core, u32::MAX.into()),
@@ -176,7 +176,7 @@ impl Kallsyms {
             }
         }
         symbols.core.sort();
-        symbols.owned.values_mut().for_each(SymbolTable::sort);
+        symbols.by_module.values_mut().for_each(SymbolTable::sort);
         symbols
     }
 }
@@ -194,7 +194,7 @@ mod tests {
             "ffffffffc0000000 t probe\t[disk]",
         ];
         let symbols = Kallsyms::new(&lines.map(|line| KernelSymbol::parse(line).unwrap()));
-        let found = slid(&symbols.core, 0x100_0000, 0xffff_ffff_8000_0110);
+        let found = relocated(&symbols.core, 0x100_0000, 0xffff_ffff_8000_0110);
         assert_eq!(
             found,
             Some(Symbol {
@@ -204,7 +204,7 @@ mod tests {
         );
         assert_eq!(symbols.core.find(0xffff_ffff_9000_0000), None);
         assert_eq!(
-            symbols.owned["disk"]
+            symbols.by_module["disk"]
                 .find(0xffff_ffff_c000_0010)
                 .unwrap()
                 .name,

@@ -3,17 +3,17 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::kallsyms::{Kallsyms, find_module, slid};
+use super::kallsyms::{Kallsyms, find_module, relocated};
 use super::maps::{Libraries, LibraryId, LibraryKind};
 use super::ranges::Ranges;
 use super::table::Symbol;
-use crate::record::{Mmap, Time};
+use crate::record::{KernelPart, Mmap, Time};
 
 /// The recording's kernel.
 #[derive(Default)]
 pub struct Kernel {
     /// A symbol, and the address that it had in the recording's boot.
-    anchor: Option<(String, u64)>,
+    ref_reloc_sym: Option<(String, u64)>,
     modules: Ranges<(LibraryId, u64)>,
     /// The names and starts of BPF programs.
     programs: Ranges<Option<(Arc<str>, u64)>>,
@@ -23,33 +23,31 @@ pub struct Kernel {
 
 impl Kernel {
     pub fn map(&mut self, mmap: &Mmap, libraries: &mut Libraries) {
-        let path = mmap.path.to_string_lossy();
-        if let Some(symbol) = path.strip_prefix("[kernel.kallsyms]") {
-            self.anchor = (mmap.offset != 0).then(|| (symbol.to_owned(), mmap.offset));
-            if let Some(id) = mmap.build_id.clone() {
-                libraries.set_kernel_id(id);
+        match mmap.kernel_part() {
+            Some(KernelPart::Text(symbol)) => {
+                self.ref_reloc_sym = (mmap.offset != 0).then(|| (symbol.to_owned(), mmap.offset));
+                if let Some(id) = mmap.build_id.clone() {
+                    libraries.set_kernel_id(id);
+                }
             }
-            return;
+            Some(KernelPart::Bpf(name)) => {
+                let program = mmap.executable.then(|| (name.into(), mmap.start.0));
+                self.programs.insert(mmap.addresses(), program);
+            }
+            Some(KernelPart::Module(name)) => self.map_module(mmap, &name, libraries),
+            None => {}
         }
-        if let Some(name) = mmap.bpf_program() {
-            let program = mmap.executable.then(|| (name.into(), mmap.start.0));
-            self.programs.insert(mmap.addresses(), program);
-            return;
-        }
-        let file = path.rsplit('/').next().unwrap_or_default();
-        let module = file
-            .split(".ko")
-            .next()
-            .unwrap_or_default()
-            .trim_matches(['[', ']']);
-        let name = format!("[{}]", module.replace('-', "_"));
+    }
+
+    fn map_module(&mut self, mmap: &Mmap, name: &str, libraries: &mut Libraries) {
+        let name = format!("[{name}]");
         let library = libraries.named(
             LibraryKind::Kernel,
             Path::new(&name),
             libraries.recorded_id(mmap),
         );
         // A live run has read the symbols before this module was loaded.
-        if libraries.files.recording.live && mmap.time != Time(0) {
+        if libraries.files.provenance.live && mmap.time != Time(0) {
             self.symbols = None;
         }
         self.programs.insert(mmap.addresses(), None);
@@ -61,7 +59,7 @@ impl Kernel {
     /// Reads the symbols, unless that has been done.
     pub fn read_symbols(&mut self, libraries: &mut Libraries) {
         self.symbols.get_or_insert_with(|| {
-            Kallsyms::load(self.anchor.as_ref(), libraries).unwrap_or_else(|diagnostic| {
+            Kallsyms::load(self.ref_reloc_sym.as_ref(), libraries).unwrap_or_else(|diagnostic| {
                 libraries.files.diagnostics.add(diagnostic);
                 Kallsyms::default()
             })
@@ -87,8 +85,8 @@ impl Kernel {
         }
         let symbols = self.symbols.get_or_insert_default();
         let module = self.modules.get(address).copied();
-        if libraries.files.recording.live {
-            for (owner, table) in &symbols.owned {
+        if libraries.files.provenance.live {
+            for (owner, table) in &symbols.by_module {
                 if let Some(symbol) = table.find(address) {
                     let name = format!("[{owner}]");
                     let known = module
@@ -108,15 +106,21 @@ impl Kernel {
         let Some((id, start)) = module else {
             return (
                 LibraryId::KERNEL,
-                slid(&symbols.core, symbols.slide, address),
+                relocated(&symbols.core, symbols.kaslr_offset, address),
             );
         };
         let checked = (symbols.checked.entry((id, start))).or_insert_with(|| {
-            find_module(id, start, &symbols.loaded, &mut symbols.owned, libraries)
+            find_module(
+                id,
+                start,
+                &symbols.loaded,
+                &mut symbols.by_module,
+                libraries,
+            )
         });
-        let symbol = checked
-            .as_ref()
-            .and_then(|(name, slide)| slid(symbols.owned.get(name)?, *slide, address));
+        let symbol = checked.as_ref().and_then(|(name, kaslr_offset)| {
+            relocated(symbols.by_module.get(name)?, *kaslr_offset, address)
+        });
         (id, symbol)
     }
 }

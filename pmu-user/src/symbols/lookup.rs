@@ -159,7 +159,7 @@ impl Lookup {
         if let Err(why @ (Unnamed::NoMap | Unnamed::NoTimes)) = found
             && !std::mem::replace(&mut process.state.explained, true)
         {
-            let mapped = process.mappings.above(0);
+            let mapped = process.mappings.values();
             let mapped = mapped.map(|mapping| libraries.get(mapping.library).file_name());
             let diagnostic = match why {
                 Unnamed::NoMap => jit::without_map(&Vec::from_iter(mapped)),

@@ -41,7 +41,7 @@ mod tests;
 
 pub use cache_writer::CacheWriter;
 #[cfg(feature = "cli")]
-pub use files::{ArchiveWriter, open_recording, seekable};
+pub use files::{Archive, ArchiveWriter};
 pub use frames::{DataSymbol, Frame, FrameId, Site};
 pub use image::ImageParts;
 pub use maps::{AddressSpaces, LibraryId, LibraryKind, Mapping, ProcessState, file_name};

@@ -38,7 +38,7 @@ pub fn chain(
     code: Code,
 ) -> Vec<Frame> {
     let holder = named(names, library, image.symbols.find(code.instruction()), code);
-    let mut chain: Vec<_> = (image.scopes(code.instruction(), files).into_iter())
+    let mut chain: Vec<_> = (image.inline_frames(code.instruction(), files).into_iter())
         .map(|scope| Frame {
             symbol: scope.function.map(|name| names.intern(&demangle(&name))),
             source: (scope.line.filter(|_| options.lines)).map(|(file, line)| SourceLine {

@@ -60,6 +60,10 @@ impl<T: Clone> Ranges<T> {
         })
     }
 
+    pub fn values(&self) -> impl Iterator<Item = &T> {
+        self.0.values().map(|(_, value)| value)
+    }
+
     /// The values of the ranges that start at or below `address`, nearest first.
     pub fn below(&self, address: u64) -> impl Iterator<Item = &T> {
         self.0.range(..=address).rev().map(|(_, (_, value))| value)

@@ -1,7 +1,7 @@
 //! Follows a stream of records, and puts names to its samples.
 
 use super::bare_walk::{self, Reached};
-use super::callchain::{Callchain, in_upper_half, mode};
+use super::callchain::{Callchain, mode};
 use super::files::Key;
 use super::frames::{DataSymbol, Frame, FrameId, Frames, Site};
 use super::image::ImageParts;
@@ -186,7 +186,7 @@ impl Resolver {
         };
         let is_late = |site: &&Site| {
             let frame = self.frame(site.frame);
-            frame.inlined || in_upper_half(site.ip) && mode(sample) == Mode::User
+            frame.inlined || site.ip.is_kernel() && mode(sample) == Mode::User
         };
         let interrupted = stack.iter().take_while(is_late).count() + 1;
         stack.drain(..interrupted.min(stack.len()));
@@ -198,7 +198,7 @@ impl Resolver {
     /// The variable or mapping at a data address of a process, or of the kernel.
     pub fn data(&mut self, pid: Pid, address: Address) -> Option<DataSymbol> {
         let Self { spaces, lookup, .. } = self;
-        if in_upper_half(address) {
+        if address.is_kernel() {
             return lookup.data_in_kernel(address.0, &mut spaces.libraries);
         }
         lookup.data_in_process(spaces.processes.get(pid)?, address.0, &mut spaces.libraries)
@@ -229,7 +229,7 @@ impl Resolver {
     pub fn take_diagnostics(&mut self) -> Vec<Diagnostic> {
         let libraries = &mut self.spaces.libraries;
         // Python's stubs for perf are JIT code. Only the end of a recording shows that it made none.
-        if !libraries.files.recording.live
+        if !libraries.files.provenance.live
             && libraries
                 .all()
                 .all(|(library, _)| library.kind != LibraryKind::Jit)

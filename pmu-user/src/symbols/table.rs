@@ -14,6 +14,8 @@ struct Entry {
     addresses: Range<u64>,
     name: Range<usize>,
     rank: u32,
+    /// The entry that it lies inside, and that goes on after it.
+    outer: Option<u32>,
 }
 
 /// A symbol that covers an address.
@@ -32,6 +34,7 @@ impl SymbolTable {
             addresses,
             name: start..self.names.len(),
             rank,
+            outer: None,
         });
     }
 
@@ -46,18 +49,38 @@ impl SymbolTable {
             }
             alias
         });
+        let mut open: Vec<(u32, u64)> = Vec::new();
+        for (index, entry) in (0..).zip(&mut self.entries) {
+            while open
+                .pop_if(|(_, end)| *end <= entry.addresses.end)
+                .is_some()
+            {}
+            entry.outer = open.last().map(|&(outer, _)| outer);
+            open.push((index, entry.addresses.end));
+        }
     }
 
-    /// The symbol that starts nearest below `address`, if it reaches that far.
+    /// The innermost symbol that covers `address`.
     pub fn find(&self, address: u64) -> Option<Symbol<'_>> {
-        let after = self
+        let mut entry = self
             .entries
-            .partition_point(|entry| entry.addresses.start <= address);
-        let entry = self.entries.get(after.checked_sub(1)?)?;
-        entry.addresses.contains(&address).then(|| Symbol {
+            .get(self.first_after(address).checked_sub(1)?)?;
+        while !entry.addresses.contains(&address) {
+            entry = &self.entries[entry.outer? as usize];
+        }
+        Some(Symbol {
             name: &self.names[entry.name.clone()],
             start: entry.addresses.start,
         })
+    }
+
+    /// The start of the first symbol that begins after `address`.
+    pub fn next_after(&self, address: u64) -> Option<u64> {
+        Some(self.entries.get(self.first_after(address))?.addresses.start)
+    }
+
+    fn first_after(&self, address: u64) -> usize {
+        (self.entries).partition_point(|entry| entry.addresses.start <= address)
     }
 }
 
@@ -96,6 +119,19 @@ mod tests {
         ] {
             assert_eq!(demangle(mangled), plain);
         }
+    }
+
+    /// A function goes on after a symbol inside it, as assembly has them.
+    #[test]
+    fn a_function_goes_on_after_an_inner_symbol() {
+        let mut table = SymbolTable::default();
+        for (addresses, name) in [(0..40, "outer"), (10..30, "middle"), (12..15, "inner")] {
+            table.add(addresses, name, 0);
+        }
+        table.sort();
+        let names = [5, 12, 15, 30, 40]
+            .map(|address| table.find(address).map_or("-", |symbol| symbol.name));
+        assert_eq!(names, ["outer", "inner", "middle", "outer", "-"]);
     }
 
     /// An address in the hole after a symbol has no name, and the best alias wins.

@@ -203,7 +203,7 @@ fn a_loss_ends_the_trust_in_mappings() {
 #[test]
 fn copies_of_a_binary_share_their_tables() {
     let folder = tempfile::tempdir().unwrap();
-    let mut libraries = maps::Libraries::new(&Header::default(), false, image::ImageParts::NONE);
+    let mut libraries = maps::Libraries::new(&Header::default(), false, ImageParts::NONE);
     let images = ["one", "two"].map(|name| {
         let path = folder.path().join(name);
         std::fs::copy("/bin/sh", &path).unwrap();

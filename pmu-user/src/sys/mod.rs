@@ -15,6 +15,7 @@ pub mod pfm;
 mod process;
 mod readable;
 mod ring;
+mod seekable;
 mod shared;
 
 pub use attr::{attr_bytes, attr_from_bytes};
@@ -27,6 +28,7 @@ pub use perf::{PerfEvent, Subject};
 pub use process::{HeldChild, ignores_hangup, raise_limit, reap, run_first};
 pub use readable::watch_readable;
 pub use ring::{BpfRing, KernelRing, Ring};
+pub use seekable::seekable;
 pub use shared::SharedArray;
 
 /// A C call's result, or the errno that it set.

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
-use std::time::SystemTime;
 
 use super::request::Counter;
 use super::sampler::described;
@@ -14,7 +13,8 @@ use crate::error::Result;
 use crate::machine::procfs;
 use crate::machine::{Machine, build_id, kernel_image};
 use crate::record::{
-    Address, BuildId, Comm, Header, Host, Inode, Mmap, Pid, PmuInfo, Record, Task, Tid, Time,
+    Address, BuildId, Comm, Header, Host, Inode, KernelPart, Mmap, Pid, PmuInfo, Record, Task, Tid,
+    Time, WallClock,
 };
 use crate::sys;
 
@@ -49,7 +49,7 @@ pub fn header(machine: &Machine, setup: &Setup) -> Result<Header> {
             command_line: std::env::args_os()
                 .map(|word| word.to_string_lossy().into_owned())
                 .collect(),
-            wall_clock: Some((SystemTime::now(), Time::now())),
+            wall_clock: Some(WallClock::now()),
         },
         ..Header::default()
     })
@@ -74,7 +74,7 @@ fn in_kernel(start: u64, len: u64, name: &str, build_id: Option<Vec<u8>>) -> Mma
 /// The mapping of the kernel's own code, if its address may be seen.
 pub fn kernel_text() -> Option<Mmap> {
     let text = kernel_image::text()?;
-    let name = format!("[kernel.kallsyms]{}", text.symbol);
+    let name = format!("{}{}", KernelPart::TEXT, text.symbol);
     Some(Mmap {
         offset: text.start,
         ..in_kernel(text.start, text.len, &name, build_id::of_kernel())

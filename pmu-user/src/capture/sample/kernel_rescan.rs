@@ -51,7 +51,7 @@ impl KernelRescan {
                 let mut addresses = sample.kernel_stack.iter().chain(&ip);
                 self.wanted = addresses.any(|address| !self.text.contains(&address.0));
             }
-            Record::Mmap(mmap) if mmap.bpf_program().is_some() => match mmap.executable {
+            Record::Mmap(mmap) if mmap.is_bpf_program() => match mmap.executable {
                 true => _ = self.programs.insert(mmap.addresses()),
                 false => _ = self.programs.remove(&mmap.addresses()),
             },

@@ -7,7 +7,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use super::{CORE_PMU, Feature, Features, count, list, string, topology};
 use crate::record::wire::{Cursor, Frame, Malformed};
-use crate::record::{BuildId, Header, PmuInfo, Time};
+use crate::record::{BuildId, Header, PmuInfo, Time, WallClock};
 
 /// In a build id's `misc`: its 21st byte is its length.
 const MISC_BUILD_ID_SIZE: u32 = 1 << 15;
@@ -36,7 +36,10 @@ pub fn read_host(features: &Features, header: &mut Header) -> Vec<Feature> {
             Feature::ClockData => {
                 let (_version, _clock) = (body.u32()?, body.u32()?);
                 let wall = UNIX_EPOCH + Duration::from_nanos(body.u64()?);
-                host.wall_clock = Some((wall, Time(body.u64()?)));
+                host.wall_clock = Some(WallClock {
+                    wall,
+                    time: Time(body.u64()?),
+                });
             }
             _ => {}
         }

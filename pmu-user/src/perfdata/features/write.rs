@@ -6,7 +6,7 @@ use super::{CORE_PMU, Feature, Features, put_list, put_string, topology, tracing
 use crate::machine::CpuId;
 use crate::perfdata::format::Put;
 use crate::perfdata::write::Attr;
-use crate::record::{Header, PmuInfo};
+use crate::record::{Header, PmuInfo, WallClock};
 
 /// The features of a recording whose events and counters have `attrs`.
 pub fn describe(header: &Header, attrs: &[Attr]) -> Features {
@@ -65,7 +65,7 @@ pub fn describe(header: &Header, attrs: &[Attr]) -> Features {
             });
         });
     }
-    if let Some((wall, time)) = host.wall_clock {
+    if let Some(WallClock { wall, time }) = host.wall_clock {
         let wall = wall.duration_since(UNIX_EPOCH).unwrap_or_default();
         add(Feature::ClockData, &|out| {
             let version = 1;

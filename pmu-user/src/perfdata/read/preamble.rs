@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 
 use perf_event_open_sys::bindings::{PERF_ATTR_SIZE_VER0, perf_event_attr};
@@ -17,7 +17,7 @@ use crate::perfdata::format::{
 };
 use crate::perfdata::note::{Payload, VERSION};
 use crate::record::wire::{Cursor, Frame, Malformed};
-use crate::sys::attr_from_bytes;
+use crate::sys::{attr_from_bytes, seekable};
 
 const MAX_EVENTS: usize = 1 << 14;
 
@@ -75,6 +75,7 @@ impl Preamble {
         let mut frames = if u64::from_ne_bytes(start[1]) == PIPE_HEADER_BYTES {
             Frames::new(file, PIPE_HEADER_BYTES, None)
         } else {
+            // The file format keeps its features last.
             let file = seekable(file, start.as_flattened())?;
             preamble.read_sections(file).map_err(cut_short)?
         };
@@ -219,15 +220,4 @@ impl Preamble {
         );
         Ok(())
     }
-}
-
-/// The file format keeps its features last, so from a pipe it goes through a temporary file.
-fn seekable(mut file: File, already_read: &[u8]) -> io::Result<File> {
-    if file.stream_position().is_ok() {
-        return Ok(file);
-    }
-    let mut copy = tempfile::tempfile()?;
-    copy.write_all(already_read)?;
-    io::copy(&mut file, &mut copy)?;
-    Ok(copy)
 }

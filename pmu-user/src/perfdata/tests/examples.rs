@@ -6,7 +6,7 @@ use crate::event::{Encoding, Rate, Unit};
 use crate::machine::{Cpu, Place, Topology};
 use crate::record::{
     Address, BuildId, Comm, EventIndex, EventInfo, Fields, Header, Host, Mmap, Mode, Pid, PmuInfo,
-    Record, Sample, Task, Tid, Time,
+    Record, Sample, Task, Tid, Time, WallClock,
 };
 
 const IBS_OP: u32 = 11;
@@ -115,7 +115,10 @@ pub fn header(events: Vec<EventInfo>, counters: Vec<EventInfo>) -> Header {
             pmu("ibs_op", IBS_OP, "zen4_ibs_extensions"),
         ],
         command_line: vec!["pmu".into(), "record".into()],
-        wall_clock: Some((UNIX_EPOCH + Duration::from_secs(1_700_000_000), Time(5))),
+        wall_clock: Some(WallClock {
+            wall: UNIX_EPOCH + Duration::from_secs(1_700_000_000),
+            time: Time(5),
+        }),
     };
     Header {
         events,

@@ -119,7 +119,7 @@ impl Encoder {
             Record::Exit(exit) => {
                 self.put_task(out, abi::PERF_RECORD_EXIT, exit.task, exit.task, exit.time);
             }
-            Record::Mmap(mmap) if mmap.bpf_program().is_some() => self.put_ksymbol(out, mmap),
+            Record::Mmap(mmap) if mmap.is_bpf_program() => self.put_ksymbol(out, mmap),
             Record::Mmap(mmap) => self.put_mmap(out, mmap),
         }
         Ok(())

@@ -67,7 +67,7 @@ impl Layout {
                 program.executable = u32::from(u16::from_ne_bytes(flags))
                     & abi::PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER
                     == 0;
-                return Ok((program.bpf_program().is_some()).then_some(Record::Mmap(program)));
+                return Ok(program.is_bpf_program().then_some(Record::Mmap(program)));
             }
             abi::PERF_RECORD_LOST => {
                 let (_id, count) = (body.u64()?, body.u64()?);

@@ -34,8 +34,9 @@ pub enum Job {
 struct Copier {
     cache: Cache,
     limit: u64,
-    /// Bytes that were added in all, and since the cache was last trimmed.
-    added: [u64; 2],
+    /// Bytes that this run has added.
+    added: u64,
+    added_since_trim: u64,
     kallsyms: String,
     diagnostics: Diagnostics,
 }
@@ -45,7 +46,8 @@ pub fn run(jobs: Receiver<Job>, cache: Cache, limit: u64) -> Vec<Diagnostic> {
     let mut copier = Copier {
         cache,
         limit,
-        added: [0; 2],
+        added: 0,
+        added_since_trim: 0,
         kallsyms: String::new(),
         diagnostics: Diagnostics::default(),
     };
@@ -54,7 +56,7 @@ pub fn run(jobs: Receiver<Job>, cache: Cache, limit: u64) -> Vec<Diagnostic> {
             copier.diagnostics.add(copier.cache.failed(&error));
         }
     }
-    if copier.added[1] > 0
+    if copier.added_since_trim > 0
         && let Err(error) = copier.cache.trim(limit)
     {
         copier.diagnostics.add(copier.cache.failed(&error));
@@ -92,8 +94,8 @@ impl Copier {
                 module_symbols(all, &name).filter(|_| id.matches(build_id::of_module(&name)))
             })?,
         }
-        if self.added[1] > self.limit / 8 {
-            self.added[1] = 0;
+        if self.added_since_trim > self.limit / 8 {
+            self.added_since_trim = 0;
             self.cache.trim(self.limit)?;
         }
         Ok(())
@@ -163,9 +165,10 @@ impl Copier {
 
     /// Takes room for a file, unless this run's own files would then be pushed out.
     fn has_room(&mut self, bytes: u64, name: &str) -> bool {
-        let fits = self.added[0].saturating_add(bytes) <= self.limit;
+        let fits = self.added.saturating_add(bytes) <= self.limit;
         if fits {
-            self.added = self.added.map(|added| added + bytes);
+            self.added += bytes;
+            self.added_since_trim += bytes;
         } else {
             let cause = format!(
                 "not kept with the recording: the cache holds {} MiB",

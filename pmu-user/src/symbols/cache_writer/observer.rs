@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::copier::{self, Job};
 use super::jit_poller::{self, SharedSource};
 use crate::diagnostic::Diagnostic;
-use crate::record::{BuildId, Header, Mmap, Mode, Pid, Record, Sample, Time};
+use crate::record::{BuildId, Header, KernelPart, Mmap, Mode, Pid, Record, Sample, Time};
 use crate::symbols::files::{Cache, FileId, FileSearch, Key};
 use crate::symbols::image::ImageParts;
 use crate::symbols::jit::JitSource;
@@ -114,15 +114,13 @@ impl CacheWriter {
 
 impl Observer {
     fn map_kernel(&mut self, mmap: &Mmap) -> Option<()> {
-        let (id, name) = (mmap.build_id.clone()?, mmap.path.to_str()?);
-        if !name.starts_with("[kernel.kallsyms]") {
-            let module = name.trim_matches(['[', ']']).to_owned();
-            self.modules.insert(mmap.addresses(), Some((module, id)));
-        } else if self.binaries.copier.cache.is_through_sudo() {
+        let (id, copier) = (mmap.build_id.clone()?, &mut self.binaries.copier);
+        match mmap.kernel_part()? {
             // That user cannot read them later.
-            self.binaries.copier.send(Job::Kernel(id));
-        } else {
-            self.kernel = Some(id);
+            KernelPart::Text(_) if copier.cache.is_through_sudo() => copier.send(Job::Kernel(id)),
+            KernelPart::Text(_) => self.kernel = Some(id),
+            KernelPart::Module(name) => _ = self.modules.insert(mmap.addresses(), Some((name, id))),
+            KernelPart::Bpf(_) => {}
         }
         Some(())
     }
@@ -177,7 +175,7 @@ impl Observer {
         };
         // A copy of the stack is unwound later, and may lead anywhere.
         if sample.user_stack.is_empty() && !sample.user_state.stack.is_empty() {
-            (process.mappings.above(0)).for_each(|mapping| keep(mapping.library));
+            (process.mappings.values()).for_each(|mapping| keep(mapping.library));
         }
         let mut last = 0..0;
         for address in sample.user_stack.iter().chain(&ip_in(Mode::User)) {

@@ -29,7 +29,7 @@ pub struct SplitUnit(SplitDwarfLoad<Bytes>);
 pub struct Dwo(gimli::Dwarf<Bytes>);
 
 /// A function that is running at an address, and the line that it is at.
-pub struct Scope<'a> {
+pub struct InlineFrame<'a> {
     /// Still mangled.
     pub function: Option<String>,
     pub line: Option<(&'a str, u32)>,
@@ -67,11 +67,11 @@ impl Dwarf {
 
     /// The functions at `address`, innermost first. All but the last were inlined.
     /// `find` is asked once for each split unit that the package lacks.
-    pub fn scopes(
+    pub fn inline_frames(
         &self,
         address: u64,
         mut find: impl FnMut(&SplitUnit) -> Option<Dwo>,
-    ) -> Vec<Scope<'_>> {
+    ) -> Vec<InlineFrame<'_>> {
         let mut step = self.context.find_frames(address);
         let mut frames = loop {
             step = match step {
@@ -86,7 +86,7 @@ impl Dwarf {
             };
         };
         std::iter::from_fn(|| frames.next().ok()?)
-            .map(|frame| Scope {
+            .map(|frame| InlineFrame {
                 function: (frame.function)
                     .and_then(|function| Some(function.name.to_string_lossy().ok()?.into_owned())),
                 line: frame

@@ -10,7 +10,7 @@ pub mod plt;
 mod segments;
 mod symtab;
 
-pub use dwarf::{Dwarf, DwarfPackage, Scope};
+pub use dwarf::{Dwarf, DwarfPackage, InlineFrame};
 pub use file::{DebugLink, Elf, addresses, has_dwarf, section_bytes};
 pub use functions::Functions;
 pub use gopclntab::{GoFunction, Gopclntab};

@@ -38,7 +38,7 @@ impl Symtabs {
         };
     }
 
-    /// A label without a size ends where one of `functions` begins.
+    /// A label without a size ends where a symbol or one of `functions` begins.
     pub fn into_table(self, functions: &Functions) -> SymbolTable {
         let Self {
             mut table,
@@ -47,12 +47,15 @@ impl Symtabs {
         } = self;
         table.sort();
         labels.retain(|label| table.find(label.addresses.start).is_none());
+        for Label { addresses, .. } in &mut labels {
+            let next = [
+                table.next_after(addresses.start),
+                functions.next_after(addresses.start),
+            ];
+            addresses.end = next.into_iter().flatten().fold(addresses.end, u64::min);
+        }
         for label in labels {
-            let Range { start, end } = label.addresses;
-            let end = functions
-                .next_after(start)
-                .map_or(end, |next| next.min(end));
-            table.add(start..end, &label.name, label.rank);
+            table.add(label.addresses, &label.name, label.rank);
         }
         table.sort();
         table

@@ -5,53 +5,15 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::os::unix::fs::{FileExt, FileTypeExt};
 use std::sync::Arc;
 
-use rustix::pipe::{SpliceFlags, tee};
-
 use super::key::Key;
-use crate::record::Stored;
 
 const RECORDING: &str = "perf.data";
 const MOST_MEMBERS: usize = 1 << 16;
 /// A member may unpack to this much, and to `MOST_GROWTH` times its packed size on top.
 const ALLOWANCE: u64 = 16 << 20;
 const MOST_GROWTH: u64 = 1024;
-
-/// The recording that `file` is or holds.
-pub fn open_recording(mut file: File) -> io::Result<(File, Stored)> {
-    let (status, mut stored) = (file.metadata()?, Stored::default());
-    let (mut start, is_pipe) = ([0; 262], status.file_type().is_fifo());
-    if is_pipe {
-        // This leaves the bytes in the pipe.
-        let (mut copy, writer) = io::pipe()?;
-        let len = tee(&file, writer, start.len(), SpliceFlags::empty())?;
-        copy.read_exact(&mut start[..len])?;
-    } else if status.is_file() {
-        _ = file.read_at(&mut start, 0)?;
-        stored.written = status.modified().ok();
-    }
-    if !start.ends_with(b"ustar") {
-        return Ok((file, stored));
-    }
-    if is_pipe {
-        file = seekable(file)?;
-    }
-    let archive = Archive::new(Arc::new(file))?;
-    stored.archive = Some(Arc::clone(&archive.file));
-    Ok((archive.recording()?, stored))
-}
-
-/// `file`, or a copy of it if it can be read only once.
-pub fn seekable(mut file: File) -> io::Result<File> {
-    if file.metadata()?.is_file() {
-        return Ok(file);
-    }
-    let mut copy = tempfile::tempfile()?;
-    io::copy(&mut file, &mut copy)?;
-    copy.rewind().map(|()| copy)
-}
 
 /// An archive that is being read.
 pub struct Archive {
@@ -85,7 +47,7 @@ impl Archive {
         Ok(Self { file, members })
     }
 
-    fn recording(&self) -> io::Result<File> {
+    pub fn recording(&self) -> io::Result<File> {
         self.unpack(RECORDING)?
             .ok_or_else(|| io::Error::other("it is a tar file that `pmu archive` did not make"))
     }

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use object::{Object, ObjectSection, ReadCache};
 use rustix::fs::{fstatfs, major, minor};
 
-use super::recording::Recording;
+use super::provenance::Provenance;
 use crate::machine::build_id::{self, open_regular};
 use crate::record::{BuildId, Inode, Time};
 use crate::symbols::elf::{Elf, has_dwarf};
@@ -32,25 +32,25 @@ impl MappedFile<'_> {
     }
 
     /// Says why `file` cannot be trusted to be this one.
-    pub fn check(&self, file: &File, recording: &Recording) -> Result<(), String> {
+    pub fn check(&self, file: &File, provenance: &Provenance) -> Result<(), String> {
         match self.build_id {
             Some(id) if id.matches(build_id::of_file(file)) => Ok(()),
             Some(id) => Err(format!(
                 "it is not the file that ran, whose build id is {}",
                 id.hex()
             )),
-            None => self.doubt(file, recording).map_or(Ok(()), |doubt| {
+            None => self.doubt(file, provenance).map_or(Ok(()), |doubt| {
                 Err(format!("the recording has no build id for it, and {doubt}"))
             }),
         }
     }
 
-    fn doubt(&self, file: &File, recording: &Recording) -> Option<&'static str> {
-        if !recording.this_host {
+    fn doubt(&self, file: &File, provenance: &Provenance) -> Option<&'static str> {
+        if !provenance.this_host {
             return Some("was made on another machine");
         }
         if self.is_vdso() {
-            return (!recording.this_kernel).then_some("was made under another kernel");
+            return (!provenance.this_kernel).then_some("was made under another kernel");
         }
         if self.inode.is_some_and(|inode| !is_inode(file, inode)) {
             return Some("another file is at that path");
@@ -64,12 +64,12 @@ impl MappedFile<'_> {
         {
             return None;
         }
-        (self.has_changed(file, recording)?).then_some("the file has changed since")
+        (self.has_changed(file, provenance)?).then_some("the file has changed since")
     }
 
     /// Whether `file` is younger than the mapping, if that can be told.
-    pub fn has_changed(&self, file: &File, recording: &Recording) -> Option<bool> {
-        let mapped = (recording.wall_time(self.first_mapped)).or(recording.written)?;
+    pub fn has_changed(&self, file: &File, provenance: &Provenance) -> Option<bool> {
+        let mapped = (provenance.wall_time(self.first_mapped)).or(provenance.written)?;
         Some(
             changed(&file.metadata().ok()?)?
                 .duration_since(mapped)

@@ -8,16 +8,16 @@ mod debug;
 mod debuginfod;
 mod identity;
 mod key;
-mod recording;
+mod provenance;
 mod running;
 mod search;
 
 #[cfg(feature = "cli")]
-pub use archive::{ArchiveWriter, open_recording, seekable};
+pub use archive::{Archive, ArchiveWriter};
 pub use cache::{Cache, Readers};
 pub use debug::{debug_file_beside, real_path};
 pub use identity::{FileId, MappedFile, Variant, is_inode};
 pub use key::Key;
-pub use recording::Recording;
+pub use provenance::Provenance;
 pub use running::{places_of, started, without_deleted};
 pub use search::FileSearch;

@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::recording::boot_time;
+use super::provenance::boot_time;
 use crate::machine::procfs;
 use crate::record::{Mmap, Pid, Tid};
 

@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 use super::cache::Cache;
 use super::identity::{MappedFile, Variant};
 use super::key::Key;
-use super::recording::Recording;
+use super::provenance::Provenance;
 use super::running::own_vdso;
 #[cfg(feature = "cli")]
 use super::{archive::Archive, cache::Readers, debuginfod::Debuginfod};
@@ -21,7 +21,7 @@ use crate::symbols::diagnostics::{Diagnostics, about_symbols};
 
 /// Finds the files for one stream of records.
 pub struct FileSearch {
-    pub recording: Recording,
+    pub provenance: Provenance,
     pub diagnostics: Diagnostics,
     cache: Option<Cache>,
     perf_cache: Option<PathBuf>,
@@ -49,7 +49,7 @@ impl FileSearch {
         debug_folders.push(system.to_owned());
         debug_folders.extend(variable("PMU_DEBUG_DIRS").iter().flat_map(env::split_paths));
         Self {
-            recording: Recording::new(header, live),
+            provenance: Provenance::new(header, live),
             diagnostics: Diagnostics::default(),
             cache: Cache::from_environment(),
             perf_cache: variable("PERF_BUILDID_DIR")
@@ -72,7 +72,7 @@ impl FileSearch {
     }
 
     pub fn key(&self, mapped: MappedFile) -> Key {
-        let run = self.recording.run().unwrap_or(0);
+        let run = self.provenance.run().unwrap_or(0);
         (mapped.build_id).map_or_else(
             || Key::unidentified(run, mapped.path, mapped.inode),
             Key::binary,
@@ -93,7 +93,7 @@ impl FileSearch {
             (Some(file), _) => file,
             // The recorder made this copy when it could still tell which file ran.
             (None, None)
-                if !self.recording.live
+                if !self.provenance.live
                     && let Some(file) = self.cached(&key) =>
             {
                 file
@@ -102,7 +102,7 @@ impl FileSearch {
             (None, Some(id)) => match (self.at_its_path(mapped), self.cached(&key).filter(fits)) {
                 // The file may have been stripped since, or built again with the same id.
                 (Ok(file), Some(copy))
-                    if mapped.has_changed(&file, &self.recording) == Some(true)
+                    if mapped.has_changed(&file, &self.provenance) == Some(true)
                         && let kept = Variant::of(&copy)
                         && kept.has_names()
                         && kept.is_as_full_as(Variant::of(&file)) =>
@@ -126,7 +126,7 @@ impl FileSearch {
             true => own_vdso().ok_or("this process has none to read")?,
             false => open_regular(mapped.path).map_err(|error| error.to_string())?,
         };
-        mapped.check(&file, &self.recording).map(|()| file)
+        mapped.check(&file, &self.provenance).map(|()| file)
     }
 
     fn others_copy(&self, id: &BuildId) -> Option<File> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::timeline::JitSymbol;
+use super::history::JitSymbol;
 use crate::record::Time;
 use crate::record::wire::Cursor;
 

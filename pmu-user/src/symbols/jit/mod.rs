@@ -1,12 +1,12 @@
 //! Names for the code that JIT compilers make, from their perf maps and jitdump files.
 
+mod history;
 mod jitdump;
 mod map_file;
 mod names;
 mod perf_map;
 mod runtimes;
 mod source;
-mod timeline;
 
 pub use names::{JitNames, Unnamed};
 pub use perf_map::{TIMED_MAP, write_timed};

@@ -2,9 +2,9 @@
 
 use std::io::BufReader;
 
+use super::history::{Ambiguous, JitSymbol, JitSymbolHistory};
 use super::perf_map::{TIMED_MAP, read_lines, write_timed};
 use super::source::JitSource;
-use super::timeline::{Ambiguous, JitSymbol, Timeline};
 use crate::record::Time;
 use crate::symbols::files::{FileSearch, Key};
 use crate::symbols::table::Symbol;
@@ -22,8 +22,8 @@ pub enum Unnamed {
 
 pub struct JitNames {
     pub source: JitSource,
-    timeline: Timeline,
-    /// All that was named before this is in the timeline.
+    history: JitSymbolHistory,
+    /// All that was named before this is in the history.
     read_until: Option<Time>,
     any: bool,
     timed: bool,
@@ -33,7 +33,7 @@ impl JitNames {
     pub fn new(source: JitSource) -> Self {
         Self {
             source,
-            timeline: Timeline::default(),
+            history: JitSymbolHistory::default(),
             read_until: None,
             any: false,
             timed: true,
@@ -48,7 +48,7 @@ impl JitNames {
         search: &mut FileSearch,
     ) -> Result<Symbol<'_>, Unnamed> {
         if self.read_until.is_none_or(|until| until < now) {
-            let (until, symbols) = match search.recording.live {
+            let (until, symbols) = match search.provenance.live {
                 true => (Time::now(), self.source.read_new(false)),
                 false => (Time(u64::MAX), self.recorded(search)),
             };
@@ -56,9 +56,9 @@ impl JitNames {
             self.any |= !symbols.is_empty();
             symbols
                 .into_iter()
-                .for_each(|symbol| self.timeline.push(symbol));
+                .for_each(|symbol| self.history.push(symbol));
         }
-        match self.timeline.find(address, now) {
+        match self.history.find(address, now) {
             Ok(Some(symbol)) => Ok(symbol),
             Err(Ambiguous) if !self.timed => Err(Unnamed::NoTimes),
             _ if !self.any => Err(Unnamed::NoMap),
@@ -71,7 +71,7 @@ impl JitNames {
         let (key, mut symbols) = (self.source.key.clone(), Vec::new());
         let kept = search.copy(&key);
         self.timed = kept.is_some();
-        let untimed = (search.recording.run()).map(|run| Key::untimed_jit(run, self.source.pid));
+        let untimed = (search.provenance.run()).map(|run| Key::untimed_jit(run, self.source.pid));
         match kept.or_else(|| search.copy(&untimed?)) {
             Some(file) => {
                 _ = read_lines(

@@ -10,10 +10,10 @@ use std::time::SystemTime;
 
 use rustix::time::{ClockId, clock_getres};
 
+use super::history::JitSymbol;
 use super::map_file::MapFile;
-use super::timeline::JitSymbol;
 use crate::record::Time;
-use crate::symbols::files::{FileId, Recording};
+use crate::symbols::files::{FileId, Provenance};
 
 /// The first line of our copy of a map.
 pub const TIMED_MAP: &str =
@@ -52,7 +52,7 @@ impl PerfMap {
     /// Adds the lines that are new since the last call. Only the `last` call takes half a line.
     pub fn read_new(
         &mut self,
-        recording: &Recording,
+        provenance: &Provenance,
         last: bool,
         out: &mut Vec<JitSymbol>,
     ) -> Option<()> {
@@ -73,7 +73,7 @@ impl PerfMap {
         let tick = clock_getres(ClockId::RealtimeCoarse)
             .tv_nsec
             .cast_unsigned();
-        let modified = recording.time_of(modified);
+        let modified = provenance.time_of(modified);
         let latest = Time(modified.map_or(u64::MAX, |time| time.0.saturating_add(tick)));
         let named = [looked, latest.max(looked)];
         file.seek(SeekFrom::Start(self.read_to)).ok()?;
@@ -81,7 +81,7 @@ impl PerfMap {
         self.read_to += read_lines(BufReader::new((&file).take(new)), named, last, out);
         if let Some(newest) = out[known..]
             .last_mut()
-            .filter(|_| recording.live && self.read_to == status.len())
+            .filter(|_| provenance.live && self.read_to == status.len())
         {
             newest.named[0] = looked.max(modified?.min(self.looked));
         }
@@ -164,7 +164,7 @@ pub fn write_timed(symbols: &[JitSymbol]) -> String {
 mod tests {
     use std::fs;
 
-    use super::super::timeline::Timeline;
+    use super::super::history::JitSymbolHistory;
     use super::*;
     use crate::record::Header;
 
@@ -172,7 +172,7 @@ mod tests {
     #[test]
     fn later_lines_win() {
         let map = "\u{feff}1000 100 old\r\nnonsense\n0x1000  0x10 JS:*new one\n2A00\t8 last";
-        let (mut symbols, mut timeline) = (Vec::new(), Timeline::default());
+        let (mut symbols, mut history) = (Vec::new(), JitSymbolHistory::default());
         read_lines(map.as_bytes(), [Time(1), Time(2)], true, &mut symbols);
         let mut copied = Vec::new();
         read_lines(
@@ -182,9 +182,9 @@ mod tests {
             &mut copied,
         );
         assert_eq!(copied, symbols);
-        symbols.into_iter().for_each(|symbol| timeline.push(symbol));
+        symbols.into_iter().for_each(|symbol| history.push(symbol));
         let names = [0x1008, 0x1010, 0x2a00, 0x2a08]
-            .map(|address| Some(timeline.find(address, Time(2)).unwrap()?.name.to_owned()));
+            .map(|address| Some(history.find(address, Time(2)).unwrap()?.name.to_owned()));
         assert_eq!(
             names.each_ref().map(Option::as_deref),
             [Some("JS:*new one"), Some("old"), Some("last"), None]
@@ -196,11 +196,11 @@ mod tests {
     fn a_growing_map_is_followed() {
         let file = tempfile::NamedTempFile::new().unwrap();
         let mut map = PerfMap::new(MapFile::at(file.path().into()), None);
-        let recording = Recording::new(&Header::default(), true);
+        let provenance = Provenance::new(&Header::default(), true);
         let mut new_after = |text| {
             let mut symbols = Vec::new();
             fs::write(&file, text).unwrap();
-            map.read_new(&recording, false, &mut symbols);
+            map.read_new(&provenance, false, &mut symbols);
             Vec::from_iter(symbols.iter().map(|symbol| symbol.name.to_string()))
         };
         assert!(new_after("1000 10 ha").is_empty());

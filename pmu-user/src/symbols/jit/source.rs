@@ -3,14 +3,14 @@
 use std::fs::File;
 use std::time::Duration;
 
+use super::history::JitSymbol;
 use super::jitdump::JitDump;
 use super::map_file::MapFile;
 use super::perf_map::PerfMap;
-use super::timeline::JitSymbol;
 use crate::machine::build_id::open_regular;
 use crate::machine::procfs;
 use crate::record::{Mmap, Pid, Tid, Time};
-use crate::symbols::files::{self, FileSearch, Key, Recording};
+use crate::symbols::files::{self, FileSearch, Key, Provenance};
 
 /// A launcher may write the map just before its `exec`, and files' times are coarse.
 const SLACK: Duration = Duration::from_secs(1);
@@ -21,25 +21,25 @@ pub struct JitSource {
     pub key: Key,
     map: Option<PerfMap>,
     dump: Option<JitDump>,
-    recording: Recording,
+    provenance: Provenance,
 }
 
 impl JitSource {
     /// For the process whose program began at `started`. In a live run this takes hold of its
     /// container's `/tmp`.
     pub fn new(pid: Pid, started: Time, search: &FileSearch) -> Self {
-        let recording = search.recording;
+        let provenance = search.provenance;
         let usual = MapFile::usual(pid);
         let given = search.in_symfs(usual.path()).filter(|path| path.exists());
         let map = match given {
             Some(path) => Some(PerfMap::new(MapFile::at(path), None)),
-            None if recording.this_host => {
+            None if provenance.this_host => {
                 let began = match started {
                     Time(0) => files::started(pid)
-                        .filter(|&at| recording.written.is_none_or(|end| at < end)),
-                    time => recording.not_after(time),
+                        .filter(|&at| provenance.written.is_none_or(|end| at < end)),
+                    time => provenance.not_after(time),
                 };
-                let contained = recording.live.then(|| MapFile::contained(pid)).flatten();
+                let contained = provenance.live.then(|| MapFile::contained(pid)).flatten();
                 Some(PerfMap::new(
                     contained.unwrap_or(usual),
                     began.and_then(|at| at.checked_sub(SLACK)),
@@ -49,18 +49,18 @@ impl JitSource {
         };
         Self {
             pid,
-            key: Key::jit(recording.run().unwrap_or(0), pid, started),
+            key: Key::jit(provenance.run().unwrap_or(0), pid, started),
             map,
             dump: None,
-            recording,
+            provenance,
         }
     }
 
     /// Opens the jitdump file that `mmap` announces. It then takes the map's place.
     pub fn open_dump(&mut self, mmap: &Mmap, search: &FileSearch) {
-        let Recording {
+        let Provenance {
             live, this_host, ..
-        } = self.recording;
+        } = self.provenance;
         let path = files::without_deleted(&mmap.path);
         let theirs = live.then(|| procfs::as_seen_by(Tid(self.pid.0), path));
         let here = (theirs.into_iter().chain(this_host.then(|| path.to_owned())))
@@ -70,7 +70,7 @@ impl JitSource {
             let given = search
                 .in_symfs(path)
                 .and_then(|path| open_regular(&path).ok());
-            let timed = self.recording.run().is_some();
+            let timed = self.provenance.run().is_some();
             self.dump = given
                 .into_iter()
                 .chain(here)
@@ -84,7 +84,7 @@ impl JitSource {
         let mut symbols = Vec::new();
         match (&mut self.dump, &mut self.map) {
             (Some(dump), _) => dump.read_new(&mut symbols),
-            (None, Some(map)) => map.read_new(&self.recording, last, &mut symbols),
+            (None, Some(map)) => map.read_new(&self.provenance, last, &mut symbols),
             (None, None) => None,
         };
         symbols

@@ -39,7 +39,9 @@ impl<S: ProcessState> AddressSpaces<S> {
             Record::Mmap(mmap) if mmap.task.pid != Pid::KERNEL => {
                 self.processes.map(mmap, self.libraries.add(mmap));
             }
-            Record::Lost(loss) if loss.reason == LossReason::SideBand => self.processes.distrust(),
+            Record::Lost(loss) if loss.reason == LossReason::SideBand => {
+                self.processes.forget_mappings()
+            }
             _ => {}
         }
     }

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::library::{Library, LibraryId, LibraryKind};
 use crate::machine::build_id::{self, open_regular};
 use crate::machine::procfs;
-use crate::record::{BuildId, Header, Inode, Mmap, Tid, Time};
+use crate::record::{BuildId, Header, Inode, KernelPart, Mmap, Tid, Time};
 use crate::symbols::diagnostics::no_symbols;
 use crate::symbols::files::{self, FileId, FileSearch, Key, Variant};
 use crate::symbols::image::{Binary, Image, ImageParts};
@@ -67,7 +67,7 @@ impl Libraries {
             parts,
             files: FileSearch::new(header, live),
         };
-        let kernel = Path::new("[kernel.kallsyms]");
+        let kernel = Path::new(KernelPart::TEXT);
         libraries.named(
             LibraryKind::Kernel,
             kernel,
@@ -143,7 +143,7 @@ impl Libraries {
             _ if path == Path::new("//anon") => return self.named(kind, Path::new("[anon]"), None),
             _ => return self.named(kind, path, None),
         }
-        let (live, build_id) = (self.files.recording.live, self.recorded_id(mmap));
+        let (live, build_id) = (self.files.provenance.live, self.recorded_id(mmap));
         let inode = mmap.inode.filter(|_| build_id.is_none());
         // A file that is overwritten keeps its inode.
         let version = inode.filter(|_| live).and_then(|inode| {
@@ -153,12 +153,12 @@ impl Libraries {
         let identity = (kind, path.to_owned(), build_id, inode, version);
         let id = self.intern(identity.clone(), mmap.time);
         match live && matches!(self.states[id.index()], State::Unread | State::Missing) {
-            true => self.secure(id, identity, mmap),
+            true => self.keep_reachable(id, identity, mmap),
             false => id,
         }
     }
 
-    fn secure(&mut self, mut id: LibraryId, identity: Identity, mmap: &Mmap) -> LibraryId {
+    fn keep_reachable(&mut self, mut id: LibraryId, identity: Identity, mmap: &Mmap) -> LibraryId {
         let state = match self.files.at_its_path(self.get(id).mapped_file()) {
             Ok(_) => State::Reachable(Box::new(mmap.clone())),
             Err(_) if let Some(file) = self.through_process(id, mmap) => State::Held(file),
@@ -181,7 +181,7 @@ impl Libraries {
         let mapped = self.get(id).mapped_file();
         (files::places_of(mmap).iter())
             .filter_map(|place| open_regular(place).ok())
-            .find(|file| mapped.check(file, &self.files.recording).is_ok())
+            .find(|file| mapped.check(file, &self.files.provenance).is_ok())
     }
 
     pub fn holds_too_many(&self) -> bool {

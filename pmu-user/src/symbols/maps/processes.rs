@@ -167,7 +167,7 @@ impl<S: ProcessState> Processes<S> {
 
     /// Forgets all mappings and names, after records were lost: any process may have run `exec`.
     /// The recorder reads those of the processes that it samples again.
-    pub fn distrust(&mut self) {
+    pub fn forget_mappings(&mut self) {
         for process in self.processes.values_mut() {
             process.mappings = Arc::default();
             process.state.invalidate();
@@ -227,7 +227,7 @@ impl<S: ProcessState> Processes<S> {
         let mappings = self
             .processes
             .values()
-            .flat_map(|process| process.mappings.above(0));
+            .flat_map(|process| process.mappings.values());
         mappings.map(|mapping| mapping.library).collect()
     }
 }

@@ -35,12 +35,12 @@ struct Entry {
 pub struct Ambiguous;
 
 #[derive(Default)]
-pub struct Timeline {
+pub struct JitSymbolHistory {
     current: Ranges<Entry>,
     coming: VecDeque<JitSymbol>,
 }
 
-impl Timeline {
+impl JitSymbolHistory {
     /// Adds a symbol that was named after all earlier ones.
     pub fn push(&mut self, symbol: JitSymbol) {
         // Some runtimes name their code late, even at exit, so an address's first name counts at once.
@@ -97,17 +97,17 @@ mod tests {
     /// Replaced code has its old name before the change, its new one after it, and none in between.
     #[test]
     fn a_name_is_that_of_its_time() {
-        let mut timeline = Timeline::default();
+        let mut history = JitSymbolHistory::default();
         for (addresses, name, named) in [(0..20, "old", [10, 20]), (10..30, "new", [50, 60])] {
             let (name, named) = (name.into(), named.map(Time));
-            timeline.push(JitSymbol {
+            history.push(JitSymbol {
                 addresses,
                 name,
                 named,
             });
         }
         let mut names_at = |now| {
-            [5, 15, 25, 35].map(|address| match timeline.find(address, Time(now)) {
+            [5, 15, 25, 35].map(|address| match history.find(address, Time(now)) {
                 Ok(symbol) => symbol.map_or("-", |symbol| symbol.name).to_owned(),
                 Err(Ambiguous) => "?".to_owned(),
             })

@@ -4,14 +4,14 @@ use std::time::{Duration, SystemTime};
 
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::record::{Header, Time};
+use crate::record::{Header, Time, WallClock};
 
 /// How far perf's own clock may be from the time since boot.
 const DRIFT: Duration = Duration::from_secs(3600);
 
 /// The evidence that is left for a file that has no build id.
 #[derive(Clone, Copy)]
-pub struct Recording {
+pub struct Provenance {
     pub live: bool,
     /// Whether the records came from this machine, for all that they tell.
     pub this_host: bool,
@@ -19,10 +19,10 @@ pub struct Recording {
     pub this_kernel: bool,
     /// No record is younger.
     pub written: Option<SystemTime>,
-    start: Option<(SystemTime, Time)>,
+    start: Option<WallClock>,
 }
 
-impl Recording {
+impl Provenance {
     pub fn new(header: &Header, live: bool) -> Self {
         let (host, here) = (&header.host, rustix::system::uname());
         let this_host = host.name.is_empty() || host.name.as_bytes() == here.nodename().to_bytes();
@@ -38,25 +38,20 @@ impl Recording {
 
     /// A name for this run that no other has. perf's recordings have one only with `-k`.
     pub fn run(&self) -> Option<u64> {
-        self.start.map(|(_, start)| start.0)
+        self.start.map(|start| start.time.0)
     }
 
     /// One moment on both clocks. In a live run it is now, as a suspend moves the two apart.
-    fn clocks(&self) -> Option<(SystemTime, Time)> {
+    fn clocks(&self) -> Option<WallClock> {
         match self.live {
-            true => Some((SystemTime::now(), Time::now())),
+            true => Some(WallClock::now()),
             false => self.start,
         }
     }
 
     /// The wall-clock time of a record, or of the start if the record is older.
     pub fn wall_time(&self, time: Time) -> Option<SystemTime> {
-        let (time, (wall, then)) = (time.max(self.start?.1), self.clocks()?);
-        let apart = Duration::from_nanos(time.0.abs_diff(then.0));
-        match time < then {
-            true => wall.checked_sub(apart),
-            false => wall.checked_add(apart),
-        }
+        self.clocks()?.wall_time(time.max(self.start?.time))
     }
 
     /// A moment that is not after a record, even where the recording has no wall clock.
@@ -71,12 +66,7 @@ impl Recording {
 
     /// A wall-clock time on the records' clock.
     pub fn time_of(&self, wall: SystemTime) -> Option<Time> {
-        let (reference, then) = self.clocks()?;
-        let nanoseconds = |apart: Duration| u64::try_from(apart.as_nanos()).unwrap_or(u64::MAX);
-        Some(Time(match wall.duration_since(reference) {
-            Ok(later) => then.0.saturating_add(nanoseconds(later)),
-            Err(earlier) => then.0.saturating_sub(nanoseconds(earlier.duration())),
-        }))
+        Some(self.clocks()?.time_of(wall))
     }
 }
 
