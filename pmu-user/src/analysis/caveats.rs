@@ -20,13 +20,6 @@ pub struct Absences {
     switching: u64,
 }
 
-impl Absences {
-    /// Whatever the cause.
-    pub fn samples(&self) -> u64 {
-        self.off_pmu + self.unwatched + self.switching
-    }
-}
-
 /// A sampling event, and whether it was off its counter.
 #[derive(Clone, Debug)]
 struct Sampler {

@@ -20,7 +20,7 @@ pub struct Metrics {
 
 /// One metric in one row.
 #[derive(Clone, Debug)]
-pub struct Reading<'t> {
+pub struct MetricValue<'t> {
     pub metric: &'t Metric,
     pub row: &'t PartTotals,
     pub value: Option<f64>,
@@ -49,7 +49,7 @@ impl Metrics {
     }
 
     /// Row by row. A row that has none of a metric's events has no reading of it.
-    pub fn read<'t>(&'t self, totals: &'t Totals) -> Vec<Reading<'t>> {
+    pub fn read<'t>(&'t self, totals: &'t Totals) -> Vec<MetricValue<'t>> {
         let seconds = totals.elapsed.as_secs_f64();
         let of_row = |row| {
             self.list
@@ -64,8 +64,8 @@ impl Metrics {
         metric: &'t Metric,
         row: &'t PartTotals,
         seconds: f64,
-    ) -> Option<Reading<'t>> {
-        let mut reading = Reading {
+    ) -> Option<MetricValue<'t>> {
+        let mut reading = MetricValue {
             metric,
             row,
             value: None,
@@ -133,7 +133,7 @@ fn inputs<'r>(formula: &Formula, row: &'r PartTotals) -> impl Iterator<Item = &'
     row.totals.iter().filter(used)
 }
 
-impl Reading<'_> {
+impl MetricValue<'_> {
     /// An input's value. The reading can be trusted no more than it.
     fn take(&mut self, entry: Entry, name: &str) -> Result<f64, String> {
         // With `--no-merge` there is a total for each PMU.

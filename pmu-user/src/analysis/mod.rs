@@ -25,4 +25,4 @@ pub use cpu_history::{CpuActivity, CpuHistory, CpuInterval};
 pub use ranking::{Call, Column, Ranking, Row};
 pub use report::{Analyzer, Report, Wanted};
 pub use timeline::Timeline;
-pub use window::{Snapshot, UncoreRate, Window};
+pub use window::{TopScreen, UncoreRate, Window};

@@ -3,6 +3,7 @@
 use super::caveats::Caveats;
 use super::memory::{MemoryProfile, MemoryReport};
 use super::profile::{Profile, ProfileBuilder, SortKey, SortKeys};
+use super::slice::widen;
 use super::timeline::{Timeline, TimelineBuilder};
 use crate::diagnostic::Diagnostic;
 use crate::record::{Header, Host, Record, Time};
@@ -78,8 +79,7 @@ impl Analyzer {
             self.profile.add(sample, &mut self.resolver);
             self.caveats.truncated.add(self.resolver.take_truncation());
             if let Some(time) = sample.time {
-                let (first, last) = self.span.unwrap_or((time, time));
-                self.span = Some((first.min(time), last.max(time)));
+                widen(&mut self.span, time);
             }
             if let Some(memory) = &mut self.memory {
                 memory.add(&self.header, sample, &mut self.resolver);

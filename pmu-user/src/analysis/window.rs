@@ -29,7 +29,7 @@ pub struct UncoreRate {
 
 /// Everything that one screen shows. A pause keeps it while samples go on.
 #[derive(Default)]
-pub struct Snapshot {
+pub struct TopScreen {
     pub rankings: Vec<Ranking>,
     /// The time that the rankings cover.
     pub seconds: f64,
@@ -112,7 +112,7 @@ impl Window {
         Time(self.current.0.0.saturating_sub(intervals * self.interval))
     }
 
-    pub fn snapshot(&mut self) -> Snapshot {
+    pub fn snapshot(&mut self) -> TopScreen {
         self.told.extend(self.resolver.take_diagnostics());
         let mut profile = ProfileBuilder::new(&self.header, self.current.1.keys().clone()).finish();
         for (_, interval) in &self.past {
@@ -139,7 +139,7 @@ impl Window {
                 history: series.rates().map(|(.., rate)| rate).collect(),
             }
         };
-        Snapshot {
+        TopScreen {
             rankings,
             seconds,
             rate: (samples as f64 / seconds).round() as u64,

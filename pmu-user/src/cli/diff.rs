@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::input::Input;
 use super::input_file::InputFile;
 use super::notice;
-use super::report::write_page;
+use super::report::{percentage, write_page};
 use super::slice::SliceArgs;
 use crate::analysis::Wanted;
 use crate::analysis::diff::{self, Comparison, Counts, Profiles};
@@ -40,7 +40,7 @@ pub struct Args {
     #[arg(default_value = "perf.data")]
     new: PathBuf,
     /// Exit with status 3 if an event or a function grew by more than this, and not within noise
-    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
+    #[arg(long, value_name = "PERCENT", value_parser = percentage::<1_000_000>)]
     fail_above: Option<f64>,
     /// Also show the functions whose change is within noise
     #[arg(long)]
@@ -56,13 +56,6 @@ pub struct Args {
     symfs: Option<PathBuf>,
     #[command(flatten)]
     slice: SliceArgs,
-}
-
-fn percentage(text: &str) -> Result<f64, &'static str> {
-    match text.trim().trim_end_matches('%').parse() {
-        Ok(percent @ 0.0..=1e9) => Ok(percent),
-        _ => Err("give a number from 0 up"),
-    }
 }
 
 impl Args {

@@ -59,7 +59,7 @@ impl Args {
         let passed =
             !self.selftest || doctor::self_test(&machine, &catalog, &only, &mut diagnosis)?;
         match self.json {
-            true => writeln!(io::stdout(), "{}", serde_json::to_string(&diagnosis)?)?,
+            true => crate::view::json::write_line(io::stdout().lock(), &diagnosis)?,
             false => write!(io::stdout(), "{diagnosis}")?,
         }
         Ok(if passed {

@@ -115,7 +115,9 @@ impl Args {
     ) -> Result<Report> {
         let symbols = |header: &_| self.symbols.options(header);
         let report = first.merge(others, symbols, &keys, Wanted::default())?;
-        report.unnamed.iter().for_each(notice);
+        // These formats hold sums, in which nothing shows what is missing.
+        let missing = report.caveats.diagnostics();
+        missing.iter().chain(&report.unnamed).for_each(notice);
         Ok(report)
     }
 

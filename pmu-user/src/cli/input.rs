@@ -12,7 +12,7 @@ use rustix::fs::{FileType, fstat};
 use super::input_file::InputFile;
 use super::notice;
 use crate::analysis::profile::SortKeys;
-use crate::analysis::slice::{Slice, Slicer, TimeSlice};
+use crate::analysis::slice::{Slice, Slicer, TimeSlice, widen};
 use crate::analysis::{Analyzer, Report, Wanted};
 use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::error::Refusal;
@@ -92,8 +92,7 @@ fn look_ahead(file: &mut File, time: &TimeSlice) -> io::Result<(Time, Time)> {
         if let Record::Sample(sample) = record
             && let Some(now) = sample.time
         {
-            let (first, last) = span.unwrap_or((now, now));
-            span = Some((now.min(first), now.max(last)));
+            widen(&mut span, now);
             if !time.needs_last() {
                 break;
             }
@@ -134,7 +133,8 @@ impl Input {
             .with_context(cannot_read)?
             .with_stored(stored);
         Ok(Self {
-            slicer: (slice.flags()).map(|_| Slicer::new(slice.clone(), reader.header(), span)),
+            slicer: (!slice.is_everything())
+                .then(|| Slicer::new(slice.clone(), reader.header(), span)),
             reader,
             name,
             large: (size >= LARGE_BYTES).then_some(size),

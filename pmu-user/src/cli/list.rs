@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use super::machine::MachineArgs;
 use super::{Global, notice};
 use crate::diagnostic::{Diagnostic, DiagnosticKind};
-use crate::event::metric::{Library, MetricListing};
+use crate::event::metric::Library;
 use crate::event::{Catalog, Listing};
 use crate::view;
 
@@ -29,14 +29,6 @@ pub struct Args {
     machine: MachineArgs,
 }
 
-/// What `--json` prints.
-#[derive(serde::Serialize)]
-struct Found {
-    events: Vec<Listing>,
-    metrics: Vec<MetricListing>,
-    warnings: Vec<String>,
-}
-
 impl Args {
     pub fn run(self, global: &Global) -> anyhow::Result<ExitCode> {
         let machine = self.machine.machine()?;
@@ -53,24 +45,20 @@ impl Args {
             let cause = format!("left out the metrics: {error}");
             warnings.push(Diagnostic::new(DiagnosticKind::Event, cause));
         });
-        let found = Found {
-            events,
-            metrics: library.map_or(Vec::new(), |library| library.list(&pattern)),
-            warnings: warnings.iter().map(Diagnostic::to_string).collect(),
-        };
+        let metrics = library.map_or(Vec::new(), |library| library.list(&pattern));
 
         let mut out = BufWriter::new(io::stdout().lock());
         if self.json {
-            writeln!(out, "{}", serde_json::to_string(&found)?)?;
+            view::list::json(&mut out, &events, &metrics, &warnings)?;
         } else {
-            view::list::events(&mut out, &found.events)?;
-            view::list::metrics(&mut out, &found.metrics)?;
+            view::list::events(&mut out, &events)?;
+            view::list::metrics(&mut out, &metrics)?;
         }
         out.flush()?;
-        if found.events.is_empty() && found.metrics.is_empty() {
+        if events.is_empty() && metrics.is_empty() {
             notice(format_args!("no event matches {pattern:?}"));
         }
-        found.warnings.iter().for_each(notice);
+        warnings.iter().for_each(notice);
         Ok(ExitCode::SUCCESS)
     }
 }

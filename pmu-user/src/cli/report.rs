@@ -31,7 +31,7 @@ Examples:
   pmu report --sort process,library   what each process ran
   pmu report --filter malloc          who calls malloc, and what it calls
   pmu report --time 10%/3 --tid 812   one thread, in the third tenth of the run
-  pmu report --mem                    slow data, from a recording made with -d
+  pmu report --mem                    slow data, from a recording made with --mem
   pmu report --html report.html       a flame graph and a timeline")]
 pub struct Args {
     #[command(flatten)]
@@ -53,7 +53,7 @@ pub struct Args {
     #[arg(long, value_name = "ROWS")]
     limit: Option<usize>,
     /// Leave out the rows below this share
-    #[arg(long, value_name = "PERCENT", value_parser = percentage, conflicts_with = "mem")]
+    #[arg(long, value_name = "PERCENT", value_parser = percentage::<100>, conflicts_with = "mem")]
     percent_limit: Option<f64>,
     /// Show the callers and callees of this many rows
     #[arg(long, value_name = "ROWS", default_value_t = 5)]
@@ -102,11 +102,10 @@ fn key(text: &str) -> Result<SortKey, String> {
     })
 }
 
-fn percentage(text: &str) -> Result<f64, &'static str> {
-    match text.trim().trim_end_matches('%').parse() {
-        Ok(percent @ 0.0..=100.0) => Ok(percent),
-        _ => Err("give a number from 0 to 100"),
-    }
+pub fn percentage<const MOST: u32>(text: &str) -> Result<f64, String> {
+    let percent = text.trim().trim_end_matches('%').parse().ok();
+    let percent = percent.filter(|percent| (0.0..=MOST.into()).contains(percent));
+    percent.ok_or_else(|| format!("give a number from 0 to {MOST}"))
 }
 
 impl Args {
@@ -140,7 +139,7 @@ impl Args {
         let report = first.merge(others, symbols, &keys, wanted)?;
         if self.mem && report.memory.is_none() {
             let rule = "no sample in this recording is a memory access";
-            let fix = "record with -d and a memory event, as in `pmu record -d -e mem-loads`";
+            let fix = "use `pmu record --mem`, or record with -d and an event that has addresses";
             return Err(Refusal::new("--mem", rule, fix).into());
         }
         Ok(report)
@@ -160,8 +159,7 @@ impl Args {
         let mut out = BufWriter::new(io::stdout().lock());
         if self.json {
             let rankings = Ranking::all(&report.profile);
-            json::write(&mut out, &report::json(report, &rankings, &selection))?;
-            writeln!(out)?;
+            json::write_line(&mut out, &report::json(report, &rankings, &selection))?;
         } else if let Some(memory) = &report.memory {
             report::write_memory(report, memory, self.limit.unwrap_or(SCREENFUL), &mut out)?;
         } else {

@@ -64,7 +64,7 @@ fn separator(text: &str) -> Result<String> {
 
 const CANNOT_WRITE: &str = "cannot write the report";
 
-type Report = Printer<BufWriter<Box<dyn Write>>>;
+type StatPrinter = Printer<BufWriter<Box<dyn Write>>>;
 
 /// What one run came to.
 struct Run {
@@ -150,7 +150,7 @@ impl Args {
         counting: &Counting,
         (attached, mut counters): (Attached, Counters),
         signals: &mut StopSignals,
-        report: &mut Report,
+        report: &mut StatPrinter,
     ) -> Result<Run> {
         let mut intervals = Intervals {
             counting,
@@ -223,7 +223,7 @@ impl Args {
 /// The state of `-I`.
 struct Intervals<'a> {
     counting: &'a Counting,
-    report: &'a mut Report,
+    report: &'a mut StatPrinter,
     previous: Snapshot,
     left: Option<u64>,
 }

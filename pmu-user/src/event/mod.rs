@@ -28,5 +28,6 @@ pub use listing::{Listing, NameOrigin};
 pub use model::{
     Constraint, Encoding, Entry, Event, Group, Grouping, Modifiers, Rate, Timing, Unit,
 };
+pub use names::name_on_pmu;
 #[cfg(feature = "cli")]
 pub use tables::{Fetch, Progress};

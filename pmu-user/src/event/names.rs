@@ -25,6 +25,19 @@ pub fn make_distinct(groups: &mut [Group]) -> Result<(), Refusal> {
     }
 }
 
+/// An event's name on one of the boxes or kinds of core that it stands for.
+pub fn name_on_pmu(name: &str, pmu: &str) -> String {
+    match name.split_once('/') {
+        Some((family, terms))
+            if pmu.contains(&family.to_ascii_lowercase()) || family.contains(['*', '?', '[']) =>
+        {
+            format!("{pmu}/{terms}")
+        }
+        Some((event, terms)) => format!("{pmu}/{event},{terms}").replace(",/", "/"),
+        None => format!("{pmu}/{name}/"),
+    }
+}
+
 fn ambiguous(groups: &[Group]) -> HashSet<String> {
     let meaning = |event: &Event| (event.encoding, scope_letters(event.modifiers));
     let (mut entries, mut meanings) = (HashSet::new(), HashMap::new());

@@ -5,21 +5,19 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::columns::library;
+use super::json::{Diagnostics, write_line};
 use super::notices::sentence;
 use super::table::{Align, Table};
 use super::text::{Grouped, UNKNOWN, figure, printable};
 use crate::analysis::diff::{Amount, Change, Comparison, EventChange};
 use crate::analysis::profile::CodeLabel;
-use crate::diagnostic::Diagnostic;
 
 #[derive(Serialize)]
 struct Whole<'a> {
     old_runs: usize,
     new_runs: usize,
-    /// The diagnostics as sentences.
-    warnings: Vec<String>,
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    diagnostics: &'a [Diagnostic],
+    #[serde(flatten)]
+    diagnostics: Diagnostics,
     events: &'a [EventChange],
 }
 
@@ -27,12 +25,10 @@ pub fn write_json(comparison: &Comparison, out: &mut impl Write) -> io::Result<(
     let whole = Whole {
         old_runs: comparison.runs[0],
         new_runs: comparison.runs[1],
-        warnings: Vec::from_iter(comparison.diagnostics.iter().map(ToString::to_string)),
-        diagnostics: &comparison.diagnostics,
+        diagnostics: comparison.diagnostics.clone().into(),
         events: &comparison.events,
     };
-    super::json::write(&mut *out, &whole)?;
-    writeln!(out)
+    write_line(out, &whole)
 }
 
 /// With `all`, the functions whose change is within noise are shown too.

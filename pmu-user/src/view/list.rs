@@ -1,10 +1,39 @@
-//! `pmu list` as text.
+//! `pmu list` as text or JSON.
 
 use std::io::{self, Write};
 
+use serde::Serialize;
+
+use super::json::{Diagnostics, write_line};
 use super::{Align, Table};
+use crate::diagnostic::Diagnostic;
 use crate::event::metric::MetricListing;
 use crate::event::{Listing, NameOrigin};
+
+#[derive(Serialize)]
+struct Found<'a> {
+    events: &'a [Listing],
+    metrics: &'a [MetricListing],
+    #[serde(flatten)]
+    diagnostics: Diagnostics,
+}
+
+pub fn json(
+    out: &mut impl Write,
+    events: &[Listing],
+    metrics: &[MetricListing],
+    diagnostics: &[Diagnostic],
+) -> io::Result<()> {
+    let diagnostics = diagnostics.to_vec().into();
+    write_line(
+        out,
+        &Found {
+            events,
+            metrics,
+            diagnostics,
+        },
+    )
+}
 
 /// Prints a table for each source of names: one line an event, so that `grep` works on it.
 pub fn events(out: &mut impl Write, events: &[Listing]) -> io::Result<()> {

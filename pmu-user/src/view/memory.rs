@@ -6,7 +6,7 @@ use std::fmt::{self, Display};
 use super::table::{Align, Table};
 use super::text::{Grouped, UNKNOWN};
 use crate::analysis::memory::{
-    Accesses, Keyed, Latencies, Level, Locality, Location, MemoryReport, Numa, Symbol,
+    Accesses, Keyed, Latencies, Level, Locality, MemoryReport, Numa, ProcessAddress, SymbolLabel,
 };
 use crate::analysis::profile::percent;
 use crate::machine::{Cpu, CpuSet};
@@ -199,7 +199,7 @@ fn share(part: u64, whole: u64) -> String {
     }
 }
 
-impl Display for Symbol {
+impl Display for SymbolLabel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.symbol.as_deref(), self.dso.as_deref().map(file_name)) {
             (Some(symbol), Some(file)) => write!(f, "{symbol} ({file})"),
@@ -209,7 +209,7 @@ impl Display for Symbol {
     }
 }
 
-impl Display for Location {
+impl Display for ProcessAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.addr.fmt(f)?;
         self.pid.map_or(Ok(()), |pid| write!(f, " in {}", pid.0))

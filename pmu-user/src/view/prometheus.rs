@@ -7,7 +7,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use crate::analysis::metric::Reading;
+use crate::analysis::metric::MetricValue;
 use crate::capture::count::{Part, PartTotals, Total, Totals};
 
 type LabelSet = Vec<(&'static str, String)>;
@@ -116,7 +116,7 @@ impl Exposition {
     }
 
     /// Replaces the metrics. One that is absent has only a status.
-    pub fn set_metrics(&self, readings: &[Reading]) {
+    pub fn set_metrics(&self, readings: &[MetricValue]) {
         self.metrics.clear();
         self.metric_status.clear();
         for reading in readings {

@@ -6,10 +6,13 @@ use std::fmt;
 /// What stands for a name that is not known.
 pub const UNKNOWN: &str = "[unknown]";
 
+/// Whether a terminal obeys a character, or takes it for a line end.
+pub fn acts(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// A name with its control and direction characters escaped, so that a terminal shows them.
 pub fn printable(name: &str) -> Cow<'_, str> {
-    let acts =
-        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !name.contains(acts) {
         return Cow::Borrowed(name);
     }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::noise::Pair;
+use super::noise::OldAndNew;
 use crate::analysis::profile::CodeLabel;
 use crate::diagnostic::{Diagnostic, DiagnosticKind};
 
@@ -70,7 +70,11 @@ impl Amount {
 }
 
 impl Change {
-    pub(super) fn new(pair: &Pair, [old, new]: [Amount; 2], significant: Option<bool>) -> Self {
+    pub(super) fn new(
+        pair: &OldAndNew,
+        [old, new]: [Amount; 2],
+        significant: Option<bool>,
+    ) -> Self {
         let [before, after] = pair.sides.map(|side| side.mean);
         Self {
             old,

@@ -5,7 +5,7 @@ use rustc_hash::FxBuildHasher;
 use serde_json::Value;
 
 use super::comparison::{Amount, Change, Comparison, EventChange, not_in_every_run};
-use super::noise::{Pair, SharedNoise, Side, significance_level};
+use super::noise::{OldAndNew, RunStats, SharedNoise, significance_level};
 use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::error::Refusal;
 
@@ -82,14 +82,14 @@ impl Counts {
     }
 
     /// `None` unless every run has a value.
-    fn side(&self, counted: &Counted) -> Option<Side> {
+    fn side(&self, counted: &Counted) -> Option<RunStats> {
         let lines = self
             .lines
             .get(counted)
             .filter(|all| all.len() == self.runs)?;
         let values: Option<Vec<_>> = lines.iter().map(|line| line.value).collect();
         // A few events more or fewer are chance, as samples are.
-        let mut side = Side::new(&values?, counted.unit.is_empty().into());
+        let mut side = RunStats::new(&values?, counted.unit.is_empty().into());
         if let Some((error, runs)) = lines[0].repeats.filter(|_| self.runs == 1) {
             side.runs = runs;
             side.squares = (error * side.mean).powi(2) * runs * (runs - 1.0);
@@ -131,7 +131,7 @@ pub fn compare_counts([old, new]: &[Counts; 2]) -> Result<Comparison, Refusal> {
         if let Some(sides) = old.side(counted).zip(new.side(counted)) {
             pairs.push((
                 counted,
-                Pair {
+                OldAndNew {
                     sides: sides.into(),
                 },
             ));
@@ -153,7 +153,7 @@ pub fn compare_counts([old, new]: &[Counts; 2]) -> Result<Comparison, Refusal> {
         ));
     };
     let runs = first.sides.map(|side| side.runs as usize);
-    let p_value = |pair: &Pair| pair.p_value(SharedNoise::default());
+    let p_value = |pair: &OldAndNew| pair.p_value(SharedNoise::default());
     let level = significance_level(pairs.iter().map(|(_, pair)| p_value(pair)).collect());
     let events = pairs.iter().map(|(counted, pair)| {
         // Exact counts nearly always differ, and one run of each cannot tell if that means anything.

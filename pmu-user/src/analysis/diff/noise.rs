@@ -9,7 +9,7 @@ const MOST_FREEDOM: f64 = 200.0;
 
 /// One amount over the runs of one side.
 #[derive(Clone, Copy, Debug)]
-pub struct Side {
+pub struct RunStats {
     pub runs: f64,
     pub mean: f64,
     /// The sum of the runs' squared distances from the mean.
@@ -18,7 +18,7 @@ pub struct Side {
     pub period: f64,
 }
 
-impl Side {
+impl RunStats {
     pub fn new(amounts: &[f64], period: f64) -> Self {
         let runs = amounts.len() as f64;
         let mean = amounts.iter().sum::<f64>() / runs;
@@ -33,8 +33,8 @@ impl Side {
 
 /// One amount in the old runs, and in the new.
 #[derive(Clone, Copy, Debug)]
-pub struct Pair {
-    pub sides: [Side; 2],
+pub struct OldAndNew {
+    pub sides: [RunStats; 2],
 }
 
 /// Noise that all functions share, as when the whole machine is slower in one run.
@@ -45,7 +45,7 @@ pub struct SharedNoise {
 }
 
 impl SharedNoise {
-    pub fn of(pairs: &[Pair]) -> Self {
+    pub fn of(pairs: &[OldAndNew]) -> Self {
         let pairs = pairs.iter().filter(|pair| pair.freedom() > 0.0);
         let excess = (pairs.clone()).map(|pair| pair.run_variance() - pair.sampling_variance());
         let squares = pairs.map(|pair| pair.mean().powi(2));
@@ -55,7 +55,7 @@ impl SharedNoise {
     }
 }
 
-impl Pair {
+impl OldAndNew {
     /// The chance of a difference this large if nothing changed.
     pub fn p_value(&self, shared: SharedNoise) -> f64 {
         let [old, new] = self.sides;
@@ -103,7 +103,7 @@ impl Pair {
         self.sides[0].runs + self.sides[1].runs - 2.0
     }
 
-    fn over_runs(&self, of: fn(&Side) -> f64) -> f64 {
+    fn over_runs(&self, of: fn(&RunStats) -> f64) -> f64 {
         let [old, new] = &self.sides;
         (of(old) * old.runs + of(new) * new.runs) / (old.runs + new.runs)
     }
@@ -136,8 +136,8 @@ mod tests {
     use super::*;
 
     fn p_value(old: &[f64], new: &[f64], period: f64) -> f64 {
-        let sides = [old, new].map(|amounts| Side::new(amounts, period));
-        Pair { sides }.p_value(SharedNoise::default())
+        let sides = [old, new].map(|amounts| RunStats::new(amounts, period));
+        OldAndNew { sides }.p_value(SharedNoise::default())
     }
 
     /// Student's t of 2.776 with 4 degrees of freedom has 5%, and 70 heads in 100 tosses 7.85e-5.

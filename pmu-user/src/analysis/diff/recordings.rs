@@ -7,7 +7,7 @@ use super::comparison::{
     Amount, Change, Comparison, EventChange, FunctionChange, not_in_every_run,
 };
 use super::matching::match_functions;
-use super::noise::{Pair, SharedNoise, Side, significance_level};
+use super::noise::{OldAndNew, RunStats, SharedNoise, significance_level};
 use crate::analysis::caveats::Caveats;
 use crate::analysis::profile::{CodeLabel, Profile, Weights, percent};
 use crate::diagnostic::Diagnostic;
@@ -110,7 +110,7 @@ struct EventSums<'a> {
 }
 
 struct Test {
-    pair: Pair,
+    pair: OldAndNew,
     amounts: [Amount; 2],
     /// Unless there are too few samples.
     p_value: Option<f64>,
@@ -147,12 +147,12 @@ impl<'a> EventSums<'a> {
         let [old, new] = self.total.each_ref().map(|runs| sum(runs).typical_period());
         let usual = [old.or(new), new.or(old)].map(|period| period.unwrap_or(1.0));
         let all = || [&self.total].into_iter().chain(self.functions.values());
-        let pairs = all().map(|runs| Pair {
+        let pairs = all().map(|runs| OldAndNew {
             sides: [0, 1].map(|side| {
                 let amounts = Vec::from_iter(runs[side].iter().map(|run| run.period as f64));
                 // Sampling by frequency starts with short periods, which are no firmer evidence.
                 let own = sum(&runs[side]).typical_period().unwrap_or(0.0);
-                Side::new(&amounts, own.max(usual[side]))
+                RunStats::new(&amounts, own.max(usual[side]))
             }),
         });
         let pairs: Vec<_> = pairs.collect();

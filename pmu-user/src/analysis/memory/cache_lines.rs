@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::accesses::{AccessTable, Accesses};
-use super::names::{self, Location, Symbol, SymbolKey};
+use super::names::{self, ProcessAddress, SymbolKey, SymbolLabel};
 use crate::machine::Cpu;
 use crate::record::{Address, Tid};
 use crate::symbols::{FrameId, Resolver};
@@ -16,7 +16,7 @@ pub const LINE_BYTES: u64 = 64;
 /// One instruction of one thread on one CPU, at one offset of a line.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct LineAccess {
-    pub line: Location,
+    pub line: ProcessAddress,
     pub phys_line: Option<Address>,
     pub offset: u8,
     pub data: SymbolKey,
@@ -29,7 +29,7 @@ pub struct LineAccess {
 #[derive(Clone, Debug, Serialize)]
 pub struct CacheLine {
     #[serde(flatten)]
-    pub location: Location,
+    pub location: ProcessAddress,
     pub cpus: BTreeSet<Cpu>,
     pub threads: usize,
     /// No written offset was seen in the hands of two threads, so padding would part them.
@@ -43,11 +43,11 @@ pub struct CacheLine {
 #[derive(Clone, Debug, Serialize)]
 pub struct Offset {
     pub offset: u8,
-    pub data: Symbol,
+    pub data: SymbolLabel,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ip: Option<Address>,
     #[serde(flatten)]
-    pub function: Symbol,
+    pub function: SymbolLabel,
     pub cpus: BTreeSet<Cpu>,
     #[serde(flatten)]
     pub accesses: Accesses,
@@ -61,7 +61,7 @@ pub fn contended(table: &AccessTable<LineAccess>, resolver: &Resolver) -> Vec<Ca
     // only where one took it from another's cache.
     let moved = table.rows.iter().filter(|(_, row)| row.transfers > 0);
     let moved: BTreeSet<_> = moved.filter_map(|(key, _)| key.phys_line).collect();
-    let mut mapped = BTreeMap::<Address, BTreeSet<Location>>::new();
+    let mut mapped = BTreeMap::<Address, BTreeSet<ProcessAddress>>::new();
     for key in table.rows.keys() {
         if let Some(phys_line) = key.phys_line.filter(|line| moved.contains(line)) {
             mapped.entry(phys_line).or_default().insert(key.line);
@@ -79,7 +79,7 @@ pub fn contended(table: &AccessTable<LineAccess>, resolver: &Resolver) -> Vec<Ca
         );
     }
 
-    let mut by_line = BTreeMap::<Location, LineAccesses>::new();
+    let mut by_line = BTreeMap::<ProcessAddress, LineAccesses>::new();
     for (key, row) in &table.rows {
         let location = same_as.get(&key.line).unwrap_or(&key.line);
         by_line.entry(*location).or_default().push((key, row));
@@ -100,7 +100,7 @@ fn is_written(row: &Accesses) -> bool {
 }
 
 fn line(
-    location: Location,
+    location: ProcessAddress,
     line_accesses: &LineAccesses,
     resolver: &Resolver,
 ) -> Option<CacheLine> {
@@ -129,9 +129,9 @@ fn line(
         let offset = offsets.entry((key.offset, ip, function, key.data));
         let offset = offset.or_insert_with(|| Offset {
             offset: key.offset,
-            data: Symbol::new(resolver, key.data),
+            data: SymbolLabel::new(resolver, key.data),
             ip,
-            function: Symbol::new(resolver, function),
+            function: SymbolLabel::new(resolver, function),
             cpus: BTreeSet::new(),
             accesses: Accesses::default(),
         });

@@ -9,5 +9,5 @@ mod profile;
 mod tests;
 
 pub use accesses::{Accesses, Latencies};
-pub use names::{Location, Symbol};
+pub use names::{ProcessAddress, SymbolLabel};
 pub use profile::{Keyed, Level, Locality, MemoryProfile, MemoryReport, Numa};

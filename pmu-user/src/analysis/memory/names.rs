@@ -19,14 +19,14 @@ pub fn variable(data: Option<DataSymbol>) -> SymbolKey {
 
 /// A function or a variable, and the file or mapping that holds it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Symbol {
+pub struct SymbolLabel {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub symbol: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dso: Option<String>,
 }
 
-impl Symbol {
+impl SymbolLabel {
     pub fn new(resolver: &Resolver, (symbol, library): SymbolKey) -> Self {
         let library = library.map(|library| resolver.library(library));
         Self {
@@ -38,13 +38,13 @@ impl Symbol {
 
 /// A virtual address with the process that it belongs to. The kernel's addresses have none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-pub struct Location {
+pub struct ProcessAddress {
     pub addr: Address,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pid: Option<Pid>,
 }
 
-impl Location {
+impl ProcessAddress {
     /// The start of the block of `size` bytes that holds `addr`.
     pub fn block(pid: Option<Pid>, addr: Address, size: u64) -> Self {
         Self {

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::accesses::{AccessTable, Accesses};
 use super::cache_lines::{CacheLine, LINE_BYTES, LineAccess, contended};
 use super::fetches::Fetches;
-use super::names::{self, Location, Symbol, SymbolKey};
+use super::names::{self, ProcessAddress, SymbolKey, SymbolLabel};
 use crate::record::mem::Snoop;
 use crate::record::{Header, Ibs, Mem, MemLevel, MemOp, Sample};
 use crate::symbols::Resolver;
@@ -25,7 +25,7 @@ pub struct MemoryProfile {
     numa: AccessTable<Numa>,
     functions: AccessTable<SymbolKey>,
     data: AccessTable<SymbolKey>,
-    pages: AccessTable<Location>,
+    pages: AccessTable<ProcessAddress>,
     line_accesses: AccessTable<LineAccess>,
     fetches: FxHashMap<SymbolKey, Fetches>,
 }
@@ -38,11 +38,11 @@ pub struct MemoryReport {
     pub other_samples: u64,
     pub levels: Vec<Keyed<Level>>,
     pub numa: Vec<Keyed<Numa>>,
-    pub functions: Vec<Keyed<Symbol>>,
-    pub data: Vec<Keyed<Symbol>>,
-    pub pages: Vec<Keyed<Location>>,
+    pub functions: Vec<Keyed<SymbolLabel>>,
+    pub data: Vec<Keyed<SymbolLabel>>,
+    pub pages: Vec<Keyed<ProcessAddress>>,
     pub contended_lines: Vec<CacheLine>,
-    pub fetches: Vec<Keyed<Symbol, Fetches>>,
+    pub fetches: Vec<Keyed<SymbolLabel, Fetches>>,
     /// Samples that `pages` or `contended_lines` dropped to stay within their memory.
     pub forgotten_samples: u64,
 }
@@ -141,13 +141,13 @@ impl MemoryProfile {
         self.data.add(data, &access);
         let Some(addr) = mem.addr else { return };
         self.pages
-            .add(Location::block(pid, addr, PAGE_BYTES), &access);
+            .add(ProcessAddress::block(pid, addr, PAGE_BYTES), &access);
         let Some(cpu) = sample.cpu else { return };
         let key = LineAccess {
-            line: Location::block(pid, addr, LINE_BYTES),
+            line: ProcessAddress::block(pid, addr, LINE_BYTES),
             phys_line: mem
                 .phys_addr
-                .map(|addr| Location::block(None, addr, LINE_BYTES).addr),
+                .map(|addr| ProcessAddress::block(None, addr, LINE_BYTES).addr),
             offset: (addr.0 % LINE_BYTES) as u8,
             data,
             code: site.map(|site| (site.ip, site.frame)),
@@ -163,7 +163,7 @@ impl MemoryProfile {
     }
 
     pub fn finish(self, resolver: &Resolver) -> MemoryReport {
-        let symbol = |key| Symbol::new(resolver, key);
+        let symbol = |key| SymbolLabel::new(resolver, key);
         let mut levels = rows(self.levels.rows, |key| key);
         levels.sort_by_key(|Keyed { key, .. }| {
             (key.level.is_none(), key.level, key.missed, key.remote)

@@ -127,7 +127,7 @@ fn memory_is_bounded() {
     let pair = |page: u64| [access(0, 0x1000, LOAD, 5), access(0, page << 12, LOAD, 5)];
     let report = report((2..5002).flat_map(pair));
     let pages = report["pages"].as_array().unwrap();
-    assert!(pages.len() <= AccessTable::<Location>::MAX_KEYS);
+    assert!(pages.len() <= AccessTable::<ProcessAddress>::MAX_KEYS);
     assert_eq!(pages[0]["samples"], 5000);
     assert_eq!(report["forgotten_samples"], 5001 - pages.len());
 }

@@ -6,6 +6,7 @@ use super::label::{CodeLabel, SortKey, SortKeys, TaskLabel};
 use super::stacks::{CodeId, EventId, Profile, SampledEvent, TaskId};
 use super::weights::{Measure, MeasureKind};
 use crate::analysis::ratio::{Term, sampled_ratios};
+use crate::event::name_on_pmu;
 use crate::machine::Cpu;
 use crate::record::{Absence, BuildId, EventInfo, Header, Pid, Sample, Task, Tid};
 use crate::symbols::{Frame, Name, Resolver, Site};
@@ -161,15 +162,9 @@ fn describe(event: &EventInfo, header: &Header) -> (SampledEvent, Vec<[Term; 2]>
 /// A sampling event's name, with its PMU if a hybrid's other cores have one of that name.
 fn distinct_name(event: &EventInfo, header: &Header) -> String {
     let is_sibling = |other: &EventInfo| other.name == event.name && other.pmu != event.pmu;
-    if !header.events.iter().any(is_sibling) {
-        return event.name.clone();
-    }
-    // As perf writes it: the terms go inside the slashes, and the modifiers after them.
-    let pmu = &event.pmu;
-    match (event.name.split_once('/'), event.name.split_once(':')) {
-        (Some((name, terms)), _) => format!("{pmu}/{name},{terms}"),
-        (_, Some((name, modifiers))) => format!("{pmu}/{name}/{modifiers}"),
-        _ => format!("{pmu}/{}/", event.name),
+    match header.events.iter().any(is_sibling) {
+        true => name_on_pmu(&event.name, &event.pmu),
+        false => event.name.clone(),
     }
 }
 
@@ -228,7 +223,7 @@ mod tests {
     fn each_kind_of_core_has_a_name_and_an_ipc() {
         for (name, terms) in [
             ("cycles", "/"),
-            ("cycles:p", "/p"),
+            ("cycles:p", ":p/"),
             ("cycles/freq=9/", ",freq=9/"),
         ] {
             let mut header = header(name, &["instructions"]);

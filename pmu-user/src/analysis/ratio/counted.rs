@@ -57,7 +57,7 @@ impl CountRatio {
             return ratio(utilized, "CPUs utilized", RatioStyle::Rate);
         }
         if event.pmu.kind == PmuKind::Uncore {
-            let rate = total.quantity()? / elapsed.as_secs_f64();
+            let rate = total.quantity()? / total.span.unwrap_or(elapsed).as_secs_f64();
             return match event.unit.name.as_str() {
                 "" => Self::per_second(rate),
                 unit => ratio(rate, &format!("{unit}/sec"), RatioStyle::Rate),

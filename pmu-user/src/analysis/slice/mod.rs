@@ -6,4 +6,4 @@ mod slicer;
 mod time;
 
 pub use slicer::{Slice, Slicer};
-pub use time::TimeSlice;
+pub use time::{TimeSlice, widen};

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::time::TimeSlice;
+use super::time::{TimeSlice, widen};
 use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::error::Refusal;
 use crate::machine::{Cpu, CpuSet};
@@ -28,6 +28,13 @@ pub struct Slice {
 }
 
 impl Slice {
+    pub fn is_everything(&self) -> bool {
+        let names = [&self.comms, &self.dsos, &self.symbols];
+        (self.time.is_none() && self.cpus.is_none())
+            && (self.pids.is_empty() && self.tids.is_empty())
+            && names.iter().all(|names| names.is_empty())
+    }
+
     /// The flags that ask for it, unless it is all of a recording.
     pub fn flags(&self) -> Option<String> {
         fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
@@ -145,7 +152,7 @@ impl Slicer {
     /// Whether its task and its code are those of the slice.
     fn wants(&mut self, sample: &Sample) -> Result<bool, Refusal> {
         let time = sample.time.unwrap_or_default();
-        self.span = Some((self.span.map_or(time, |(first, _)| first), time));
+        widen(&mut self.span, time);
         let slice = &self.slice;
         for (is_lacking, flag, what, perf_flag) in [
             (

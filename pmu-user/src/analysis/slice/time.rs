@@ -10,6 +10,12 @@ const SECOND: u64 = 1_000_000_000;
 const FORMS: &str = "write START,STOP in seconds, +START,+STOP from the first sample, \
     10%/2 for the second tenth, or 20%-50%";
 
+/// Makes the times of a first and a last sample hold `time`.
+pub fn widen(span: &mut Option<(Time, Time)>, time: Time) {
+    let (first, last) = span.unwrap_or((time, time));
+    *span = Some((first.min(time), last.max(time)));
+}
+
 /// One end of a range.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Bound {

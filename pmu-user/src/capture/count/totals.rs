@@ -274,8 +274,5 @@ fn name_of(cell: &Cell, aggregation: Aggregation) -> String {
     if !(aggregation.by_pmu && several) {
         return name.clone();
     }
-    match name.split_once('/') {
-        Some((_, terms)) => format!("{}/{terms}", pmu.name),
-        None => format!("{}/{name}/", pmu.name),
-    }
+    crate::event::name_on_pmu(name, &pmu.name)
 }

@@ -74,6 +74,24 @@ fn folded_events_stay_apart() {
     );
 }
 
+/// pprof holds only sums, so its comments say that an event sampled for a part of the time.
+#[test]
+fn pprof_tells_of_multiplexing() {
+    let (header, mut out) = (header(), Vec::new());
+    let symbols = Options::recorded(&header);
+    let mut analyzer = Analyzer::new(&header, symbols, pprof::keys(false), Wanted::default());
+    analyzer.add(&Record::Multiplexed(Multiplexed {
+        time: Time(1),
+        event: EventIndex(0),
+        enabled_ns: 4,
+        running_ns: 1,
+    }));
+    pprof::write(&analyzer.finish(None), &mut out).unwrap();
+    let mut message = Vec::new();
+    std::io::copy(&mut flate2::read::GzDecoder::new(&out[..]), &mut message).unwrap();
+    assert!(String::from_utf8_lossy(&message).contains("cycles was multiplexed, and sampled 25%"));
+}
+
 /// An absent counter is null and not 0, and an uncore reading keeps its own time.
 #[test]
 fn parquet_holds_absences_and_uncore() {

@@ -7,11 +7,13 @@ use serde::Serialize;
 
 use super::PlanView;
 use crate::machine::Cpu;
+use crate::view::json::{Diagnostics, write_line};
 
 #[derive(Serialize)]
 struct Document<'a> {
     events: Vec<Entry<'a>>,
-    warnings: Vec<String>,
+    #[serde(flatten)]
+    diagnostics: Diagnostics,
 }
 
 #[derive(Serialize)]
@@ -36,7 +38,7 @@ struct Entry<'a> {
 
 impl PlanView<'_> {
     /// Writes one object on one line.
-    pub fn write_json(&self, mut out: impl io::Write) -> io::Result<()> {
+    pub fn write_json(&self, out: impl io::Write) -> io::Result<()> {
         let mut cpus: BTreeMap<&str, Vec<Cpu>> = BTreeMap::new();
         for event in self.groups().flat_map(|numbered| &numbered.group.events) {
             cpus.entry(&event.pmu.name)
@@ -66,9 +68,8 @@ impl PlanView<'_> {
         events.sort_by_key(|(typed_at, _)| *typed_at);
         let document = Document {
             events: events.into_iter().map(|(_, entry)| entry).collect(),
-            warnings: self.diagnostics().iter().map(ToString::to_string).collect(),
+            diagnostics: self.diagnostics().into(),
         };
-        serde_json::to_writer(&mut out, &document)?;
-        writeln!(out)
+        write_line(out, &document)
     }
 }

@@ -8,17 +8,15 @@ use super::selection::Selection;
 use crate::analysis::memory::MemoryReport;
 use crate::analysis::profile::{Label, Weights, percent};
 use crate::analysis::{Caveats, Ranking, Report, Row};
-use crate::diagnostic::Diagnostic;
+use crate::view::json::Diagnostics;
 
 #[derive(Serialize)]
 struct Whole<'a> {
     summary: &'a Caveats,
     #[serde(skip_serializing_if = "Option::is_none")]
     slice: Option<&'a str>,
-    /// The diagnostics as sentences.
-    warnings: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    diagnostics: Vec<Diagnostic>,
+    #[serde(flatten)]
+    diagnostics: Diagnostics,
     events: Vec<Event<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     mem: Option<&'a MemoryReport>,
@@ -84,8 +82,7 @@ pub fn json<'a>(
     Whole {
         summary: &report.caveats,
         slice: report.slice.as_deref(),
-        warnings: diagnostics.iter().map(ToString::to_string).collect(),
-        diagnostics,
+        diagnostics: diagnostics.into(),
         events: events.collect(),
         mem: report.memory.as_ref(),
     }

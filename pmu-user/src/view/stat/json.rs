@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::line::{CountLine, label};
 use crate::capture::count::Part;
+use crate::view::json::Escaping;
 
 pub fn write(out: &mut impl Write, line: &CountLine, runs: usize) -> io::Result<()> {
     let (total, count) = (line.total, &line.total.count);
@@ -50,6 +51,14 @@ pub fn write_object(out: &mut impl Write, keys: Vec<(&str, Value)>) -> io::Resul
 struct Spaced;
 
 impl serde_json::ser::Formatter for Spaced {
+    fn write_string_fragment<W: Write + ?Sized>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        Escaping.write_string_fragment(out, text)
+    }
+
     fn begin_object_key<W: Write + ?Sized>(&mut self, out: &mut W, first: bool) -> io::Result<()> {
         out.write_all(if first { b"" } else { b", " })
     }

@@ -9,19 +9,23 @@ use super::csv::{Columns, inert};
 use super::json::{place_keys, write_object};
 use super::line::{absence, label, percent, timestamp};
 use super::text::grouped;
-use crate::analysis::metric::Reading;
+use crate::analysis::metric::MetricValue;
 use crate::capture::count::Status;
 use crate::view::printable;
 
 /// The unit and then the name, as perf puts them in one column.
-fn unit_and_name(reading: &Reading) -> String {
+fn unit_and_name(reading: &MetricValue) -> String {
     let metric = reading.metric;
     format!("{}  {}", metric.unit, metric.name)
         .trim_start()
         .to_owned()
 }
 
-pub fn text(out: &mut impl Write, readings: &[Reading], time: Option<Duration>) -> io::Result<()> {
+pub fn text(
+    out: &mut impl Write,
+    readings: &[MetricValue],
+    time: Option<Duration>,
+) -> io::Result<()> {
     if time.is_none() && !readings.is_empty() {
         writeln!(out)?;
     }
@@ -50,7 +54,7 @@ pub fn text(out: &mut impl Write, readings: &[Reading], time: Option<Duration>) 
     Ok(())
 }
 
-pub fn json(out: &mut impl Write, reading: &Reading, time: Option<Duration>) -> io::Result<()> {
+pub fn json(out: &mut impl Write, reading: &MetricValue, time: Option<Duration>) -> io::Result<()> {
     let mut keys = place_keys(time, &reading.row.part);
     keys.push(("metric", json!(reading.metric.name)));
     keys.extend(reading.value.map(|value| ("metric-value", json!(value))));
@@ -71,7 +75,7 @@ pub fn json(out: &mut impl Write, reading: &Reading, time: Option<Duration>) -> 
 pub fn csv(
     out: &mut impl Write,
     columns: &Columns,
-    reading: &Reading,
+    reading: &MetricValue,
     time: Option<Duration>,
 ) -> io::Result<()> {
     let row = reading.row;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::line::CountLine;
 use super::text::{self, Times};
 use super::{csv, json, metrics};
-use crate::analysis::metric::Reading;
+use crate::analysis::metric::MetricValue;
 use crate::capture::count::{Split, Totals};
 
 /// The shape of the report.
@@ -48,7 +48,7 @@ impl<W: Write> Printer<W> {
     pub fn interval(
         &mut self,
         totals: &Totals,
-        readings: &[Reading],
+        readings: &[MetricValue],
         time: Duration,
     ) -> io::Result<()> {
         let lines = CountLine::all(totals, self.split, Some(time));
@@ -66,7 +66,7 @@ impl<W: Write> Printer<W> {
     pub fn summary(
         &mut self,
         totals: &Totals,
-        readings: &[Reading],
+        readings: &[MetricValue],
         subject: &str,
         runs: &[Times],
     ) -> io::Result<()> {
@@ -85,7 +85,7 @@ impl<W: Write> Printer<W> {
     fn lines(
         &mut self,
         lines: &[CountLine],
-        readings: &[Reading],
+        readings: &[MetricValue],
         time: Option<Duration>,
         titles: bool,
     ) -> io::Result<()> {
@@ -117,7 +117,7 @@ impl<W: Write> Printer<W> {
         }
     }
 
-    fn finish(&mut self, lines: &[CountLine], readings: &[Reading]) -> io::Result<()> {
+    fn finish(&mut self, lines: &[CountLine], readings: &[MetricValue]) -> io::Result<()> {
         if self.format == Format::Text {
             self.notes.write(&mut self.out, lines, readings)?;
         }

@@ -125,9 +125,19 @@ fn uncore_scale_is_applied_once() {
         cell(reads, 0, [(mebibytes * 16384.0) as u64, 1, 1])
     });
     let mut totals = totals(boxes.into(), Split::Whole);
-    totals.elapsed = Duration::from_secs_f64(1.0019);
+    // The rate goes by the time that the boxes were watched, as a metric's does.
+    totals.elapsed = Duration::from_secs(2);
+    totals.rows[0].totals[0].span = Some(Duration::from_secs_f64(1.0019));
     let expected = "772.97,MiB,imc/cas_count_read/,2,100.00,771.504,MiB/sec\n";
     assert_eq!(printed(&totals, comma(), Split::Whole), expected);
+}
+
+/// JSON escapes the controls that it could hold raw.
+#[test]
+fn json_escapes_what_a_terminal_obeys() {
+    let cells = vec![cell(software("a\u{9b}\u{202e}", 0, 3), 0, [1, 1, 1])];
+    let json = printed(&totals(cells, Split::Whole), Format::Json, Split::Whole);
+    assert!(json.contains(r#""a\u009b\u202e""#), "{json}");
 }
 
 /// A hostile name stays text in each format, and a count past 2^53 keeps its last digit.

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use super::line::{CountLine, label, timestamp};
-use crate::analysis::metric::Reading;
+use crate::analysis::metric::MetricValue;
 use crate::analysis::ratio::{CountRatio, RatioStyle};
 use crate::capture::count::{Mean, Status};
 use crate::view::{Grouped, printable};
@@ -139,7 +139,7 @@ impl Notes {
         &mut self,
         out: &mut impl Write,
         lines: &[CountLine],
-        readings: &[Reading],
+        readings: &[MetricValue],
     ) -> io::Result<()> {
         let mut notes: Vec<(Status, &str, Vec<&str>)> = Vec::new();
         let counts = lines.iter().map(|line| line.total);

@@ -8,7 +8,7 @@ use ratatui::crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use super::controls::Controls;
 use super::draw::draw;
 use super::terminal::Screen;
-use crate::analysis::{Snapshot, Window};
+use crate::analysis::{TopScreen, Window};
 use crate::diagnostic::Diagnostic;
 use crate::record::{Record, Time};
 
@@ -16,7 +16,7 @@ use crate::record::{Record, Time};
 pub struct Dashboard {
     screen: Screen,
     window: Window,
-    shown: Snapshot,
+    shown: TopScreen,
     controls: Controls,
     stale: bool,
 }

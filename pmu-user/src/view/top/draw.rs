@@ -8,7 +8,7 @@ use ratatui::widgets::{Block, BorderType, Padding, Paragraph, Row, Table};
 
 use super::controls::Controls;
 use super::cpus::{self, bar};
-use crate::analysis::{Column, Ranking, Snapshot, UncoreRate};
+use crate::analysis::{Column, Ranking, TopScreen, UncoreRate};
 use crate::view::columns::{cell, holds, key_cells, key_titles, title};
 use crate::view::notices::sentence;
 use crate::view::text::{Grouped, figure, printable};
@@ -16,7 +16,7 @@ use crate::view::text::{Grouped, figure, printable};
 /// The width of the bar beside each row.
 const GAUGE: u16 = 8;
 
-pub fn draw(frame: &mut Frame, snapshot: &Snapshot, controls: &mut Controls) {
+pub fn draw(frame: &mut Frame, snapshot: &TopScreen, controls: &mut Controls) {
     let area = frame.area();
     let inside = usize::from(area.width.saturating_sub(4));
     let cpus = cpus::lines(&snapshot.cpus, inside);
@@ -70,7 +70,7 @@ fn panel(title: &str, detail: String) -> Block<'static> {
         .title(vec![title, format!("{} ", printable(&detail)).gray()])
 }
 
-fn headline(snapshot: &Snapshot, controls: &Controls) -> Line<'static> {
+fn headline(snapshot: &TopScreen, controls: &Controls) -> Line<'static> {
     let summary = snapshot.summary;
     let mut line = Line::from(" pmu top ".black().on_cyan().bold());
     let mut fact = |value: String, name: &'static str, trouble: bool| {
@@ -152,7 +152,7 @@ fn functions(
     frame: &mut Frame,
     area: Rect,
     ranking: &Ranking,
-    snapshot: &Snapshot,
+    snapshot: &TopScreen,
     controls: &mut Controls,
 ) {
     // Over a sliding window, a counter's ratio says more than its count.

@@ -9,7 +9,7 @@ use super::controls::Controls;
 use super::draw::draw;
 use crate::analysis::fixture::{event, header};
 use crate::analysis::profile::{SortKey, SortKeys};
-use crate::analysis::{Snapshot, Window};
+use crate::analysis::{TopScreen, Window};
 use crate::machine::Cpu;
 use crate::record::{Comm, Loss, LossReason, Record, Sample, Task, Time, UncoreReading};
 use crate::symbols::Options;
@@ -17,7 +17,7 @@ use crate::symbols::Options;
 const SECOND: u64 = 1_000_000_000;
 
 /// Eight seconds with a sample each, whose IPC is 9 for the first three and then 1.5.
-fn snapshot() -> Snapshot {
+fn snapshot() -> TopScreen {
     let mut header = header("cycles", &["instructions"]);
     header.uncore.push(event("imc/reads/"));
     let (symbols, keys) = (
@@ -60,7 +60,7 @@ fn snapshot() -> Snapshot {
     window.snapshot()
 }
 
-fn screen(snapshot: &Snapshot, width: u16, height: u16) -> String {
+fn screen(snapshot: &TopScreen, width: u16, height: u16) -> String {
     let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
     terminal
         .draw(|frame| draw(frame, snapshot, &mut Controls::default()))

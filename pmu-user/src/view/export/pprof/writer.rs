@@ -11,8 +11,7 @@ use super::proto::{self, ValueType};
 use super::tables::Tables;
 use crate::analysis::Report;
 use crate::analysis::profile::{EventId, Measure, MeasureKind, Profile, SortKey, SortKeys, Stack};
-use crate::view::notices::totals;
-use crate::view::text::Grouped;
+use crate::view::notices::{sentence, totals};
 
 /// What [`write()`] needs its profile to tell apart.
 pub fn keys(lines: bool) -> SortKeys {
@@ -106,11 +105,7 @@ fn describe_run(Report { caveats, runs, .. }: &Report, tables: &mut Tables) {
     let hosts = (runs.iter().map(|run| &run.host)).filter(|host| !host.name.is_empty());
     comments.extend(hosts.map(|host| format!("host {}, CPU {}", host.name, host.cpu_id)));
     comments.dedup();
-    comments.extend(caveats.damage.iter().map(ToString::to_string));
-    for absences in caveats.absent.iter().filter(|of| of.samples() > 0) {
-        let (name, samples) = (&absences.counter, Grouped(absences.samples()));
-        comments.push(format!("{name} is absent from {samples} samples"));
-    }
+    comments.extend(caveats.diagnostics().iter().map(sentence));
     tables.message.comments = comments.iter().map(|text| tables.string(text)).collect();
 
     let starts = runs
