@@ -106,3 +106,19 @@ fn metrics_are_served() {
     serving.running.interrupt();
 }
 run_on!(metrics_are_served: zen4_6_1);
+
+/// Level 1, with Intel's correction in its group, is the emulated machine's and runs all the time.
+fn topdown_has_the_known_shares() {
+    let ran = pmu("stat -j -M topdown").workload("spin 100").succeeds();
+    for (name, share) in [
+        ("retiring", 40.0),
+        ("bad_speculation", 6.67),
+        ("frontend_bound", 20.0),
+        ("backend_bound", 33.33),
+    ] {
+        let line = &readings(&ran, name)[0];
+        assert_near(line, share);
+        assert_eq!(line["status"], "exact", "{line}");
+    }
+}
+run_on!(topdown_has_the_known_shares: spr_6_1, spr_6_12);

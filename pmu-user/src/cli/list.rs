@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use super::machine::MachineArgs;
 use super::{Global, notice};
 use crate::diagnostic::{Diagnostic, DiagnosticKind};
-use crate::event::metric::Library;
+use crate::event::metric::MetricCatalog;
 use crate::event::{Catalog, Listing};
 use crate::view;
 
@@ -40,7 +40,7 @@ impl Args {
         };
         events.retain(Listing::filter(&pattern));
         let mut warnings = catalog.take_diagnostics();
-        let library = Library::new(&machine, &catalog);
+        let library = MetricCatalog::new(&machine, &catalog);
         let library = library.map_err(|error| {
             let cause = format!("left out the metrics: {error}");
             warnings.push(Diagnostic::new(DiagnosticKind::Event, cause));

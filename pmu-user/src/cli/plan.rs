@@ -12,7 +12,7 @@ use crate::error::Refusal;
 use crate::event::metric::{self, Metric};
 use crate::event::{Catalog, memory};
 use crate::machine::{CpuSet, counters, snapshot};
-use crate::plan::{self, Plan, Purpose, Request};
+use crate::plan::{self, Plan, Request};
 use crate::view::PlanView;
 
 /// Show how events would be encoded, grouped and scheduled, without opening them
@@ -85,11 +85,7 @@ impl Args {
             || groups.iter().any(|group| group.leader_samples);
         let request = match samples {
             true => Request::sampling(groups, reads),
-            false => Request {
-                purpose: Purpose::Count,
-                groups,
-                reads: Vec::new(),
-            },
+            false => Request::counting(groups),
         };
         let mut plan = Plan::new(&machine, request, &measured)?;
         plan.diagnostics.splice(..0, catalog.take_diagnostics());

@@ -114,7 +114,7 @@ pub(super) fn features(machine: &Machine) -> Vec<Finding> {
         Ok(()) => hotplug(machine),
         Err(why) => Finding::limited(
             "hotplug",
-            "without BPF, a quick offline and online can be missed",
+            "without BPF, a CPU that arrives is noticed later, so gaps are longer",
             why.fix,
         ),
     });

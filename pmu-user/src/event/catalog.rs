@@ -7,10 +7,10 @@ use super::listing::{self, Listing};
 use super::resolve::SpecResolver;
 use super::syntax::{self, Item};
 use super::tables::Tables;
-use super::{Entry, Event, Group, Grouping, box_filter, extra, group, ibs, modifiers, names};
+use super::{Entry, Event, Group, Grouping, box_filter, extra_reg, group, ibs, modifiers, names};
 use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::error::{Refusal, Result};
-use crate::machine::{CpuSet, Machine, PmuKind, UncoreBox};
+use crate::machine::{BoxCounters, CpuSet, Machine, PmuKind};
 
 /// The most events in the lists of one call, once globs are expanded.
 const MAX_ENTRIES: usize = 16_384;
@@ -121,10 +121,10 @@ impl<'m> Catalog<'m> {
     fn check(&self, subject: &str, event: &mut Event) -> Result<(), Refusal> {
         let mut warnings = self.warnings.borrow_mut();
         warnings.extend(ibs::check(event)?);
-        warnings.extend(extra::check(self.machine, subject, event)?);
+        warnings.extend(extra_reg::check(self.machine, subject, event)?);
         box_filter::check(subject, event)?;
         if let Some(counters) =
-            UncoreBox::constraint(self.machine.cpu_id, &event.pmu, event.encoding.config)
+            BoxCounters::constraint(self.machine.cpu_id, &event.pmu, event.encoding.config)
         {
             event.constraint.counters = Some(counters.into());
         }

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::generic::Generic;
 use super::tables::{Code, Tables};
-use super::{Event, alias, extra, tracepoint};
+use super::{Event, alias, extra_reg, tracepoint};
 use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::error::Refusal;
 use crate::machine::{Machine, PmuKind};
@@ -139,9 +139,9 @@ pub fn all(machine: &Machine, tables: &Tables<'_>, warnings: &mut Vec<Diagnostic
         let refusal = |pmu| {
             let mut event = Event::blank(&definition.name, pmu);
             let encoded = definition.apply(&mut event, "");
-            extra::choose_register(machine, &mut event);
+            extra_reg::choose_register(machine, &mut event);
             encoded
-                .and_then(|()| extra::check(machine, "", &event))
+                .and_then(|()| extra_reg::check(machine, "", &event))
                 .err()
         };
         all.push(Listing {

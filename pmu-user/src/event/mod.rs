@@ -3,7 +3,7 @@
 mod alias;
 mod box_filter;
 mod catalog;
-mod extra;
+mod extra_reg;
 mod generic;
 mod group;
 pub(crate) mod ibs;
@@ -14,6 +14,7 @@ pub(crate) mod metric;
 mod model;
 mod modifiers;
 mod names;
+mod own;
 mod resolve;
 mod syntax;
 mod tables;
@@ -26,7 +27,7 @@ mod unknown;
 pub use catalog::Catalog;
 pub use listing::{Listing, NameOrigin};
 pub use model::{
-    Constraint, Encoding, Entry, Event, Group, Grouping, Modifiers, Rate, Timing, Unit,
+    Encoding, Entry, Event, Group, Grouping, Modifiers, Rate, TableConstraint, Timing, Unit,
 };
 pub use names::name_on_pmu;
 #[cfg(feature = "cli")]

@@ -90,7 +90,7 @@ pub struct Event {
     /// From a `period=` or `freq=` term.
     pub rate: Option<Rate>,
     pub unit: Unit,
-    pub constraint: Constraint,
+    pub constraint: TableConstraint,
     /// A tracepoint's system and name, as tracefs spells them.
     pub tracepoint: Option<(String, String)>,
     /// The time that stands in for its count. The kernel is asked for a dummy event.
@@ -119,7 +119,7 @@ impl Event {
             modifiers: Modifiers::default(),
             rate: None,
             unit: Unit::default(),
-            constraint: Constraint::default(),
+            constraint: TableConstraint::default(),
             tracepoint: None,
             timing: None,
             unsupported: false,
@@ -134,7 +134,7 @@ impl Event {
 
 /// What the vendor's table says about an event's place. The kernel has rules of its own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Constraint {
+pub struct TableConstraint {
     /// The counters that it counts on: general ones from bit 0, fixed ones from bit 32.
     pub counters: Option<u64>,
     /// No other event may use a general counter meanwhile.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::generic::Generic;
 use super::syntax::{Spec, Term};
 use super::tables::{Found, OFFCORE_TERM, Tables};
-use super::{Event, alias, extra, libpfm, modifiers, terms, tracepoint, unknown};
+use super::{Event, alias, extra_reg, libpfm, modifiers, terms, tracepoint, unknown};
 use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::error::{Refusal, Result};
 use crate::machine::{Machine, Pmu, PmuKind};
@@ -214,7 +214,7 @@ impl<'a> SpecResolver<'a> {
             for pmu in found.pmus(pmus) {
                 let mut event = self.blank(&pmu);
                 found.definition.apply(&mut event, text)?;
-                extra::choose_register(self.machine, &mut event);
+                extra_reg::choose_register(self.machine, &mut event);
                 if let (Some(filter), []) = (&found.definition.open_filter, given) {
                     let cause = format!("what it counts depends on {filter}, which is not set");
                     let warning = Diagnostic::new(DiagnosticKind::Event, cause)
@@ -259,7 +259,7 @@ impl<'a> SpecResolver<'a> {
                     value: Some(&value),
                 },
             )?;
-            extra::choose_register(self.machine, &mut event);
+            extra_reg::choose_register(self.machine, &mut event);
             events.push(event);
         }
         if events.is_empty() {

@@ -115,7 +115,7 @@ fn tables_give_constraints() {
     sysfs.write("core.json", row);
     for (smt, counters) in [(1, Some(0b101)), (0, Some(0b10101))] {
         sysfs.write("devices/system/cpu/smt/active", smt);
-        let expected = Constraint {
+        let expected = TableConstraint {
             counters,
             taken_alone: true,
             needs_pebs: true,

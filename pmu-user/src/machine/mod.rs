@@ -27,7 +27,7 @@ pub use cpu::{Cpu, CpuSet};
 pub use cpu_id::{CpuId, Vendor};
 pub use description::Machine;
 pub use format::{Field, Register};
-pub(crate) use microarch::{Constraints, Family, Microarch, UncoreBox};
+pub(crate) use microarch::{BoxCounters, Constraints, Family, Microarch};
 pub use pid::{Pid, Tid};
 pub use pmu::{Pmu, PmuKind};
 pub use sysfs::{kernel_setting, names as folder_names};

@@ -148,7 +148,7 @@ impl<'u> Arranger<'u> {
         // A count that was not asked for in a group is reported as absent, and the others go on.
         let lenient = loose && self.purpose == Purpose::Count;
         match (candidate.hw, candidate.validate()) {
-            (Some(hw), Err(conflict)) if hw.sized && !lenient => {
+            (Some(hw), Err(conflict)) if hw.counters_known && !lenient => {
                 Err(explain::conflict(hw, &candidate, conflict))
             }
             _ => Ok(candidate),

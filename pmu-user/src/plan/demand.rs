@@ -50,12 +50,12 @@ fn demand_at(hw: &HardwarePmu, event: &Event, precise: u8) -> Option<Demand> {
         Rules::Uncore if config == 0xff => Demand::any_of(Counters::fixed(1)),
         Rules::Uncore => Demand {
             // A box has one set of filter registers.
-            claim: (config1 != 0 && hw.known).then_some(single(0, config1)),
+            claim: (config1 != 0 && hw.rules_known).then_some(single(0, config1)),
             ..Demand::any_of(from_table.unwrap_or(Counters::ANY_GENERAL))
         },
         Rules::Core { facts, smt } => {
             let mut demand = core_demand(facts, smt, event, precise);
-            if let (false, Some(counters)) = (hw.known, from_table) {
+            if let (false, Some(counters)) = (hw.rules_known, from_table) {
                 let general = counters | Counters::fixed(u16::MAX);
                 demand.counters = demand.counters & general;
             }

@@ -7,7 +7,7 @@ use pmu_common::schedule::{Counter, Counters, Demand, Schedule};
 
 use super::request::Request;
 use crate::event::{Event, ibs};
-use crate::machine::{Machine, Measured, Measurements, Microarch, Pmu, PmuKind, UncoreBox};
+use crate::machine::{BoxCounters, Machine, Measured, Measurements, Microarch, Pmu, PmuKind};
 
 /// What holds a counter before any of the plan's events is opened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,9 +35,9 @@ pub(super) struct HardwarePmu {
     pub(super) pmu: Arc<Pmu>,
     pub(super) rules: Rules,
     /// We have this PMU's own rules, rather than an assumption.
-    pub(super) known: bool,
+    pub(super) rules_known: bool,
     /// Its number of counters is known or was measured.
-    pub(super) sized: bool,
+    pub(super) counters_known: bool,
     pub(super) empty: Schedule,
     pub(super) holders: Vec<(PinnedBy, Demand)>,
 }
@@ -47,8 +47,8 @@ impl HardwarePmu {
         let plain = |rules, known, counters| Self {
             pmu: Arc::clone(pmu),
             rules,
-            known,
-            sized: known || measured.is_some(),
+            rules_known: known,
+            counters_known: known || measured.is_some(),
             empty: Schedule::new(counters),
             holders: Vec::new(),
         };
@@ -64,10 +64,10 @@ impl HardwarePmu {
                     ..plain(Rules::Core { facts, smt }, known, counters)
                 }
             }
-            PmuKind::Uncore => match UncoreBox::find(machine.cpu_id, &pmu.name) {
-                UncoreBox::FreeRunning => plain(Rules::FreeRunning, true, Counters::NONE),
-                UncoreBox::Programmable(general) => plain(Rules::Uncore, true, uncore(general)),
-                UncoreBox::Unknown => plain(Rules::Uncore, false, uncore(4)),
+            PmuKind::Uncore => match BoxCounters::find(machine.cpu_id, pmu) {
+                BoxCounters::FreeRunning => plain(Rules::FreeRunning, true, Counters::NONE),
+                BoxCounters::Programmable(general) => plain(Rules::Uncore, true, uncore(general)),
+                BoxCounters::Unknown => plain(Rules::Uncore, false, uncore(4)),
             },
             _ => plain(Rules::Ibs, true, Counters::first_general(1)),
         }

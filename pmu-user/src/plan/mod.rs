@@ -1,4 +1,4 @@
-//! Events and a machine to groups and placements. Pure: no I/O.
+//! Events and a machine to groups and placements. It opens no event, and reads only the machine's sysfs.
 //!
 //! A plan is made in three steps: `arrange` makes the user's groups acceptable to the kernel or
 //! refuses them, `pack` gathers the loose events, and `predict` runs the kernel's rotation.
@@ -29,7 +29,7 @@ pub use request::{Purpose, Request};
 impl Plan {
     /// A PMU that is not in `measured` is planned from what is known of the processor.
     pub fn new(machine: &Machine, mut request: Request, measured: &Measurements) -> Result<Self> {
-        precise::settle(machine, &mut request)?;
+        precise::assign_ibs(machine, &mut request)?;
         let pmus = HardwarePmus::new(machine, &request, measured);
         let purpose = request.purpose;
         let arranged = arrange::arrange(&pmus, request)?;
@@ -50,11 +50,7 @@ impl Plan {
 
 /// Whether `groups`, were they all that is counted, would always run.
 pub fn fits(machine: &Machine, measured: &Measurements, groups: Vec<Group>) -> bool {
-    let request = Request {
-        purpose: Purpose::Count,
-        groups,
-        reads: Vec::new(),
-    };
+    let request = Request::counting(groups);
     let runs = |group: &PlannedGroup| group.coverage == 1.0 || group.pmu.is_none();
     Plan::new(machine, request, measured).is_ok_and(|plan| plan.groups.iter().all(runs))
 }

@@ -8,13 +8,14 @@ use super::candidate::CandidateGroup;
 use super::demand::{SLOTS, code};
 use super::hardware::{HardwarePmu, HardwarePmus, Rules};
 use super::predict::{pinned_schedule, turns};
+use crate::machine::BoxCounters;
 
 pub(super) fn pack<'u>(
     pmus: &'u HardwarePmus,
     reads: &[CandidateGroup<'u>],
     mut candidates: Vec<CandidateGroup<'u>>,
 ) -> Vec<CandidateGroup<'u>> {
-    for hw in pmus.iter().filter(|hw| hw.known) {
+    for hw in pmus.iter().filter(|hw| hw.rules_known) {
         let schedule = pinned_schedule(hw, reads, &candidates);
         let may_join = |candidate: &mut CandidateGroup| {
             candidate.is_on(hw) && is_packable(hw, candidate) && candidate.runs_on(&schedule)
@@ -45,8 +46,7 @@ fn is_packable(hw: &HardwarePmu, candidate: &CandidateGroup) -> bool {
             candidate
                 .events()
                 .all(|event| event.constraint.counters.is_some())
-                || hw.pmu.name.starts_with("amd_")
-                || hw.pmu.family() == "uncore_imc"
+                || BoxCounters::is_unconstrained(&hw.pmu)
         }
         Rules::Ibs | Rules::FreeRunning => false,
     };

@@ -7,7 +7,7 @@ use crate::machine::Machine;
 
 /// Gives IBS the samplers that need it, and takes `P` from those that cannot have it: IBS does not
 /// count, and shares a group with no other hardware event.
-pub(super) fn settle(machine: &Machine, request: &mut Request) -> Result<(), Refusal> {
+pub(super) fn assign_ibs(machine: &Machine, request: &mut Request) -> Result<(), Refusal> {
     let samples = request.purpose == Purpose::Sample;
     for group in &mut request.groups {
         let on_hardware = |event: &&Event| event.pmu.kind.has_counters();

@@ -44,12 +44,12 @@ pub(super) fn predict(
             .collect();
         place(hw, &mut on_pmu);
         let crowded = on_pmu.iter().any(|group| group.planned.coverage < 1.0);
-        if crowded && !hw.sized {
+        if crowded && !hw.counters_known {
             plan.diagnostics.push(explain::assumed(hw));
         }
         plan.pmus.extend(describe(hw));
     }
-    for hw in pmus.iter().filter(|hw| hw.sized) {
+    for hw in pmus.iter().filter(|hw| hw.counters_known) {
         let is_short = |(candidate, planned): (&CandidateGroup, &PlannedGroup)| {
             candidate.is_on(hw) && planned.coverage < 1.0
         };
@@ -196,7 +196,10 @@ pub(super) fn turns<'g>(
 fn describe(hw: &HardwarePmu) -> Option<PlannedPmu> {
     (!matches!(hw.rules, Rules::FreeRunning)).then(|| PlannedPmu {
         pmu: Arc::clone(&hw.pmu),
-        core: hw.facts().filter(|_| hw.known).map(|facts| facts.name),
+        core: hw
+            .facts()
+            .filter(|_| hw.rules_known)
+            .map(|facts| facts.name),
         counters: hw.empty.counters(),
         taken: hw.taken(),
     })

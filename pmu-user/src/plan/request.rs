@@ -19,6 +19,15 @@ pub struct Request {
 }
 
 impl Request {
+    /// Counts `groups`.
+    pub fn counting(groups: Vec<Group>) -> Self {
+        Self {
+            purpose: Purpose::Count,
+            groups,
+            reads: Vec::new(),
+        }
+    }
+
     /// Samples `groups` and reads `reads`, whose entries are renumbered to follow theirs.
     /// In `{a,b,c}:S` only `a` samples, and `b` and `c` are read too.
     pub fn sampling(groups: Vec<Group>, reads: Vec<Group>) -> Self {

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::measure::{Path, Quantity};
+use super::measure::{Method, Quantity};
 use super::workload::Workload;
 use crate::event::Catalog;
 use crate::machine::{CpuSet, Machine, Microarch, Pmu, PmuKind, kernel_setting};
@@ -71,10 +71,10 @@ fn check(name: &str, quantity: Quantity, expected: RangeInclusive<f64>) -> Check
     }
 }
 
-/// A check that each round of `workload` adds `each` to what `path` makes of `event`.
+/// A check that each round of `workload` adds `each` to what `method` makes of `event`.
 fn added(
     name: &str,
-    path: Path,
+    method: Method,
     event: &str,
     workload: Workload,
     each: RangeInclusive<f64>,
@@ -86,7 +86,7 @@ fn added(
         Workload::Switches => SWITCHES,
     };
     let quantity = Quantity::Added {
-        path,
+        method,
         event: event.into(),
         workload,
         rounds,
@@ -99,16 +99,17 @@ fn added(
 fn sampled(name: &str, event: &str, each: RangeInclusive<f64>) -> Check {
     let period = f64::from(PERIOD);
     let samples = each.start() / period..=each.end() / period;
-    added(name, Path::Sample(PERIOD), event, Workload::Loop, samples)
+    added(name, Method::Sample(PERIOD), event, Workload::Loop, samples)
 }
 
 fn software() -> Vec<Check> {
     let checks = [
-        ("software count", Path::Count, "page-faults:u"),
-        ("software samples", Path::Sample(1), "page-faults:u"),
-        ("software reads", Path::Read, "minor-faults:u"),
+        ("software count", Method::Count, "page-faults:u"),
+        ("software samples", Method::Sample(1), "page-faults:u"),
+        ("software reads", Method::Read, "minor-faults:u"),
     ];
-    let faults = |(name, path, event)| added(name, path, event, Workload::Faults, about(1.0, 0.01));
+    let faults =
+        |(name, method, event)| added(name, method, event, Workload::Faults, about(1.0, 0.01));
     checks.map(faults).into()
 }
 
@@ -117,7 +118,7 @@ fn core(machine: &Machine, pmu: &Pmu) -> Vec<Check> {
     let counted = |name, each| {
         added(
             name,
-            Path::Count,
+            Method::Count,
             &event(name, "u"),
             Workload::Loop,
             about(each, 0.01),
@@ -201,7 +202,7 @@ fn offcore(machine: &Machine) -> Option<Check> {
     // Page walks read through the caches too, so a line can cost several reads.
     Some(added(
         "offcore reads",
-        Path::Count,
+        Method::Count,
         &event,
         Workload::Misses,
         0.5..=6.0,
@@ -214,7 +215,7 @@ fn uncore(catalog: &Catalog) -> Option<Check> {
     let each = 0.25 / lines..=8.0 / lines;
     Some(added(
         "uncore reads",
-        Path::CountShared,
+        Method::CountShared,
         event,
         Workload::Misses,
         each,

@@ -10,9 +10,9 @@ use super::workload::Workload;
 /// The name of a counter that counts the very event that is sampled.
 const TWIN: &str = "twin";
 
-/// The path through pmu that a count takes.
+/// How pmu is made to count.
 #[derive(Clone, Copy)]
-pub enum Path {
+pub enum Method {
     /// `stat` counts the event.
     Count,
     /// The same, but the rest of the machine adds to it.
@@ -28,7 +28,7 @@ pub enum Path {
 pub enum Quantity {
     /// What the rounds add to a run without any.
     Added {
-        path: Path,
+        method: Method,
         event: String,
         workload: Workload,
         rounds: u32,
@@ -67,15 +67,16 @@ impl Quantity {
             |pmu, period| format!("-e {pmu}/cycles/ -c {period} --read {pmu}/cycles,name={TWIN}/");
         match *self {
             Self::Added {
-                path,
+                method,
                 ref event,
                 workload,
                 rounds,
             } => {
-                let total = |rounds| total(runner, path, event, &workload.command(rounds));
+                let total = |rounds| total(runner, method, event, &workload.command(rounds));
                 let idle = total(0)?;
                 let added = total(rounds)? - idle;
-                if matches!(path, Path::CountShared) && (total(0)? - idle).abs() > added.abs() / 2.0
+                if matches!(method, Method::CountShared)
+                    && (total(0)? - idle).abs() > added.abs() / 2.0
                 {
                     return Err(NoAnswer::untested("the rest of the machine is too busy"));
                 }
@@ -123,18 +124,23 @@ impl Quantity {
     }
 }
 
-fn total(runner: &impl Runner, path: Path, event: &str, command: &str) -> Result<f64, NoAnswer> {
-    let words = match path {
-        Path::Count | Path::CountShared => "stat -j -e".to_owned(),
-        Path::Sample(period) => format!("stream --json -c {period} -e"),
-        Path::Read => "stream --json -e page-faults:u -c 1 --read".to_owned(),
+fn total(
+    runner: &impl Runner,
+    method: Method,
+    event: &str,
+    command: &str,
+) -> Result<f64, NoAnswer> {
+    let words = match method {
+        Method::Count | Method::CountShared => "stat -j -e".to_owned(),
+        Method::Sample(period) => format!("stream --json -c {period} -e"),
+        Method::Read => "stream --json -e page-faults:u -c 1 --read".to_owned(),
     };
     let objects = runner.pmu(&format!("{words} {event} {command}"))?;
     check_unthrottled(&objects)?;
-    sum(&objects, |object| match path {
-        Path::Count | Path::CountShared => count(object),
-        Path::Sample(_) => Some(object["samples"].as_f64()? + object["lost"].as_f64()?),
-        Path::Read => object["counters"][event]["delta"].as_f64(),
+    sum(&objects, |object| match method {
+        Method::Count | Method::CountShared => count(object),
+        Method::Sample(_) => Some(object["samples"].as_f64()? + object["lost"].as_f64()?),
+        Method::Read => object["counters"][event]["delta"].as_f64(),
     })
 }
 

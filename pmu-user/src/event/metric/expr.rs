@@ -30,10 +30,10 @@ pub enum Operator {
 }
 
 /// A value, or the cause of its absence.
-pub type Outcome = Result<f64, String>;
+pub type Evaluated = Result<f64, String>;
 
 impl Operator {
-    pub fn apply(self, a: f64, b: f64) -> Outcome {
+    pub fn apply(self, a: f64, b: f64) -> Evaluated {
         let value = match self {
             Self::Divide | Self::Remainder if b == 0.0 => return Err("it divides by 0".into()),
             Self::Or => (a != 0.0 || b != 0.0).into(),
@@ -64,7 +64,7 @@ impl<Leaf> Expr<Leaf> {
     }
 
     /// The value, given those of the leaves. A branch that is not taken needs none.
-    pub fn evaluate(&self, leaf: &mut impl FnMut(&Leaf) -> Outcome) -> Outcome {
+    pub fn evaluate(&self, leaf: &mut impl FnMut(&Leaf) -> Evaluated) -> Evaluated {
         match self {
             Self::Number(number) => Ok(*number),
             Self::Leaf(name) => leaf(name),

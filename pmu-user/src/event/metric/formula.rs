@@ -1,6 +1,6 @@
 //! A metric whose names have become counts and facts.
 
-use super::expr::{self, Expr, Outcome};
+use super::expr::{self, Evaluated, Expr};
 use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::event::Entry;
 
@@ -52,9 +52,9 @@ impl Formula {
     /// The value, given that of each event in its own unit.
     pub fn evaluate(
         &self,
-        mut count: impl FnMut(Entry, &str) -> Outcome,
+        mut count: impl FnMut(Entry, &str) -> Evaluated,
         fact: impl Fn(Fact) -> f64,
-    ) -> Outcome {
+    ) -> Evaluated {
         let value = self.tree.evaluate(&mut |input| match *input {
             Input::Count(position) => {
                 let (entry, name) = &self.inputs[position];

@@ -4,8 +4,8 @@
 use std::cmp::Reverse;
 use std::rc::Rc;
 
+use super::catalog::MetricCatalog;
 use super::formula::{Formula, Metric};
-use super::library::Library;
 use super::resolve::Choice;
 use crate::event::group::repeat;
 use crate::event::{Entry, Event, Group, Grouping};
@@ -41,12 +41,12 @@ struct InputGroups<'a> {
 }
 
 pub(super) fn select(
-    library: &Library,
+    known_metrics: &MetricCatalog,
     choices: Vec<Choice>,
     first: Entry,
     fits: Fits,
 ) -> Selection {
-    let member = |name: &String| Some((name.clone(), library.event(name).ok()?));
+    let member = |name: &String| Some((name.clone(), known_metrics.event(name).ok()?));
     let needs: Vec<Vec<NamedEvent>> = (choices.iter())
         .map(|choice| choice.resolved.iter().flat_map(|resolved| &resolved.events))
         .map(|names| names.filter_map(member).collect())
@@ -181,16 +181,7 @@ impl InputGroup {
         }
     }
 
-    fn groups(mut self, grouping: Grouping) -> Vec<Group> {
-        // Intel's topdown events must follow `slots`, which leads.
-        let rank = |name: &str| {
-            (
-                !name.trim_end_matches('/').ends_with("slots"),
-                !name.contains("topdown-"),
-            )
-        };
-        self.members
-            .sort_by_key(|((name, _), _)| rank(&name.to_ascii_lowercase()));
+    fn groups(self, grouping: Grouping) -> Vec<Group> {
         let members = self.members.iter().map(|((_, events), entry)| {
             let numbered = |event: &Event| Event {
                 entry: *entry,

@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
+use super::catalog::MetricCatalog;
 use super::definition::Origin;
-use super::library::Library;
 use super::resolve::Choice;
 use crate::event::listing::{kind_named, matcher};
 
@@ -24,7 +24,7 @@ pub struct MetricListing {
     pub unavailable: Option<String>,
 }
 
-impl Library<'_> {
+impl MetricCatalog<'_> {
     /// The metrics whose names, groups or descriptions match a pattern of `pmu list`.
     pub fn list(&self, pattern: &str) -> Vec<MetricListing> {
         let pattern = pattern.trim().to_lowercase();

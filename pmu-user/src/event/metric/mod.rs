@@ -1,13 +1,13 @@
 //! Metrics: formulas over counts. They are built in, come from vendor tables, or are the user's.
 
 mod builtin;
+mod catalog;
 mod definition;
 mod expr;
 mod files;
 mod formula;
 mod grammar;
 mod grouping;
-mod library;
 mod listing;
 mod resolve;
 mod select;
@@ -16,7 +16,7 @@ mod tests;
 mod topdown;
 mod vendor;
 
+pub use catalog::MetricCatalog;
 pub use formula::{Fact, Formula, Metric};
-pub use library::Library;
 pub use listing::MetricListing;
 pub use select::select;

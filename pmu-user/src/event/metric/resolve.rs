@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use super::catalog::MetricCatalog;
 use super::definition::Definition;
 use super::expr::Expr;
 use super::formula::{Fact, Input};
 use super::grammar::{Grammar, Name};
-use super::library::Library;
 
 /// How deep metrics may use metrics.
 const MAX_REFERENCES: usize = 16;
@@ -26,7 +26,7 @@ pub struct Choice<'a> {
     pub resolved: Result<Resolved, String>,
 }
 
-impl Library<'_> {
+impl MetricCatalog<'_> {
     /// Each metric that has a definition that passes `test`, once.
     pub(super) fn matching(&self, test: impl Fn(&Definition) -> bool) -> Vec<Choice<'_>> {
         let mut seen = BTreeSet::new();
@@ -58,9 +58,9 @@ impl Library<'_> {
 }
 
 /// Fails with the cause if the machine lacks an input.
-fn resolve(library: &Library, definition: &Definition) -> Result<Resolved, String> {
+fn resolve(known_metrics: &MetricCatalog, definition: &Definition) -> Result<Resolved, String> {
     let mut resolver = FormulaResolver {
-        library,
+        known_metrics,
         events: Vec::new(),
         open: Vec::new(),
         terms: 0,
@@ -75,7 +75,7 @@ fn resolve(library: &Library, definition: &Definition) -> Result<Resolved, Strin
 type Step = Result<Expr<Input>, String>;
 
 struct FormulaResolver<'a> {
-    library: &'a Library<'a>,
+    known_metrics: &'a MetricCatalog<'a>,
     events: Vec<String>,
     /// The metrics that are being written out, outermost first.
     open: Vec<&'a Definition>,
@@ -98,7 +98,8 @@ impl<'a> FormulaResolver<'a> {
     /// `scope` is the definition whose aliases apply.
     fn text(&mut self, text: &str, scope: Option<&'a Definition>, depth: usize) -> Step {
         let is_known = |name: &str| {
-            scope.is_some_and(|scope| scope.aliases.contains_key(name)) || self.library.knows(name)
+            scope.is_some_and(|scope| scope.aliases.contains_key(name))
+                || self.known_metrics.knows(name)
         };
         let parsed = Grammar {
             is_known: &is_known,
@@ -133,9 +134,11 @@ impl<'a> FormulaResolver<'a> {
                 }
             }
             Expr::Leaf(Name::Value(name)) => self.name(name, scope, depth + 1)?,
-            Expr::Leaf(Name::HasEvent(name)) => Expr::Number(self.library.has_event(name).into()),
+            Expr::Leaf(Name::HasEvent(name)) => {
+                Expr::Number(self.known_metrics.has_event(name).into())
+            }
             Expr::Leaf(Name::SourceCount(name)) => {
-                Expr::Number(self.library.event(name)?.len() as f64)
+                Expr::Number(self.known_metrics.event(name)?.len() as f64)
             }
         })
     }
@@ -149,10 +152,10 @@ impl<'a> FormulaResolver<'a> {
         }
         // Inside a metric its own name means the event, and so no metric can use itself.
         let circular = self.open.iter().any(|open| open.is_called(name));
-        if !circular && self.library.definitions_of(name).next().is_some() {
+        if !circular && self.known_metrics.definitions_of(name).next().is_some() {
             return self.reference(name, depth);
         }
-        if let Err(cause) = self.library.event(name) {
+        if let Err(cause) = self.known_metrics.event(name) {
             return Err(if circular {
                 format!("{name} uses itself")
             } else {
@@ -171,7 +174,7 @@ impl<'a> FormulaResolver<'a> {
     /// The first definition of `name` that works here.
     fn reference(&mut self, name: &str, depth: usize) -> Step {
         let (before, mut first_cause) = (self.events.len(), None);
-        for definition in self.library.definitions_of(name) {
+        for definition in self.known_metrics.definitions_of(name) {
             match self.metric(definition, depth) {
                 Ok(formula) => return Ok(formula),
                 Err(cause) => first_cause = first_cause.or(Some(cause)),
@@ -182,7 +185,7 @@ impl<'a> FormulaResolver<'a> {
     }
 
     fn constant(&mut self, name: &str, depth: usize) -> Option<Step> {
-        let machine = self.library.machine;
+        let machine = self.known_metrics.machine;
         let fact = |fact| Ok(Expr::Leaf(Input::Fact(fact)));
         Some(match &*name.to_ascii_lowercase() {
             "duration_time" => fact(Fact::Seconds),
@@ -190,7 +193,7 @@ impl<'a> FormulaResolver<'a> {
             "#num_cores" => fact(Fact::Cores),
             "#num_dies" => fact(Fact::Dies),
             "#num_packages" => fact(Fact::Packages),
-            "#smt_on" => Ok(Expr::Number(self.library.smt().into())),
+            "#smt_on" => Ok(Expr::Number(self.known_metrics.smt().into())),
             // Measured, since no file tells it. Both events run for the same time on any target.
             "#system_tsc_freq" => self.text("1000 * msr@tsc@ / cpu-clock", None, depth),
             "#slots" => {

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use super::catalog::MetricCatalog;
 use super::definition::{Definition, Origin};
 use super::formula::Metric;
 use super::grammar::{Grammar, expected};
 use super::grouping::{Fits, Selection};
-use super::library::Library;
 use super::resolve::Choice;
 use super::{builtin, grouping};
 use crate::error::{Refusal, Result};
@@ -29,12 +29,12 @@ pub fn select(
     }
     let events = groups.iter().flat_map(|group| &group.events);
     let first = Entry(events.map(|event| event.entry.0 + 1).max().unwrap_or(0));
-    let selection = Library::new(machine, catalog)?.select(lists, first, fits)?;
+    let selection = MetricCatalog::new(machine, catalog)?.select(lists, first, fits)?;
     groups.extend(selection.groups);
     Ok(selection.metrics)
 }
 
-impl Library<'_> {
+impl MetricCatalog<'_> {
     /// The metrics of `lists`, one for each use of `-M`. Their events' entries start at `first`.
     fn select(mut self, lists: &[impl AsRef<str>], first: Entry, fits: Fits) -> Result<Selection> {
         let mut typed = Vec::new();

@@ -90,29 +90,14 @@ fn intel(core: &str, cpu_id: CpuId) -> Way {
     let mut parts = ["fe-bound", "bad-spec", "be-bound", "retiring"]
         .map(|name| format!("{core}@topdown-{name}@"));
     let sum = parts.join(" + ");
-    // INT_MISC.UOP_DROPPING, and on Ice Lake INT_MISC.CLEARS_COUNT.
-    match Microarch::find(cpu_id, core).map(|facts| facts.name) {
-        Some("Ice Lake") => {
-            shift(
-                &mut parts,
-                FRONT_END,
-                BAD_SPECULATION,
-                &format!("{core}@event=0x0d,umask=0x10@"),
-            );
-            shift(
-                &mut parts,
-                BAD_SPECULATION,
-                BACK_END,
-                &format!("5 * {core}@event=0x0d,umask=1,cmask=1,edge=1@"),
-            );
+    let facts = Microarch::find(cpu_id, core);
+    if let Some(int_misc) = facts.and_then(|facts| facts.int_misc) {
+        let dropped = format!("{core}@event={int_misc:#04x},umask=0x10@");
+        shift(&mut parts, FRONT_END, BAD_SPECULATION, &dropped);
+        if facts.is_some_and(|facts| facts.topdown_counts_clears) {
+            let clears = format!("5 * {core}@event={int_misc:#04x},umask=1,cmask=1,edge=1@");
+            shift(&mut parts, BAD_SPECULATION, BACK_END, &clears);
         }
-        Some("Golden Cove" | "Redwood Cove") => shift(
-            &mut parts,
-            FRONT_END,
-            BAD_SPECULATION,
-            &format!("{core}@event=0xad,umask=0x10@"),
-        ),
-        _ => {}
     }
     (parts, sum)
 }

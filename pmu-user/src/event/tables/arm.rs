@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::definition::{Code, VendorEvent};
-use crate::event::{Constraint, syntax};
+use crate::event::{TableConstraint, syntax};
 
 /// The part of a table, or of an entry in Arm's list of cores, that tells which core it is.
 #[derive(Deserialize)]
@@ -45,7 +45,7 @@ pub fn parse(text: &str) -> serde_json::Result<Vec<VendorEvent>> {
                 Some(code) => Code::Terms(vec![("event", code)]),
                 None => Code::Unusable("it is a trace signal, which the PMU cannot count".into()),
             },
-            constraint: Constraint::default(),
+            constraint: TableConstraint::default(),
             open_filter: None,
             deprecated: false,
         })

@@ -1,16 +1,9 @@
 //! A vendor's event, in the same form whichever layout it came from.
 
-use std::path::Path;
-
-use serde::de::DeserializeOwned;
-
 use crate::error::Refusal;
 use crate::event::syntax::Term;
-use crate::event::{Constraint, Event, Unit, alias, terms};
+use crate::event::{Event, TableConstraint, Unit, alias, terms};
 use crate::machine::Pmu;
-
-/// The largest table, in bytes. Intel's largest has about 3 MB.
-pub const MAX_TABLE_BYTES: u64 = 32 << 20;
 
 /// The term that holds an offcore response register's value.
 pub const OFFCORE_TERM: &str = "offcore_rsp";
@@ -34,7 +27,7 @@ pub struct VendorEvent {
     /// The names that its uncore PMU has in different kernels. Empty for a core event.
     pub boxes: Vec<String>,
     pub code: Code,
-    pub constraint: Constraint,
+    pub constraint: TableConstraint,
     /// A filter register that the table names, but gives no value for.
     pub open_filter: Option<String>,
     pub deprecated: bool,
@@ -103,38 +96,4 @@ fn as_known_to(pmu: &Pmu, term: &'static str, value: u64) -> Option<(&'static st
         .chain(others)
         .copied()
         .find(|(name, _)| terms::is_known(pmu, name))
-}
-
-/// The text of a table's file.
-pub fn read_text(path: &Path) -> Result<String, Refusal> {
-    use std::io::Read;
-    let mut bytes = Vec::new();
-    let file = std::fs::File::open(path).map_err(|error| broken(path, error))?;
-    let read = file.take(MAX_TABLE_BYTES + 1).read_to_end(&mut bytes);
-    if read.map_err(|error| broken(path, error))? as u64 > MAX_TABLE_BYTES {
-        return Err(broken(
-            path,
-            format!("it is larger than {MAX_TABLE_BYTES} bytes"),
-        ));
-    }
-    let text = String::from_utf8(bytes).map_err(|error| broken(path, error))?;
-    Ok(text
-        .strip_prefix('\u{feff}')
-        .map(str::to_owned)
-        .unwrap_or(text))
-}
-
-/// The content of a JSON file.
-pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, Refusal> {
-    serde_json::from_str(&read_text(path)?).map_err(|error| broken(path, error))
-}
-
-/// A refusal for a table that cannot be read.
-pub fn broken(path: &Path, cause: impl std::fmt::Display) -> Refusal {
-    let subject = format!("the event table {}", path.display());
-    Refusal::new(
-        subject,
-        cause.to_string(),
-        "download it again with `pmu events fetch`",
-    )
 }

@@ -6,8 +6,8 @@ use std::{fs, io};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde::Deserialize;
 
-use super::definition::MAX_TABLE_BYTES;
 use super::mapfile::{self, Content, Listed};
+use super::read::MAX_TABLE_BYTES;
 use super::{Tables, arm, locate};
 use crate::error::{During, Refusal, Result};
 use crate::machine::{CpuId, Machine, Vendor};

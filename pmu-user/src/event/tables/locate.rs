@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::arm;
-use super::definition::{broken, read_json, read_text};
 use super::mapfile::{self, Content, Listed};
+use super::read::{broken, read_json, read_text};
 use crate::error::Refusal;
 use crate::machine::{CpuId, Machine};
 

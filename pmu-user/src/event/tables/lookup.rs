@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::definition::{VendorEvent, broken, read_text};
+use super::definition::VendorEvent;
 use super::mapfile::Content;
 use super::matrix::Matrix;
+use super::read::{broken, read_text};
 use super::{arm, locate, x86};
 use crate::error::Refusal;
 use crate::machine::{CpuId, Machine, Pmu, PmuKind};

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::definition::{VendorEvent, broken, read_text};
+use super::definition::VendorEvent;
+use super::read::{broken, read_text};
 use super::x86;
 use crate::error::Refusal;
 use crate::event::syntax;

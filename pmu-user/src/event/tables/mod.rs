@@ -8,9 +8,11 @@ mod locate;
 mod lookup;
 mod mapfile;
 mod matrix;
+mod read;
 mod x86;
 
-pub use definition::{Code, OFFCORE_TERM, read_json};
+pub use definition::{Code, OFFCORE_TERM};
 #[cfg(feature = "cli")]
 pub use fetch::{Fetch, Progress};
 pub use lookup::{Found, Tables};
+pub use read::read_json;

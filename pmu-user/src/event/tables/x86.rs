@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::Deserialize;
 
 use super::definition::{Code, OFFCORE_TERM, VendorEvent};
-use crate::event::{Constraint, syntax};
+use crate::event::{TableConstraint, syntax};
 
 /// A value of a row. Every one is a string, which is borrowed unless it has escapes.
 #[derive(Default, Deserialize)]
@@ -124,7 +124,7 @@ impl X86Event<'_> {
             description: self.brief_description.text().to_owned(),
             boxes: self.boxes(),
             code: self.code().unwrap_or_else(Code::Unusable),
-            constraint: Constraint {
+            constraint: TableConstraint {
                 counters: counters.filter(|_| !self.is_free_running()),
                 taken_alone: self.taken_alone.is("1"),
                 needs_pebs: self.pebs.is("2") || self.collect_pebs_record.is("3"),

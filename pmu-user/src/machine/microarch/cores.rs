@@ -43,8 +43,8 @@ pub(super) fn amd(family: u32, model: u32) -> Option<&'static Microarch> {
         (23, ..0x30) => &Microarch { name: "Zen 1", ..ZEN },
         (23, _) => &Microarch { name: "Zen 2", ..ZEN },
         (25, ..0x10 | 0x20..0x60) => &Microarch { name: "Zen 3", ..ZEN },
-        (25, _) => &Microarch { name: "Zen 4", ..ZEN },
-        (26, _) => &Microarch { name: "Zen 5", ..ZEN },
+        (25, _) => &Microarch { name: "Zen 4", box_counters: &[("amd_df", 16)], ..ZEN },
+        (26, _) => &Microarch { name: "Zen 5", box_counters: &[("amd_df", 16)], ..ZEN },
         _ => return None,
     })
 }
@@ -72,6 +72,9 @@ pub(super) const INTEL: Microarch = Microarch {
     snoop: &[],
     loads_need_aux: false,
     cache_events: CacheEvents::ALL,
+    int_misc: None,
+    topdown_counts_clears: false,
+    box_counters: &[],
 };
 
 #[rustfmt::skip]
@@ -150,6 +153,7 @@ const IVY_BRIDGE: Microarch = Microarch {
 #[rustfmt::skip]
 const IVY_BRIDGE_EP: Microarch = Microarch {
     name: "Ivy Bridge-EP", offcore: SANDY_BRIDGE_EP.offcore,
+    box_counters: &[("irp", 4)],
     ..IVY_BRIDGE
 };
 
@@ -161,6 +165,7 @@ const HASWELL: Microarch = Microarch {
         (Events(0xd0, 0xd3), 0xf)],
     pebs_constraints: &[(Exactly(0x01c0), 0x2), (Events(0x00, 0xff), 0xf)],
     cache_events: CacheEvents([0b111000, 0b010000, 0b111100, 0b111100, 0b110000, 0b110000, 0b111100]),
+    box_counters: &[("irp", 4)],
     ..SANDY_BRIDGE_EP
 };
 
@@ -177,6 +182,7 @@ const SKYLAKE: Microarch = Microarch {
     name: "Skylake", front_end: &[0x01c6],
     constraints: &[(Exactly(0x01c0), 0x2), (Events(0xd0, 0xd2), 0xf), (Events(0xcd, 0xcd), 0xf),
         (Events(0xc6, 0xc6), 0xf)],
+    box_counters: &[("m3upi", 3)],
     ..BROADWELL
 };
 
@@ -191,6 +197,7 @@ const ICE_LAKE: Microarch = Microarch {
         (Events(0xef, 0xf4), 0xf)],
     offcore: &[register(0x01b7, 0x3f_ffff_bfff), register(0x01bb, 0x3f_ffff_bfff)],
     cache_events: CacheEvents([0b111000, 0b010000, 0b111100, 0b111100, 0b010000, 0b110000, 0b111100]),
+    int_misc: Some(0x0d), topdown_counts_clears: true,
     ..INTEL
 };
 
@@ -206,6 +213,7 @@ const GOLDEN_COVE: Microarch = Microarch {
     pebs_constraints: &[(Events(0xc0, 0xc0), 0xfe), (Exactly(0x01cd), 0xfe)],
     offcore: &[register(0x012a, 0x3f_ffff_ffff), register(0x012b, 0x3f_ffff_ffff)],
     cache_events: CacheEvents([0b111000, 0b010000, 0b111100, 0b111100, 0b010000, 0b110000, 0b110000]),
+    int_misc: Some(0xad), topdown_counts_clears: false,
     ..ICE_LAKE
 };
 
@@ -226,6 +234,7 @@ const LION_COVE: Microarch = Microarch {
         (Exactly(0x00e0), 0xf)],
     pebs_constraints: &[(Exactly(0x012a), 0x1), (Exactly(0x012b), 0x1)],
     offcore: &[register(0x012a, 0xfff_ffff_ffff), register(0x012b, 0xfff_ffff_ffff)],
+    int_misc: None,
     ..REDWOOD_COVE
 };
 

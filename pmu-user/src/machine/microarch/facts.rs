@@ -89,6 +89,12 @@ pub(crate) struct Microarch {
     /// Sampled loads tell their data source only in a group with `mem-loads-aux`.
     pub(crate) loads_need_aux: bool,
     pub(crate) cache_events: CacheEvents,
+    /// The event byte of INT_MISC, if Intel corrects topdown by its UOP_DROPPING.
+    pub(crate) int_misc: Option<u8>,
+    /// Intel corrects topdown by INT_MISC.CLEARS_COUNT too.
+    pub(crate) topdown_counts_clears: bool,
+    /// The kinds of uncore box that have another number of counters than usual.
+    pub(crate) box_counters: &'static [(&'static str, u32)],
 }
 
 impl Microarch {

@@ -6,4 +6,4 @@ mod find;
 mod uncore;
 
 pub(crate) use facts::{Constraints, Family, Microarch};
-pub(crate) use uncore::UncoreBox;
+pub(crate) use uncore::BoxCounters;

@@ -14,7 +14,7 @@ use crate::machine::Machine;
 type Lookup = Result<Rc<[Event]>, String>;
 
 /// The user's metrics, the vendor's and the built-in ones, in that order of precedence.
-pub struct Library<'a> {
+pub struct MetricCatalog<'a> {
     pub(super) machine: &'a Machine,
     catalog: &'a Catalog<'a>,
     pub(super) definitions: Vec<Definition>,
@@ -22,7 +22,7 @@ pub struct Library<'a> {
     smt: OnceCell<bool>,
 }
 
-impl<'a> Library<'a> {
+impl<'a> MetricCatalog<'a> {
     pub fn new(machine: &'a Machine, catalog: &'a Catalog<'a>) -> Result<Self> {
         let mut definitions = super::files::load(machine, catalog)?;
         definitions.extend(builtin::all(machine));
