@@ -5,7 +5,7 @@ use perf_event_open_sys::bindings::{PERF_TYPE_SOFTWARE, perf_event_attr};
 use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::event::{Event, Modifiers};
 use crate::machine::{PmuKind, kernel_setting};
-use crate::sys::{PerfEvent, Subject};
+use crate::sys::{PerfEvent, PidArg};
 
 /// The way to get `capabilities`, as the end of a sentence.
 pub fn grant(capabilities: &str) -> String {
@@ -36,7 +36,7 @@ pub fn may_watch_kernel() -> bool {
     // A CPU that no machine has: the rights are checked first, and nothing gets opened.
     let refusal = PerfEvent::open(
         &clock,
-        Subject::Thread(0),
+        PidArg::Thread(0),
         Some(i32::MAX.cast_unsigned()),
         None,
     );
@@ -62,8 +62,7 @@ pub fn narrow_to_user<'a>(events: impl IntoIterator<Item = &'a mut Event>) -> Op
         {
             event.modifiers.exclude_kernel = true;
             event.modifiers.exclude_hv = true;
-            let has_modifiers = event.name.contains([':', '/']);
-            event.name.push_str(if has_modifiers { "u" } else { ":u" });
+            event.add_modifier_to_name('u');
             narrowed = true;
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::modifiers::are_letters;
 use super::{Event, Group, Modifiers};
 use crate::error::Refusal;
 
@@ -38,6 +39,17 @@ pub fn name_on_pmu(name: &str, pmu: &str) -> String {
     }
 }
 
+impl Event {
+    /// Shows one more modifier in its name, after those that it has.
+    pub(crate) fn add_modifier_to_name(&mut self, letter: char) {
+        let tail = self.name.rsplit_once([':', '/']);
+        if !tail.is_some_and(|(_, tail)| are_letters(tail)) {
+            self.name.push(':');
+        }
+        self.name.push(letter);
+    }
+}
+
 fn ambiguous(groups: &[Group]) -> HashSet<String> {
     let meaning = |event: &Event| (event.encoding, scope_letters(event.modifiers));
     let (mut entries, mut meanings) = (HashSet::new(), HashMap::new());
@@ -65,4 +77,27 @@ fn scope_letters(asked: Modifiers) -> String {
     (named.map(|&(letter, _)| letter))
         .chain(asked.exclude_idle.then_some('I'))
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A letter joins other modifiers, but not a umask.
+    #[test]
+    fn a_modifier_follows_the_others() {
+        for (name, shown) in [
+            ("cycles", "cycles:u"),
+            ("cycles:p", "cycles:pu"),
+            ("cpu/event=1/", "cpu/event=1/u"),
+            ("spr::INST_RETIRED:ANY", "spr::INST_RETIRED:ANY:u"),
+        ] {
+            let mut event = Event {
+                name: name.into(),
+                ..Event::user_clock()
+            };
+            event.add_modifier_to_name('u');
+            assert_eq!(event.name, shown);
+        }
+    }
 }

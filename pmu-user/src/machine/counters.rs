@@ -11,7 +11,7 @@ use perf_event_open_sys::bindings as abi;
 use rustix::thread::sched_getcpu;
 
 use super::{Cpu, CpuSet, Family, Machine, Microarch, Pmu, on_cpus};
-use crate::sys::{PerfEvent, Subject};
+use crate::sys::{PerfEvent, PidArg};
 
 const MOST_GENERAL: usize = 32;
 
@@ -69,16 +69,16 @@ impl Probe<'_> {
         let mut attr = self.attr(self.general_code());
         attr.set_disabled(1);
         attr.set_enable_on_exec(1);
-        let leader = PerfEvent::open(&attr, Subject::Thread(0), None, None).ok()?;
+        let leader = PerfEvent::open(&attr, PidArg::Thread(0), None, None).ok()?;
         let mut present = self.fill(|code| {
-            PerfEvent::open(&self.attr(code), Subject::Thread(0), None, Some(&leader))
+            PerfEvent::open(&self.attr(code), PidArg::Thread(0), None, Some(&leader))
         })?;
         present.general += 1;
         // A pinned event that finds no counter goes into the error state.
         let free = self.fill(|code| {
             let mut attr = self.attr(code);
             attr.set_pinned(1);
-            let event = PerfEvent::open(&attr, Subject::Thread(0), None, None)?;
+            let event = PerfEvent::open(&attr, PidArg::Thread(0), None, None)?;
             event
                 .read()?
                 .map(|_| event)

@@ -14,9 +14,9 @@ const PIECE_BYTES: usize = 32 << 10;
 /// The attrs of a file are its `events`, then its `counters`. Uncore counters have none.
 #[derive(Serialize, Deserialize)]
 pub struct Description {
-    events: Vec<Event>,
-    counters: Vec<Event>,
-    uncore: Vec<Event>,
+    events: Vec<EventDescription>,
+    counters: Vec<EventDescription>,
+    uncore: Vec<EventDescription>,
     possible: Vec<u32>,
     present: Vec<u32>,
     online: Vec<u32>,
@@ -25,7 +25,7 @@ pub struct Description {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Event {
+struct EventDescription {
     name: String,
     pmu: String,
     /// The type, then the three config words.
@@ -42,7 +42,7 @@ struct Event {
     snapshot: bool,
 }
 
-impl Event {
+impl EventDescription {
     fn new(info: &EventInfo) -> Self {
         let code = info.encoding;
         Self {
@@ -78,7 +78,7 @@ impl Event {
 
 impl Description {
     pub fn new(header: &Header) -> Self {
-        let events = |infos: &[EventInfo]| infos.iter().map(Event::new).collect();
+        let events = |infos: &[EventInfo]| infos.iter().map(EventDescription::new).collect();
         let numbers = |cpus: &CpuSet| cpus.iter().map(|cpu| cpu.0).collect();
         let topology = &header.host.topology;
         Self {
@@ -109,8 +109,9 @@ impl Description {
             return Err(Malformed);
         }
         let mut attrs = attrs.iter().cloned();
-        let mut events = |events: Vec<Event>| -> Result<Vec<_>, Malformed> {
-            let complete = |event: Event| event.complete(attrs.next().unwrap_or_default());
+        let mut events = |events: Vec<EventDescription>| -> Result<Vec<_>, Malformed> {
+            let complete =
+                |event: EventDescription| event.complete(attrs.next().unwrap_or_default());
             events.into_iter().map(complete).collect()
         };
         let cpus = |numbers: Vec<u32>| -> Result<CpuSet, Malformed> {

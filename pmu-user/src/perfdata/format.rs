@@ -4,7 +4,7 @@ use std::io;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::record::wire::Frame;
+use crate::record::wire::RawRecord;
 
 /// How every recording starts.
 pub const MAGIC: [u8; 8] = *b"PERFILE2";
@@ -110,6 +110,6 @@ impl Put for Vec<u8> {
         self.put([misc, 0]);
         body(self);
         let size = (self.len() - start) as u16;
-        self[start + 6..start + Frame::HEADER_BYTES].copy_from_slice(size.as_bytes());
+        self[start + 6..start + RawRecord::HEADER_BYTES].copy_from_slice(size.as_bytes());
     }
 }

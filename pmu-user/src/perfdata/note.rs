@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::format::{Put, kind};
 use crate::machine::Cpu;
-use crate::record::wire::{Cursor, Frame, Malformed};
+use crate::record::wire::{Cursor, Malformed, RawRecord};
 use crate::record::{
     CpuChange, CpuState, EventIndex, Gap, GapReason, Loss, LossReason, Multiplexed, Record, Time,
 };
@@ -39,7 +39,7 @@ impl Payload {
     }
 
     /// The version and the JSON, if `frame` holds this payload.
-    pub fn within(self, frame: Frame<'_>) -> Option<(u32, &[u8])> {
+    pub fn within(self, frame: RawRecord<'_>) -> Option<(u32, &[u8])> {
         let mut body = Cursor(frame.body);
         let (tag, version, _id) = (body.array().ok()?, body.u32().ok()?, body.u64().ok()?);
         (frame.kind == kind::EVENT_UPDATE && tag == self.tag()).then(|| (version, body.until_nul()))

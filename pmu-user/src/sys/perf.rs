@@ -16,7 +16,7 @@ use super::checked;
 
 /// Whose activity an event sees. Where a CPU is not given, it follows the thread.
 #[derive(Clone, Copy, Debug)]
-pub enum Subject<'a> {
+pub enum PidArg<'a> {
     Everyone,
     /// 0 is the calling thread.
     Thread(u32),
@@ -33,16 +33,16 @@ impl PerfEvent {
 
     pub fn open(
         attr: &perf_event_attr,
-        subject: Subject<'_>,
+        pid: PidArg<'_>,
         cpu: Option<u32>,
         leader: Option<&Self>,
     ) -> io::Result<Self> {
         #[cfg(test)]
         super::fake::intercept_open(attr)?;
-        let (pid, flags) = match subject {
-            Subject::Everyone => (-1, 0),
-            Subject::Thread(tid) => (tid.try_into().map_err(|_| rustix::io::Errno::SRCH)?, 0),
-            Subject::Cgroup(folder) => (folder.as_raw_fd(), PERF_FLAG_PID_CGROUP),
+        let (pid, flags) = match pid {
+            PidArg::Everyone => (-1, 0),
+            PidArg::Thread(tid) => (tid.try_into().map_err(|_| rustix::io::Errno::SRCH)?, 0),
+            PidArg::Cgroup(folder) => (folder.as_raw_fd(), PERF_FLAG_PID_CGROUP),
         };
         let cpu = cpu.map_or(-1, u32::cast_signed);
         let leader = leader.map_or(-1, Self::raw);

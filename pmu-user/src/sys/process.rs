@@ -14,14 +14,14 @@ use super::{Invoker, checked};
 /// A forked child that has not run its command yet. Dropped, or if this process dies, it never
 /// does: it waits on a pipe rather than in a stop, so it cannot be left behind.
 #[derive(Debug)]
-pub struct HeldChild {
+pub struct PreparedChild {
     pub pid: u32,
     gate: PipeWriter,
     /// `spawn` returns only after `exec`, so it runs in a thread of its own.
     spawning: JoinHandle<io::Result<()>>,
 }
 
-impl HeldChild {
+impl PreparedChild {
     /// Forks. With `user`, the child gives up root for that user.
     pub fn fork(mut command: Command, user: Option<Invoker>) -> io::Result<Self> {
         let (mut gate_exit, gate) = io::pipe()?;

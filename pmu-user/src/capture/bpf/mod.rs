@@ -273,7 +273,7 @@ impl log::Log for LogLines {
     }
 
     fn log(&self, record: &log::Record<'_>) {
-        // The receiver cpus as long as the logger.
+        // The receiver lives as long as the logger.
         let _ = self.0.send(record.args().to_string());
     }
 

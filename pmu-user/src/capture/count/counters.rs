@@ -6,7 +6,7 @@ use super::events::CountingEvents;
 use super::group::Group;
 use super::snapshot::Snapshot;
 use crate::capture::events::Binding;
-use crate::capture::hotplug::{Watcher, hold_tracepoints};
+use crate::capture::hotplug::{Watcher, keep_tracepoints_registered};
 use crate::capture::target::{Attached, Watch};
 use crate::diagnostic::Diagnostic;
 use crate::error::Result;
@@ -54,7 +54,8 @@ impl Counters {
             let missed = attached.on_threads(|tids| events.follow(tids, inherit))?;
             events.diagnostics.extend(missed);
         } else {
-            tracepoints = hold_tracepoints(groups.iter().flat_map(|group| &group.events));
+            tracepoints =
+                keep_tracepoints_registered(groups.iter().flat_map(|group| &group.events));
         }
         Ok(Self {
             events: watched(machine, attached.target.hold, events)?,

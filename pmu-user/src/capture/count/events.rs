@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::group::Group;
 use super::hybrid::CoreKinds;
-use super::snapshot::{Site, Snapshot, Thread};
+use super::snapshot::{CountedOn, Snapshot, Thread};
 use crate::capture::events::{Binding, EventSet, GroupSpec, OpenGroup, Outputs};
 use crate::capture::hotplug::{HotplugHandler, Stage};
 use crate::capture::open::OpenError;
@@ -145,7 +145,7 @@ impl CountingEvents {
             let Some(group) = self.groups.get(instance.group) else {
                 continue;
             };
-            let site = Site {
+            let site = CountedOn {
                 cpu: (instance.cpu).map(|cpu| (cpu, self.places.of(cpu).unwrap_or_default())),
                 cgroup: instance.cpu.and(self.cgroup.clone()),
                 thread: instance.tid.and_then(|tid| self.threads.get(&tid).cloned()),
@@ -164,9 +164,9 @@ impl CountingEvents {
         self.kinds.add_times(&self.set, &mut snapshot);
         for (group, domains) in &self.uncore {
             for (number, domain) in domains.domains().iter().enumerate() {
-                let site = Site {
+                let site = CountedOn {
                     cpu: Some(domain.first_owner),
-                    ..Site::default()
+                    ..CountedOn::default()
                 };
                 let wanted = domain.members.iter().any(|cpu| self.set.covers(cpu));
                 for unit in domain.boxes.iter().flatten().filter(|_| wanted) {
@@ -189,9 +189,9 @@ impl CountingEvents {
                 .iter()
                 .filter(|(tid, thread)| **tid == thread.tid)
             {
-                let site = Site {
+                let site = CountedOn {
                     thread: Some(thread.clone()),
-                    ..Site::default()
+                    ..CountedOn::default()
                 };
                 // No thread's own site has such a number.
                 group.add_to(snapshot, !(tid.0 as usize), &site, &closed, gap_ns);
@@ -248,10 +248,10 @@ impl HotplugHandler for CountingEvents {
         self.set.list_if_chosen(cpu);
     }
 
-    fn settle(&mut self) {
-        self.set.settle();
+    fn tick(&mut self) {
+        self.set.close_retired();
         self.place_new_cpus();
-        let settle = |(_, domains): &mut (Group, Domains)| domains.settle().err();
+        let settle = |(_, domains): &mut (Group, Domains)| domains.check_if_due().err();
         let errors: Vec<Error> = self.uncore.iter_mut().filter_map(settle).collect();
         for error in errors {
             let cause = format!("an uncore event could not follow its CPU: {error}");

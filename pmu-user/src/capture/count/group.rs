@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::snapshot::{Cell, CellId, CountedEvent, Fault, Site, Snapshot};
+use super::snapshot::{CountedEvent, CountedOn, EventReading, Fault, ReadingId, Snapshot};
 use crate::capture::events::{OpenEvent, OpenGroup};
 use crate::capture::open::Scope;
 use crate::diagnostic::{Diagnostic, DiagnosticKind};
@@ -73,17 +73,17 @@ impl Group {
         &self,
         snapshot: &mut Snapshot,
         number: usize,
-        site: &Site,
+        site: &CountedOn,
         members: &OpenGroup,
         gap_ns: u64,
     ) {
         for (member, (source, opened)) in self.sources.iter().zip(members.iter()).enumerate() {
-            let id = CellId {
+            let id = ReadingId {
                 group: self.index,
                 site: number,
                 member,
             };
-            let cell = Cell {
+            let cell = EventReading {
                 source: source.clone(),
                 site: site.clone(),
                 reading: opened.total(),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use perf_event_open_sys::bindings::{PERF_TYPE_HARDWARE, PERF_TYPE_SOFTWARE};
 use pmu_common::accounting::Reading;
 
-use super::snapshot::{Cell, CellId, CountedEvent, Site, Snapshot};
+use super::snapshot::{CountedEvent, CountedOn, EventReading, ReadingId, Snapshot};
 use super::{Aggregation, Split, Totals};
 use crate::event::{Encoding, Entry, Event};
 use crate::machine::{Cpu, Place, Pmu, PmuKind};
@@ -41,22 +41,22 @@ pub fn hardware(name: &str, entry: usize, config: u64) -> Event {
 }
 
 /// `event` on a CPU of a machine with two CPUs to a socket.
-pub fn cell(event: Event, cpu: u32, [value, enabled, running]: [u64; 3]) -> Cell {
+pub fn cell(event: Event, cpu: u32, [value, enabled, running]: [u64; 3]) -> EventReading {
     let place = Place {
         socket: cpu / 2,
         core: cpu % 2,
         ..Place::default()
     };
-    Cell {
+    EventReading {
         source: Arc::new(CountedEvent {
             hybrid: event.pmu.name.starts_with("cpu_"),
             pinned: event.modifiers.pinned,
             shortfall: None,
             event,
         }),
-        site: Site {
+        site: CountedOn {
             cpu: Some((Cpu(cpu), place)),
-            ..Site::default()
+            ..CountedOn::default()
         },
         reading: Reading {
             value,
@@ -70,8 +70,8 @@ pub fn cell(event: Event, cpu: u32, [value, enabled, running]: [u64; 3]) -> Cell
 }
 
 /// One second of counting.
-pub fn snapshot(cells: Vec<Cell>) -> Snapshot {
-    let id = |site| CellId {
+pub fn snapshot(cells: Vec<EventReading>) -> Snapshot {
+    let id = |site| ReadingId {
         group: 0,
         site,
         member: 0,
@@ -82,7 +82,7 @@ pub fn snapshot(cells: Vec<Cell>) -> Snapshot {
     }
 }
 
-pub fn totals(cells: Vec<Cell>, split: Split) -> Totals {
+pub fn totals(cells: Vec<EventReading>, split: Split) -> Totals {
     let by_pmu = false;
     Totals::new(&snapshot(cells), Aggregation { split, by_pmu })
 }

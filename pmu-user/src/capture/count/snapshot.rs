@@ -31,7 +31,7 @@ pub struct Thread {
 
 /// Where an event counts.
 #[derive(Clone, Debug, Default)]
-pub struct Site {
+pub struct CountedOn {
     /// For an uncore event, its domain's first owner.
     pub cpu: Option<(Cpu, Place)>,
     pub thread: Option<Thread>,
@@ -52,9 +52,9 @@ pub enum Fault {
 
 /// One event at one site.
 #[derive(Clone, Debug)]
-pub struct Cell {
+pub struct EventReading {
     pub source: Arc<CountedEvent>,
-    pub site: Site,
+    pub site: CountedOn,
     /// The sum over every time that the event was opened there.
     pub reading: Reading,
     pub gap_ns: u64,
@@ -72,7 +72,7 @@ pub struct CoreTime {
 
 /// Names a cell in every snapshot of a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct CellId {
+pub struct ReadingId {
     pub group: usize,
     pub site: usize,
     pub member: usize,
@@ -82,7 +82,7 @@ pub struct CellId {
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
     pub elapsed: Duration,
-    pub cells: BTreeMap<CellId, Cell>,
+    pub cells: BTreeMap<ReadingId, EventReading>,
 }
 
 impl Snapshot {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use pmu_common::accounting::Reading;
 
-use super::snapshot::{Cell, CoreTime, Fault, Site, Snapshot, Thread};
+use super::snapshot::{CoreTime, CountedOn, EventReading, Fault, Snapshot, Thread};
 use super::value::{Count, Status};
 use crate::capture::events::OpenGroup;
 use crate::capture::target::SETUID_EXEC;
@@ -28,16 +28,16 @@ const CUT_OFF: &str =
 
 impl Snapshot {
     /// Each cell with its count.
-    pub(super) fn counts(&self) -> impl Iterator<Item = (&Cell, Count)> {
-        let mut kinds = BTreeMap::<_, Vec<&Cell>>::new();
-        let was_open = |cell: &&Cell| !matches!(cell.fault, Some(Fault::Unsupported(_)));
+    pub(super) fn counts(&self) -> impl Iterator<Item = (&EventReading, Count)> {
+        let mut kinds = BTreeMap::<_, Vec<&EventReading>>::new();
+        let was_open = |cell: &&EventReading| !matches!(cell.fault, Some(Fault::Unsupported(_)));
         for cell in self.cells.values().filter(was_open) {
-            if let Some(key) = cell.roaming_key() {
+            if let Some(key) = cell.hybrid_thread_key() {
                 kinds.entry(key).or_default().push(cell);
             }
         }
         self.cells.values().map(move |cell| {
-            let count = match cell.roaming_key().and_then(|key| kinds.get(&key)) {
+            let count = match cell.hybrid_thread_key().and_then(|key| kinds.get(&key)) {
                 Some(kinds) => cell.count_among(kinds),
                 None => cell.count_of(cell.reading),
             };
@@ -49,9 +49,9 @@ impl Snapshot {
     }
 }
 
-impl Cell {
+impl EventReading {
     /// What the cells have in common that follow one thread over each kind of hybrid core.
-    fn roaming_key(&self) -> Option<(Entry, &str, Option<&Thread>)> {
+    fn hybrid_thread_key(&self) -> Option<(Entry, &str, Option<&Thread>)> {
         let event = &self.source.event;
         (self.source.hybrid && self.site.cpu.is_none()).then_some((
             event.entry,
@@ -152,7 +152,7 @@ impl Cell {
         };
         let (value, mut status, mut reason) = if enabled == 0 && value == 0 {
             let reason = match self.site {
-                Site {
+                CountedOn {
                     cpu: Some(_),
                     cgroup: None,
                     thread: None,

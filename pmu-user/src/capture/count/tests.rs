@@ -1,7 +1,7 @@
 //! Counts, their statuses and their totals, from made-up readings.
 
 use super::made_up::{cell, event, hardware, snapshot, totals};
-use super::snapshot::{Cell, Fault, Site};
+use super::snapshot::{CountedOn, EventReading, Fault};
 use super::*;
 use crate::machine::PmuKind;
 
@@ -12,14 +12,14 @@ fn outcomes(totals: &Totals) -> Vec<(Option<u64>, Status)> {
         .collect()
 }
 
-fn cycles(cpu: u32, reading: [u64; 3]) -> Cell {
+fn cycles(cpu: u32, reading: [u64; 3]) -> EventReading {
     cell(hardware("cycles", 0, 0), cpu, reading)
 }
 
 /// `cycles` of one thread, on one kind of hybrid core.
-fn roaming(pmu: &str, reading: [u64; 3]) -> Cell {
-    Cell {
-        site: Site::default(),
+fn roaming(pmu: &str, reading: [u64; 3]) -> EventReading {
+    EventReading {
+        site: CountedOn::default(),
         ..cell(event("cycles", 0, pmu, PmuKind::Core, 0), 0, reading)
     }
 }
@@ -39,7 +39,7 @@ fn cpus_are_scaled_before_they_are_added() {
 fn what_never_ran_is_absent() {
     let mut pinned = hardware("cycles", 0, 0);
     pinned.modifiers.pinned = true;
-    let evicted = Cell {
+    let evicted = EventReading {
         fault: Some(Fault::Unreadable(1)),
         ..cell(pinned, 1, [0, 0, 0])
     };
@@ -58,21 +58,21 @@ fn a_sum_is_partial_only_if_something_was_missed() {
         (idle(), Status::Exact),
         (cycles(1, [0, 1000, 0]), Status::Partial),
         (
-            Cell {
+            EventReading {
                 gap_ns: 5,
                 ..idle()
             },
             Status::Partial,
         ),
         (
-            Cell {
+            EventReading {
                 fault: Some(Fault::Unreadable(1)),
                 ..idle()
             },
             Status::Partial,
         ),
         (
-            Cell {
+            EventReading {
                 fault: Some(Fault::Unsupported("no".into())),
                 ..idle()
             },
@@ -127,7 +127,7 @@ fn per_package_events_count_once_a_package() {
     let mut energy = hardware("energy", 0, 0);
     energy.unit.per_package = true;
     let first = cell(energy.clone(), 0, [10, 1, 1]);
-    let on = |cpu| Cell {
+    let on = |cpu| EventReading {
         source: first.source.clone(),
         ..cell(energy.clone(), cpu, [10, 1, 1])
     };
@@ -166,7 +166,7 @@ fn repeated_runs_give_a_mean() {
 /// A count that was cut short is not scaled for the time spent on another kind of core.
 #[test]
 fn a_cut_count_is_not_inflated_on_hybrid_cores() {
-    let setuid = |pmu, reading| Cell {
+    let setuid = |pmu, reading| EventReading {
         fault: Some(Fault::Setuid),
         ..roaming(pmu, reading)
     };

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use pmu_common::accounting::Reading;
 
 use super::Snapshot;
-use super::snapshot::{CellId, Fault};
+use super::snapshot::{Fault, ReadingId};
 use crate::capture::target::CommandExit;
 use crate::event::Timing;
 
@@ -15,7 +15,7 @@ impl Snapshot {
         let mut firsts = BTreeMap::new();
         let timings = (self.cells).extract_if(.., |_, cell| cell.source.event.timing.is_some());
         for (id, cell) in timings {
-            firsts.entry(CellId { site: 0, ..id }).or_insert(cell);
+            firsts.entry(ReadingId { site: 0, ..id }).or_insert(cell);
         }
         for (id, mut cell) in firsts {
             let time = cell.source.event.timing.and_then(|timing| match timing {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::snapshot::{Cell, CountedEvent, Site, Snapshot, Thread};
+use super::snapshot::{CountedEvent, CountedOn, EventReading, Snapshot, Thread};
 use super::{Count, Status};
 use crate::event::{Entry, Event};
 use crate::machine::{Cpu, Place};
@@ -61,14 +61,14 @@ impl Part {
             Self::Node(_) => Split::Node,
             Self::Socket(_) => Split::Socket,
         };
-        let site = Site {
+        let site = CountedOn {
             cpu: Some((cpu, place)),
-            ..Site::default()
+            ..CountedOn::default()
         };
         *self == Self::of(&site, split)
     }
 
-    fn of(site: &Site, split: Split) -> Self {
+    fn of(site: &CountedOn, split: Split) -> Self {
         let Some((cpu, place)) = site.cpu.filter(|_| split != Split::Thread) else {
             let thread = site.thread.clone().filter(|_| split == Split::Thread);
             return thread.map_or(Self::Whole, Self::Thread);
@@ -268,7 +268,7 @@ impl Sums {
     }
 }
 
-fn name_of(cell: &Cell, aggregation: Aggregation) -> String {
+fn name_of(cell: &EventReading, aggregation: Aggregation) -> String {
     let Event { name, pmu, .. } = &cell.source.event;
     let several = cell.source.hybrid || pmu.kind == crate::machine::PmuKind::Uncore;
     if !(aggregation.by_pmu && several) {

@@ -255,7 +255,7 @@ impl EventSet {
     }
 
     /// Closes the retired events that take no lock, now that no CPU waits for its new ones.
-    pub fn settle(&mut self) {
+    pub fn close_retired(&mut self) {
         self.to_close[Stage::Held as usize].clear();
     }
 

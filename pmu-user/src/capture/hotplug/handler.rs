@@ -33,7 +33,9 @@ impl Stage {
 
 /// Opens idle twins of the tracepoints among `events`. The first event of a tracepoint and the
 /// last take the hotplug lock, so while these live, no other does.
-pub fn hold_tracepoints<'a>(events: impl IntoIterator<Item = &'a Event>) -> Vec<PerfEvent> {
+pub fn keep_tracepoints_registered<'a>(
+    events: impl IntoIterator<Item = &'a Event>,
+) -> Vec<PerfEvent> {
     let twin = |event| {
         let mut attr = counting_attr(event);
         attr.set_disabled(1);
@@ -61,7 +63,7 @@ pub trait HotplugHandler: Send + 'static {
     /// A CPU left or arrived, or was offline at the start.
     fn changed(&mut self, _change: CpuChange) {}
     /// Called after each change and ten times a second: uncore PMUs move at steps of their own.
-    fn settle(&mut self) {}
+    fn tick(&mut self) {}
 }
 
 pub(super) fn lock<F>(handler: &Mutex<F>) -> MutexGuard<'_, F> {

@@ -19,7 +19,7 @@ use crate::error::{During, Refusal, Result};
 use crate::machine::Machine;
 use crate::sys;
 use handler::lock;
-pub use handler::{HotplugHandler, Stage, hold_tracepoints};
+pub use handler::{HotplugHandler, Stage, keep_tracepoints_registered};
 use rearm::Rearmer;
 use transitions::Transitions;
 
@@ -90,7 +90,7 @@ impl<F: HotplugHandler> Watcher<F> {
                 while let Some(transition) = transitions.next() {
                     rearmer.apply(transition);
                 }
-                rearmer.settle();
+                rearmer.tick();
                 if stopping {
                     return rearmer.close_gaps();
                 }

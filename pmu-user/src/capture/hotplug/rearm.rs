@@ -172,8 +172,8 @@ impl<F: HotplugHandler> Rearmer<F> {
         }
     }
 
-    pub fn settle(&self) {
-        lock(&self.handler).settle();
+    pub fn tick(&self) {
+        lock(&self.handler).tick();
     }
 
     pub fn close_gaps(&mut self) {

@@ -18,7 +18,7 @@ use crate::capture::bpf::{HOTPLUG_RING_BYTES, HOTPLUG_TRACEPOINTS, Programs};
 use crate::error::{During, Result};
 use crate::machine::{Cpu, CpuSet, Machine, Topology};
 use crate::record::{CpuChange, CpuState, Time};
-use crate::sys::{BpfRing, PerfEvent, Ring, SharedArray, Subject};
+use crate::sys::{BpfRing, PerfEvent, PidArg, Ring, SharedArray};
 
 const TICK: Timespec = Timespec {
     tv_sec: 0,
@@ -265,7 +265,7 @@ fn open_canary(cpu: Cpu) -> std::io::Result<PerfEvent> {
         read_format: PerfEvent::TIMES,
         ..perf_event_attr::default()
     };
-    PerfEvent::open(&clock, Subject::Everyone, Some(cpu.0), None)
+    PerfEvent::open(&clock, PidArg::Everyone, Some(cpu.0), None)
 }
 
 /// A dead event still reads, but its times stand still.

@@ -15,7 +15,7 @@ use crate::event::Event;
 use crate::machine::{PmuKind, kernel_setting};
 use crate::record::EventInfo;
 use crate::record::wire::ReadFormat;
-use crate::sys::{self, PerfEvent, Subject};
+use crate::sys::{self, PerfEvent, PidArg};
 use explain::Attempt;
 
 /// How streams and files describe `event`, before any choice about sampling.
@@ -100,12 +100,12 @@ fn open_once(
     scope: Scope<'_>,
     leader: Option<&PerfEvent>,
 ) -> Result<PerfEvent, Errno> {
-    let subject = match scope {
-        Scope::Thread(tid, _) => Subject::Thread(tid.0),
-        Scope::Cpu(_, cgroup) => cgroup.map_or(Subject::Everyone, Subject::Cgroup),
+    let pid = match scope {
+        Scope::Thread(tid, _) => PidArg::Thread(tid.0),
+        Scope::Cpu(_, cgroup) => cgroup.map_or(PidArg::Everyone, PidArg::Cgroup),
     };
     let open = |attr: &perf_event_attr| {
-        PerfEvent::open(attr, subject, scope.cpu().map(|cpu| cpu.0), leader)
+        PerfEvent::open(attr, pid, scope.cpu().map(|cpu| cpu.0), leader)
             .map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO))
     };
     let counts_both =
@@ -124,7 +124,7 @@ fn open_once(
 fn lacks_format_lost() -> bool {
     let mut clock = counting_attr(&Event::user_clock());
     clock.read_format = ReadFormat::LOST.bits();
-    PerfEvent::open(&clock, Subject::Thread(0), None, None)
+    PerfEvent::open(&clock, PidArg::Thread(0), None, None)
         .is_err_and(|error| Errno::from_io_error(&error) == Some(Errno::INVAL))
 }
 

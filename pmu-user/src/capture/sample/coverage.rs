@@ -2,7 +2,7 @@
 
 use pmu_common::accounting::Reading;
 
-use super::sampler::{Context, Sampler};
+use super::sampler::{OverflowContext, Sampler};
 use crate::capture::events::{Binding, EventSet, GroupSpec, OpenGroup, Role};
 use crate::diagnostic::Diagnostic;
 use crate::event::Event;
@@ -45,7 +45,7 @@ impl Coverage {
             let (indexes, events): (Vec<_>, Vec<Event>) = sampling.unzip();
             let on_hardware = group
                 .events()
-                .any(|event| Context::of(event) == Context::Pmi);
+                .any(|event| OverflowContext::of(event) == OverflowContext::Pmi);
             let Some(first) = indexes.first().filter(|_| on_hardware) else {
                 continue;
             };

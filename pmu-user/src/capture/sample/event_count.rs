@@ -13,8 +13,6 @@ use crate::machine::{Machine, PmuKind};
 use crate::plan::sample::counts_accesses;
 use crate::plan::{Plan, Request};
 
-/// Ends the name of a counter that the user did not ask for.
-const SUFFIX: &str = " (counted for ratios)";
 /// With this bit of its `config`, IBS counts ops and not cycles.
 const IBS_COUNTS_OPS: u64 = 1 << 19;
 
@@ -28,10 +26,6 @@ pub enum EventCount {
     Counter(usize),
     /// Nowhere: the event cannot be counted, or no counter was left.
     Unknown,
-}
-
-pub fn is_added(counter: &Event) -> bool {
-    counter.name.ends_with(SUFFIX)
 }
 
 /// The event that counts what `sampler` samples, if there is one.
@@ -56,7 +50,7 @@ pub fn counter_for(machine: &Machine, catalog: &Catalog, sampler: &Event) -> Opt
         _ => return None,
     };
     Some(Event {
-        name: format!("{}{SUFFIX}", sampler.name),
+        name: format!("{} (counted for ratios)", sampler.name),
         entry: sampler.entry,
         rate: None,
         modifiers: Modifiers {

@@ -163,10 +163,12 @@ impl HotplugHandler for SamplingEvents {
         self.records.send(change.time, Record::Cpu(change));
     }
 
-    fn settle(&mut self) {
-        self.set.settle();
-        self.counters.iter_mut().for_each(ReadCounters::settle);
-        match self.uncore.as_mut().map(UncoreCounters::settle) {
+    fn tick(&mut self) {
+        self.set.close_retired();
+        self.counters
+            .iter_mut()
+            .for_each(ReadCounters::close_retired);
+        match self.uncore.as_mut().map(UncoreCounters::tick) {
             Some(Ok(gaps)) => gaps.into_iter().for_each(|gap| self.gap(gap)),
             Some(Err(error)) => {
                 self.uncore = None;

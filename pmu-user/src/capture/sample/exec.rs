@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::sampler::{Context, Sampler};
+use super::sampler::{OverflowContext, Sampler};
 use super::setup::Setup;
 use crate::capture::target::{Attached, SETUID_EXEC, Watch};
 use crate::diagnostic::{Diagnostic, DiagnosticKind};
@@ -23,9 +23,9 @@ impl Execs {
     pub fn new(attached: &Attached, setup: &Setup) -> Self {
         // A clock starts so late in `exec` that only its counters, which start later still, tell.
         let fires_early = |sampler: &Sampler| match sampler.context {
-            Context::Pmi => true,
-            Context::Timer => !setup.counters.is_empty(),
-            Context::Task => false,
+            OverflowContext::Pmi => true,
+            OverflowContext::Timer => !setup.counters.is_empty(),
+            OverflowContext::Task => false,
         };
         let waiting = setup.samplers.iter().filter(|_| attached.starts_on_exec());
         Self {

@@ -65,7 +65,7 @@ impl<'a> GroupRead<'a> {
     }
 
     fn refuse(&self, counter: &Counter, rule: &str) -> Error {
-        let subject = format!("--read {}", counter[0].name);
+        let subject = format!("--read {}", counter.first().name);
         Refusal::new(subject, format!("{rule}, and {}", self.cause), self.fix).into()
     }
 
@@ -103,7 +103,7 @@ impl<'a> GroupRead<'a> {
                 return Err(self.refuse(&self.counters[0], rule));
             }
             for counter in self.counters {
-                let event = match &counter[..] {
+                let event = match &counter.events[..] {
                     [event] => Some(event),
                     several => several
                         .iter()

@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 
-use super::existing;
 use super::sources::RecordSender;
+use super::synthesize;
 use crate::record::{Mmap, Mode, Record, Time};
 
 /// The pause between two listings starts at the first, and doubles while nothing changes.
@@ -28,7 +28,7 @@ pub struct KernelRescan {
 impl KernelRescan {
     /// Sends what is there now, as what was there before the first record.
     pub fn new(records: &RecordSender) -> Self {
-        let text = existing::kernel_text();
+        let text = synthesize::kernel_text();
         let mut rescan = Self {
             text: text.as_ref().map_or(0..u64::MAX, Mmap::addresses),
             listed: Vec::new(),
@@ -72,7 +72,7 @@ impl KernelRescan {
 
     /// Says whether there were any.
     fn send_changes(&mut self, time: Time, records: &RecordSender) -> bool {
-        let before = std::mem::replace(&mut self.listed, existing::modules_and_programs());
+        let before = std::mem::replace(&mut self.listed, synthesize::modules_and_programs());
         if before == self.listed {
             return false;
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use pmu_common::accounting::Word;
 use pmu_common::maps::{CpuSlot, SamplerCounts};
 
-use super::sampler::{Context, Path, Sampler};
+use super::sampler::{OverflowContext, SampleWriter, Sampler};
 use crate::capture::events::{EventSet, OpenEvent, Role};
 use crate::capture::open::frequency_limit;
 use crate::diagnostic::{Diagnostic, DiagnosticKind};
@@ -84,7 +84,7 @@ impl Losses {
         inferred > 0
             && match (sampler.context, sampler.info.rate) {
                 // A clock counts in the code that it does not sample, too.
-                (Context::Timer, _) => {
+                (OverflowContext::Timer, _) => {
                     !(asked.exclude_user || asked.exclude_kernel || asked.exclude_idle)
                         && is_skipped()
                 }
@@ -95,13 +95,13 @@ impl Losses {
 
     /// What the BPF programs have counted since the last call. It takes no system call.
     pub fn in_programs(&mut self, time: Time) -> Vec<Record> {
-        let program = |(event, sampler): (usize, &Sampler)| match sampler.path {
-            Path::Bpf { program, .. } => Some((
+        let program = |(event, sampler): (usize, &Sampler)| match sampler.writer {
+            SampleWriter::Bpf { program, .. } => Some((
                 EventIndex(event),
                 program,
                 self.trusts_count(sampler, program),
             )),
-            Path::KernelRing => None,
+            SampleWriter::KernelRing => None,
         };
         let programs: Vec<_> = self
             .samplers
@@ -165,19 +165,19 @@ impl Losses {
 
     /// Once all is stopped: the skipped runs of the samplers that take every event, by their counts.
     pub fn skipped_in_line(&self, set: &EventSet, time: Time) -> Option<Record> {
-        let skipped = self
-            .samplers
-            .iter()
-            .enumerate()
-            .map(|(index, sampler)| match sampler.path {
-                Path::Bpf { program, .. } if sampler.samples_every_event() => {
-                    let events =
-                        by_role(set).filter(|&(role, _)| role == Role::Sampler(EventIndex(index)));
-                    let count: u64 = events.map(|(_, event)| event.total().value).sum();
-                    count.saturating_sub(self.total(program, |counts| &counts.runs))
-                }
-                _ => 0,
-            });
+        let skipped =
+            self.samplers
+                .iter()
+                .enumerate()
+                .map(|(index, sampler)| match sampler.writer {
+                    SampleWriter::Bpf { program, .. } if sampler.samples_every_event() => {
+                        let events = by_role(set)
+                            .filter(|&(role, _)| role == Role::Sampler(EventIndex(index)));
+                        let count: u64 = events.map(|(_, event)| event.total().value).sum();
+                        count.saturating_sub(self.total(program, |counts| &counts.runs))
+                    }
+                    _ => 0,
+                });
         loss(&mut 0, skipped.sum(), time, None, LossReason::Dropped)
     }
 

@@ -10,8 +10,8 @@ mod coverage;
 mod event_count;
 mod events;
 mod exec;
-mod existing;
 mod group_read;
+mod header;
 mod kernel_rescan;
 mod losses;
 mod options;
@@ -26,6 +26,7 @@ mod setup;
 mod sources;
 mod stack_copy;
 mod start;
+mod synthesize;
 mod uncore;
 mod unwind;
 

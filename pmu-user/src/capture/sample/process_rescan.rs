@@ -4,8 +4,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::existing;
 use super::sources::RecordSender;
+use super::synthesize;
 use crate::record::{Header, LossReason, Pid, Record, Time};
 
 pub struct ProcessRescan {
@@ -88,7 +88,7 @@ impl ProcessRescan {
             // Whatever changes while they are read has a later record of its own.
             let time = Time::now();
             self.known.get_or_insert_default().insert(pid, time);
-            for record in existing::processes(&[pid], self.with_data, time) {
+            for record in synthesize::processes(&[pid], self.with_data, time) {
                 records.send(time, record);
             }
         }

@@ -70,7 +70,13 @@ impl SamplingPrograms {
         let mut programs = Programs::load(machine, config, sizes, options.target.hold)?;
 
         let thread_slots = cpus * config.counters as usize;
-        let slots = thread_slots + cpus * setup.uncore.iter().map(Vec::len).sum::<usize>();
+        let slots = thread_slots
+            + cpus
+                * setup
+                    .uncore
+                    .iter()
+                    .map(|counter| counter.events.len())
+                    .sum::<usize>();
         let array = Arc::new(
             sys::bpf::create_event_array(slots.max(1) as u32)
                 .during("make the array of counters")?,

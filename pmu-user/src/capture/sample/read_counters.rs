@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
-use super::event_count::is_added;
 use super::request::Counter;
 use crate::capture::events::serves;
 use crate::capture::hotplug::Stage;
@@ -51,22 +50,22 @@ impl ReadCounters {
     pub fn has(&self, stage: Stage) -> bool {
         self.counters
             .iter()
-            .any(|counter| Stage::of(counter) == stage)
+            .any(|counter| Stage::of(&counter.events) == stage)
     }
 
     pub fn arm(&mut self, cpu: Cpu, stage: Stage) -> Result<(), OpenError> {
         let first_slot = cpu.0 * self.counters.len() as u32;
         for (slot, counter) in (first_slot..)
             .zip(&self.counters)
-            .filter(|(_, counter)| Stage::of(*counter) == stage)
+            .filter(|(_, counter)| Stage::of(&counter.events) == stage)
         {
             // Another kind of core has no such event, and an empty slot reads as an error.
-            let Some(event) = counter.iter().find(|event| serves(&event.pmu, cpu)) else {
+            let Some(event) = counter.events.iter().find(|event| serves(&event.pmu, cpu)) else {
                 continue;
             };
             let opened = match open_pinned(event, cpu) {
                 // Without it only the ratios to the sampled event are absent.
-                Err(error) if is_added(event) && error.failure != Failure::Offline => continue,
+                Err(error) if counter.for_ratios && error.failure != Failure::Offline => continue,
                 opened => opened?,
             };
             sys::bpf::set_slot(self.array.as_fd(), slot, Some(opened.as_fd())).map_err(
@@ -96,7 +95,7 @@ impl ReadCounters {
     }
 
     /// Closes the retired events. That can take the hotplug lock, so it waits until no CPU is held.
-    pub fn settle(&mut self) {
+    pub fn close_retired(&mut self) {
         self.to_close.clear();
     }
 }

@@ -3,7 +3,7 @@
 use pmu_common::accounting::{MAX_BOXES, MAX_COUNTERS, MAX_UNCORE};
 
 use super::options::Sampling;
-use super::sampler::{Context, asked_rate, runs_on_ibs, which_sample};
+use super::sampler::{OverflowContext, asked_rate, runs_on_ibs, which_sample};
 use super::{event_count, precision};
 use crate::capture::target::Watch;
 use crate::capture::{probe, rights};
@@ -14,7 +14,19 @@ use crate::machine::{Machine, PmuKind};
 use crate::plan::{Plan, PlannedGroup, Request};
 
 /// A `--read` counter: an event for each kind of core, or for each uncore box.
-pub type Counter = Vec<Event>;
+#[derive(Clone)]
+pub struct Counter {
+    pub events: Vec<Event>,
+    /// It counts a sampled event, and the user did not ask for it.
+    pub for_ratios: bool,
+}
+
+impl Counter {
+    /// It stands for the others in name, kind and unit.
+    pub fn first(&self) -> &Event {
+        &self.events[0]
+    }
+}
 
 /// All that a capture's plan depends on.
 pub struct Planner<'a> {
@@ -26,8 +38,9 @@ pub struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    /// Plans the events and counters of the options, or the default event.
-    pub fn plan(&self) -> Result<(Plan, Vec<Diagnostic>)> {
+    /// Plans the events and counters of the options, or the default event. The number says how many
+    /// of the plan's reads the user asked for.
+    pub fn plan(&self) -> Result<(Plan, usize, Vec<Diagnostic>)> {
         let mut diagnostics = Vec::new();
         let groups = self.groups(&mut diagnostics)?;
         let mut request = Request::sampling(groups, self.catalog.parse(&self.options.reads)?);
@@ -48,7 +61,7 @@ impl Planner<'_> {
         }
         let plan = |request| probe::plan(self.machine, request, self.options.target.cpus.as_ref());
         let first = plan(request.clone())?;
-        let counters = self.event_counters(&first);
+        let (asked, counters) = (first.reads.len(), self.event_counters(&first));
         let mut plan =
             event_count::add_what_fits(request, first, counters, |wider| plan(wider).ok());
         for group in &mut plan.groups {
@@ -58,7 +71,7 @@ impl Planner<'_> {
         }
         diagnostics.append(&mut plan.diagnostics);
         diagnostics.extend(plan.shortfalls());
-        Ok((plan, diagnostics))
+        Ok((plan, asked, diagnostics))
     }
 
     fn groups(&self, diagnostics: &mut Vec<Diagnostic>) -> Result<Vec<Group>> {
@@ -109,7 +122,7 @@ impl Planner<'_> {
         });
         let mut samplers: Vec<&Event> = samplers.collect();
         let takes_all = |event| {
-            Context::of(event) == Context::Task
+            OverflowContext::of(event) == OverflowContext::Task
                 && asked_rate(event, self.options) == Rate::Period(1)
         };
         let mut reads = plan.reads.iter().flat_map(|group| &group.events);
@@ -137,26 +150,43 @@ pub fn software_event(catalog: &Catalog, text: &str, purpose: &str) -> Result<Ev
     })
 }
 
-/// The counters that are charged to threads, and the uncore ones.
-pub fn counters(reads: Vec<PlannedGroup>) -> Result<(Vec<Counter>, Vec<Counter>), Refusal> {
+/// The counters that are charged to threads, and the uncore ones. The first `asked` are the user's.
+pub fn counters(
+    reads: Vec<PlannedGroup>,
+    asked: usize,
+) -> Result<(Vec<Counter>, Vec<Counter>), Refusal> {
     let mut counters: Vec<Counter> = Vec::new();
-    for mut event in reads.into_iter().flat_map(|group| group.events) {
+    let reads = reads.into_iter().enumerate();
+    let events = reads.flat_map(|(index, group)| {
+        group
+            .events
+            .into_iter()
+            .map(move |event| (event, index >= asked))
+    });
+    for (mut event, for_ratios) in events {
         event.modifiers.pinned = true;
         match counters
             .iter_mut()
-            .find(|counter| counter[0].name == event.name)
+            .find(|counter| counter.first().name == event.name)
         {
-            Some(counter) if counter.iter().any(|other| other.pmu.name == event.pmu.name) => {}
-            Some(counter) => counter.push(event),
-            None => counters.push(vec![event]),
+            Some(counter)
+                if counter
+                    .events
+                    .iter()
+                    .any(|other| other.pmu.name == event.pmu.name) => {}
+            Some(counter) => counter.events.push(event),
+            None => counters.push(Counter {
+                events: vec![event],
+                for_ratios,
+            }),
         }
     }
     let (uncore, counters): (Vec<_>, Vec<_>) = counters
         .into_iter()
-        .partition(|counter| counter[0].pmu.kind == PmuKind::Uncore);
+        .partition(|counter| counter.first().pmu.kind == PmuKind::Uncore);
     let too_many = |counter: &Counter, rule| {
         Err(Refusal::new(
-            &counter[0].name,
+            &counter.first().name,
             rule,
             "read fewer, or count them with `pmu stat`",
         ))
@@ -173,7 +203,10 @@ pub fn counters(reads: Vec<PlannedGroup>) -> Result<(Vec<Counter>, Vec<Counter>)
             format!("a sample carries at most {MAX_UNCORE} uncore counters"),
         );
     }
-    if let Some(counter) = uncore.iter().find(|counter| counter.len() > MAX_BOXES) {
+    if let Some(counter) = uncore
+        .iter()
+        .find(|counter| counter.events.len() > MAX_BOXES)
+    {
         return too_many(
             counter,
             format!("an uncore counter adds up at most {MAX_BOXES} boxes"),

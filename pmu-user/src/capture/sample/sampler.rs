@@ -27,14 +27,14 @@ pub const READ_FORMAT: ReadFormat = ReadFormat::ENABLED
 
 /// Who writes an event's samples.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Path {
+pub enum SampleWriter {
     Bpf { program: usize, flags: SampleFlags },
     KernelRing,
 }
 
 /// Where the kernel handles an event's overflow. Each can interrupt those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Context {
+pub enum OverflowContext {
     /// In line, as for a page fault. Such an event is never throttled.
     Task,
     /// In a timer's interrupt.
@@ -43,7 +43,7 @@ pub enum Context {
     Pmi,
 }
 
-impl Context {
+impl OverflowContext {
     pub fn of(event: &Event) -> Self {
         if Stage::of([event]) == Stage::Released || event.pmu.kind == PmuKind::Tracepoint {
             Self::Task
@@ -59,9 +59,9 @@ impl Context {
 pub struct Sampler {
     pub info: EventInfo,
     pub kind: PmuKind,
-    pub context: Context,
+    pub context: OverflowContext,
     pub attr: perf_event_attr,
-    pub path: Path,
+    pub writer: SampleWriter,
     pub event_count: EventCount,
     /// Why the plan expects it to miss some of the time.
     pub shortfall: Option<Diagnostic>,
@@ -76,7 +76,7 @@ impl Sampler {
         program: Option<(usize, SampleFlags)>,
         diagnostics: &mut Vec<Diagnostic>,
     ) -> Result<Self> {
-        let (kind, context) = (event.pmu.kind, Context::of(event));
+        let (kind, context) = (event.pmu.kind, OverflowContext::of(event));
         let is_core = kind == PmuKind::Core;
         let data =
             options.data_addresses || options.memory && is_core && event.modifiers.is_precise();
@@ -85,11 +85,11 @@ impl Sampler {
             fields: Fields::of(event, machine.cpu_id, options.call_graph, data),
             ..described(machine, event)?
         };
-        let (attr, path) = match program {
+        let (attr, writer) = match program {
             Some((program, mut flags)) => {
                 let asked = event.modifiers;
                 flags |= info.fields.bpf_flags(kind);
-                flags.set(SampleFlags::INTERRUPTS, context != Context::Task);
+                flags.set(SampleFlags::INTERRUPTS, context != OverflowContext::Task);
                 flags.set(SampleFlags::IN_SWITCH, event.encoding.is_switch());
                 flags.set(SampleFlags::DROP_USER, kind.is_ibs() && asked.exclude_user);
                 flags.set(
@@ -97,16 +97,16 @@ impl Sampler {
                     kind.is_ibs() && asked.exclude_kernel,
                 );
                 flags.set(SampleFlags::DROP_GUEST, runs_on_ibs(machine, event));
-                (bpf_attr(&info, event), Path::Bpf { program, flags })
+                (bpf_attr(&info, event), SampleWriter::Bpf { program, flags })
             }
-            None => (kernel_attr(&info), Path::KernelRing),
+            None => (kernel_attr(&info), SampleWriter::KernelRing),
         };
         Ok(Self {
             info,
             kind,
             context,
             attr,
-            path,
+            writer,
             event_count: EventCount::Period,
             shortfall: None,
         })
@@ -114,7 +114,7 @@ impl Sampler {
 
     /// Whether its count is the number of its overflows.
     pub fn samples_every_event(&self) -> bool {
-        self.context == Context::Task && self.info.rate == Some(Rate::Period(1))
+        self.context == OverflowContext::Task && self.info.rate == Some(Rate::Period(1))
     }
 }
 

@@ -7,7 +7,9 @@ use super::event_count::{self, EventCount};
 use super::group_read::GroupRead;
 use super::options::Sampling;
 use super::request::{Counter, Planner, counters, software_event};
-use super::sampler::{Context, Path, Sampler, ring_attr, runs_on_ibs, suits_bpf, which_sample};
+use super::sampler::{
+    OverflowContext, SampleWriter, Sampler, ring_attr, runs_on_ibs, suits_bpf, which_sample,
+};
 use super::stack_copy;
 use crate::capture::bpf::Unavailable;
 use crate::capture::events::{Binding, GroupSpec, Member, Role};
@@ -48,8 +50,8 @@ impl Setup {
             watch,
             has_bpf: bpf.is_ok(),
         };
-        let (plan, diagnostics) = planner.plan()?;
-        let (counters, uncore) = counters(plan.reads)?;
+        let (plan, asked, diagnostics) = planner.plan()?;
+        let (counters, uncore) = counters(plan.reads, asked)?;
         let mut setup = Self {
             samplers: Vec::new(),
             groups: Vec::new(),
@@ -68,8 +70,11 @@ impl Setup {
         }
         setup.check_filter(bpf)?;
         if setup.reads_through_bpf() {
-            (setup.counters.iter_mut().flatten())
-                .for_each(|event| leave_out_guests(machine, event));
+            (setup
+                .counters
+                .iter_mut()
+                .flat_map(|counter| &mut counter.events))
+            .for_each(|event| leave_out_guests(machine, event));
         } else if setup.has_reads() {
             let read = GroupRead::new(&setup.samplers, &setup.counters, &setup.uncore, bpf);
             let lag = read.join(&mut setup.groups, &mut setup.samplers, &catalog, watch)?;
@@ -96,7 +101,7 @@ impl Setup {
     pub fn reads_through_bpf(&self) -> bool {
         self.samplers
             .iter()
-            .all(|sampler| sampler.path != Path::KernelRing)
+            .all(|sampler| sampler.writer != SampleWriter::KernelRing)
     }
 
     fn has_reads(&self) -> bool {
@@ -105,29 +110,34 @@ impl Setup {
 
     /// The counters that the user asked for.
     pub fn shown_counters(&self) -> &[Counter] {
-        let is_shown = |counter: &Counter| !event_count::is_added(&counter[0]);
+        let is_shown = |counter: &Counter| !counter.for_ratios;
         &self.counters[..self.counters.partition_point(is_shown)]
     }
 
     /// The samplers that have a BPF program, with its flags, in the order of the programs.
     pub fn programs(&self) -> impl Iterator<Item = (EventIndex, SampleFlags)> {
         let samplers = (0..).map(EventIndex).zip(&self.samplers);
-        samplers.filter_map(|(index, sampler)| match sampler.path {
-            Path::Bpf { flags, .. } => Some((index, flags)),
-            Path::KernelRing => None,
+        samplers.filter_map(|(index, sampler)| match sampler.writer {
+            SampleWriter::Bpf { flags, .. } => Some((index, flags)),
+            SampleWriter::KernelRing => None,
         })
     }
 
     /// The kernel skips a program that would interrupt another. So only the samplers that nothing
     /// interrupts get one, unless all need theirs to read counters or to filter.
-    fn least_context_for_bpf(&self, planner: &Planner, groups: &[PlannedGroup]) -> Context {
+    fn least_context_for_bpf(&self, planner: &Planner, groups: &[PlannedGroup]) -> OverflowContext {
         let events = groups.iter().flat_map(|group| &group.events);
         let suited = events.filter(|event| suits_bpf(planner.machine, planner.options, event));
-        let highest = suited.map(Context::of).max();
-        (highest.filter(|_| !self.has_reads())).unwrap_or(Context::Task)
+        let highest = suited.map(OverflowContext::of).max();
+        (highest.filter(|_| !self.has_reads())).unwrap_or(OverflowContext::Task)
     }
 
-    fn add(&mut self, planner: &Planner, group: PlannedGroup, least: Context) -> Result<()> {
+    fn add(
+        &mut self,
+        planner: &Planner,
+        group: PlannedGroup,
+        least: OverflowContext,
+    ) -> Result<()> {
         let &Planner {
             machine,
             options,
@@ -147,7 +157,7 @@ impl Setup {
                 .events
                 .iter()
                 .all(|event| suits_bpf(machine, options, event))
-            && (needs_bpf || samplers.all(|(event, _)| Context::of(event) >= least))
+            && (needs_bpf || samplers.all(|(event, _)| OverflowContext::of(event) >= least))
             && self.programs().count() + group.events.len() <= MAX_SAMPLERS;
         let (binding, filter) = match watch {
             Watch::Cpus { cgroup: None } => (Binding::Cpus, SampleFlags::empty()),
@@ -232,7 +242,7 @@ impl Setup {
                         .iter()
                         .any(|wanted| event_count::are_alike(event, wanted))
                 };
-                counter.iter().any(is_alike)
+                counter.events.iter().any(is_alike)
             };
             let position = self.counters.iter().position(counts_it);
             self.samplers[index.0].event_count =
@@ -287,7 +297,7 @@ fn clock(planner: &Planner, groups: &[GroupSpec]) -> Option<GroupSpec> {
         };
         let on_hardware = group
             .events()
-            .any(|event| Context::of(event) == Context::Pmi);
+            .any(|event| OverflowContext::of(event) == OverflowContext::Pmi);
         group.binding != Binding::CpusFiltered
             && (on_hardware && misleads || is_pinned_on_hardware(group))
     };
@@ -301,7 +311,7 @@ fn is_pinned_on_hardware(group: &GroupSpec) -> bool {
     (group.events()).any(|event| event.modifiers.pinned)
         && group
             .events()
-            .any(|event| Context::of(event) == Context::Pmi)
+            .any(|event| OverflowContext::of(event) == OverflowContext::Pmi)
 }
 
 fn on_each_cpu(watch: Watch<'_>) -> Binding {

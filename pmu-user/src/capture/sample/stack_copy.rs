@@ -7,7 +7,7 @@
 use perf_event_open_sys::bindings::perf_event_attr;
 use pmu_common::ring::MAX_USER_STACK;
 
-use super::sampler::{Context, Path, Sampler, ring_attr};
+use super::sampler::{OverflowContext, SampleWriter, Sampler, ring_attr};
 use crate::capture::events::{GroupSpec, Member, Role};
 use crate::event::Rate;
 use crate::plan::sample::{SampleType, USER_REGISTERS};
@@ -31,11 +31,11 @@ pub fn ask(groups: &mut [GroupSpec], samplers: &mut [Sampler]) {
                 continue;
             };
             let sampler = &mut samplers[index.0];
-            if sampler.path != Path::KernelRing || !sampler.info.fields.unwound {
+            if sampler.writer != SampleWriter::KernelRing || !sampler.info.fields.unwound {
                 continue;
             }
             let mut bytes = MAX_USER_STACK;
-            if let (Context::Task, Some(Rate::Period(period))) =
+            if let (OverflowContext::Task, Some(Rate::Period(period))) =
                 (sampler.context, sampler.info.rate)
             {
                 let (event, role) = (member.event.clone(), Role::StackCopy);

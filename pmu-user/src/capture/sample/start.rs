@@ -8,7 +8,6 @@ use super::capture::{Capture, Progress};
 use super::coverage::Coverage;
 use super::events::SamplingEvents;
 use super::exec::Execs;
-use super::existing;
 use super::kernel_rescan::KernelRescan;
 use super::losses::Losses;
 use super::options::Sampling;
@@ -19,9 +18,10 @@ use super::setup::Setup;
 use super::sources::{BpfRings, PerfRings, Queued, Reader, RecordSender, RecordSource};
 use super::stack_copy;
 use super::unwind::Unwinder;
+use super::{header, synthesize};
 use crate::capture::bpf::{self, Unavailable};
 use crate::capture::events::{EventSet, GroupSpec, Outputs};
-use crate::capture::hotplug::{HotplugHandler, Watcher, hold_tracepoints};
+use crate::capture::hotplug::{HotplugHandler, Watcher, keep_tracepoints_registered};
 use crate::capture::target::{Attached, Watch};
 use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::error::{Error, Result};
@@ -49,7 +49,7 @@ impl Capture {
 
         let (mut setup, mut bpf) = prepare(&machine, &options, &attached)?;
         setup.diagnostics.extend(offline_cpus(&machine, &options));
-        let header = existing::header(&machine, &setup)?;
+        let header = header::describe(&machine, &setup)?;
         let (reader, outputs, records) =
             make_rings(&machine, &options, &attached, &mut setup, &mut bpf)?;
 
@@ -60,15 +60,15 @@ impl Capture {
 
         let hold = options.target.hold;
         let all = (setup.groups.iter().flat_map(GroupSpec::events))
-            .chain(setup.counters.iter().flatten());
-        let tracepoints = hold_tracepoints(all.filter(|_| !hold.is_zero()));
+            .chain(setup.counters.iter().flat_map(|counter| &counter.events));
+        let tracepoints = keep_tracepoints_registered(all.filter(|_| !hold.is_zero()));
         let unwinder = Unwinder::new(&header, bpf.as_mut().and_then(|bpf| bpf.unwinder.take()));
         let mut programs = bpf.map(|bpf| bpf.programs);
         let events = Watcher::start_with(&machine, programs.as_mut(), hold, events)?;
 
         // The side band is running by now, so whatever this misses comes as a record.
         let kernel_rescan = KernelRescan::new(&records);
-        for record in existing::records(&attached, &header) {
+        for record in synthesize::records(&attached, &header) {
             records.send(Time(0), record);
         }
         let slots = programs.as_ref().map(|programs| Arc::clone(&programs.cpus));

@@ -43,7 +43,11 @@ impl UncoreCounters {
         let open = |counter: &Counter| {
             let domains = Domains::open(
                 machine,
-                counter.iter().map(|event| vec![event.clone()]).collect(),
+                counter
+                    .events
+                    .iter()
+                    .map(|event| vec![event.clone()])
+                    .collect(),
             )?;
             check_runs(counter, &domains)?;
             Ok((counter.clone(), domains))
@@ -69,10 +73,10 @@ impl UncoreCounters {
     }
 
     /// Follows the owners, and gives the time that their moves lost.
-    pub fn settle(&mut self) -> Result<Vec<Gap>> {
+    pub fn tick(&mut self) -> Result<Vec<Gap>> {
         let mut gaps: Vec<Gap> = Vec::new();
         for (_, domains) in &mut self.counters {
-            let changes = domains.settle()?;
+            let changes = domains.check_if_due()?;
             self.stale |= changes.any;
             // Counters of one PMU stand still together, and that time is to be told once.
             let known = |gap: &Gap| {
@@ -99,8 +103,8 @@ impl UncoreCounters {
                 self.maps.assign(
                     index,
                     domain,
-                    first_slot + nth * counter.len(),
-                    counter[0].unit.snapshot,
+                    first_slot + nth * counter.events.len(),
+                    counter.first().unit.snapshot,
                 )?;
                 for cpu in domain
                     .members
@@ -110,7 +114,7 @@ impl UncoreCounters {
                     cpu.domains[position].set(u64::from(domain.id) << 32 | (index as u64 + 1));
                 }
             }
-            first_slot += room * counter.len();
+            first_slot += room * counter.events.len();
         }
         self.start_timers()
     }
@@ -122,7 +126,11 @@ impl UncoreCounters {
             .flat_map(|(_, domains)| domains.domains());
         let owners: Vec<Cpu> = domains.filter_map(Domain::owner).collect();
         self.timers.retain(|cpu, _| owners.contains(cpu));
-        let boxes: usize = self.counters.iter().map(|(counter, _)| counter.len()).sum();
+        let boxes: usize = self
+            .counters
+            .iter()
+            .map(|(counter, _)| counter.events.len())
+            .sum();
         let mut attr = counting_attr(&self.maps.clock);
         attr.sample_period = SHORTEST_PERIOD_NS.max(boxes as u64 * PERIOD_NS_FOR_EACH_BOX);
         // Its timer runs, but it never overflows, and so is never throttled. On an idle CPU, no
@@ -201,7 +209,7 @@ fn check_runs(counter: &Counter, domains: &Domains) -> Result<(), Refusal> {
         if member.failed_reads > 0 {
             let rule = "it must be pinned, and its box has no free counter";
             return Err(Refusal::new(
-                format!("--read {}", counter[0].name),
+                format!("--read {}", counter.first().name),
                 rule,
                 "read fewer events of this PMU, or stop other profilers",
             ));

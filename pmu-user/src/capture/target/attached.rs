@@ -83,7 +83,9 @@ impl Attached {
             Subject::Command | Subject::Machine => {}
         }
         let runs_command = target.subject == Subject::Command || !target.command.is_empty();
-        let command = runs_command.then(|| Command::hold(&target)).transpose()?;
+        let command = runs_command
+            .then(|| Command::prepare(&target))
+            .transpose()?;
         Ok(Self {
             target,
             command,

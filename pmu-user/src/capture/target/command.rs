@@ -14,7 +14,7 @@ use super::setuid::raises_rights;
 use super::subject::Target;
 use crate::error::{During, Refusal, Result};
 use crate::record::Pid;
-use crate::sys::{self, HeldChild, Invoker};
+use crate::sys::{self, Invoker, PreparedChild};
 
 /// How long a command gets to end by itself after SIGTERM.
 const GRACE: Timespec = Timespec {
@@ -38,7 +38,7 @@ impl CommandExit {
     }
 }
 
-/// A child that is held before `exec` until its events are open. Dropping it ends it.
+/// A child that waits before `exec` until its events are open. Dropping it ends it.
 #[derive(Debug)]
 pub struct Command {
     pub pid: Pid,
@@ -47,12 +47,12 @@ pub struct Command {
     /// Its program is setuid or the like, so `exec` will take its events away.
     pub gains_rights: bool,
     program: String,
-    held: Option<HeldChild>,
+    prepared: Option<PreparedChild>,
     reaped: bool,
 }
 
 impl Command {
-    pub fn hold(target: &Target) -> Result<Self> {
+    pub fn prepare(target: &Target) -> Result<Self> {
         let [program, arguments @ ..] = &target.command[..] else {
             return Err(
                 Refusal::new("the command", "it is empty", "name a program after `--`").into(),
@@ -78,21 +78,22 @@ impl Command {
         }
         let gains_rights = raises_rights(program.as_ref(), user.as_ref()).unwrap_or(false);
         let program = program.to_string_lossy().into_owned();
-        let held = HeldChild::fork(command, user).during(format_args!("start {program}"))?;
-        let pid = Pid(held.pid);
+        let prepared =
+            PreparedChild::fork(command, user).during(format_args!("start {program}"))?;
+        let pid = Pid(prepared.pid);
         let exit = exit_signal(pid).during(format_args!("watch {program} for its end"))?;
         Ok(Self {
             pid,
             exit,
             gains_rights,
             program,
-            held: Some(held),
+            prepared: Some(prepared),
             reaped: false,
         })
     }
 
     pub fn run(&mut self) -> Result<()> {
-        let started = self.held.take().map_or(Ok(()), HeldChild::exec);
+        let started = self.prepared.take().map_or(Ok(()), PreparedChild::exec);
         // The standard library has already waited for a child that could not `exec`.
         self.reaped = started.is_err();
         started.during(format_args!("run {}", self.program))
@@ -100,7 +101,7 @@ impl Command {
 
     /// Ends the command if it still runs, and waits for it.
     pub fn finish(&mut self) -> Result<CommandExit> {
-        self.held = None;
+        self.prepared = None;
         self.reaped = true;
         let ends_within =
             |time| poll(&mut [PollFd::new(&self.exit, PollFlags::IN)], Some(&time)) == Ok(1);

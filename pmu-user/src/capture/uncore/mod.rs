@@ -22,9 +22,9 @@ use crate::machine::{Cpu, CpuSet, Machine, Place, Pmu};
 use crate::record::{Gap, GapReason, Time};
 
 /// How long after a CPU's change its uncore steps may still be to come: longer than any hold.
-const UNREST: Duration = Duration::from_secs(3);
+const RECHECK_AFTER_HOTPLUG: Duration = Duration::from_secs(3);
 /// How often lost time is measured even so, which bounds the error from drifting clocks.
-const ROUTINE: Duration = Duration::from_secs(10);
+const CHECK_INTERVAL: Duration = Duration::from_secs(10);
 
 /// The CPUs that share a unit, such as a package, with the events that count it.
 #[derive(Debug)]
@@ -66,7 +66,7 @@ pub struct Domains {
     /// A domain that arrives late has a gap from this time on.
     began: Time,
     checked: Time,
-    restless_until: Instant,
+    recheck_until: Instant,
 }
 
 impl Domains {
@@ -80,7 +80,7 @@ impl Domains {
             domains: Vec::new(),
             began: Time::now(),
             checked: Time::now(),
-            restless_until: Instant::now(),
+            recheck_until: Instant::now(),
         };
         this.check()?;
         this.begin();
@@ -101,13 +101,13 @@ impl Domains {
 
     /// Call this when a CPU leaves or arrives.
     pub fn expect_change(&mut self) {
-        self.restless_until = Instant::now() + UNREST;
+        self.recheck_until = Instant::now() + RECHECK_AFTER_HOTPLUG;
     }
 
     /// Does a [`check`](Self::check) if one is due. Otherwise it costs no system call.
-    pub fn settle(&mut self) -> Result<Changes> {
+    pub fn check_if_due(&mut self) -> Result<Changes> {
         let rested = Duration::from_nanos(Time::now().0.saturating_sub(self.checked.0));
-        if Instant::now() < self.restless_until || rested > ROUTINE {
+        if Instant::now() < self.recheck_until || rested > CHECK_INTERVAL {
             return self.check();
         }
         Ok(Changes::default())
@@ -154,7 +154,7 @@ impl Domains {
                     opened => matches!(opened, Some(Ok(true))),
                 };
                 changes.any |= reopened;
-                lost = lost.max(unit.account(owner, reopened));
+                lost = lost.max(unit.measure_gap(owner, reopened));
             }
             changes.any |= domain.owner() != former;
             let (end, reason) = (Time::now(), GapReason::UncoreMove);

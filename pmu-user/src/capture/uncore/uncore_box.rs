@@ -101,7 +101,7 @@ impl UncoreBox {
 
     /// Notes the owner, and gives the time lost since the last call. Neither of the kernel's
     /// times runs during a move or after a death, so that is what they lack of the wall clock.
-    pub(super) fn account(&mut self, owner: Option<Cpu>, reopened: bool) -> u64 {
+    pub(super) fn measure_gap(&mut self, owner: Option<Cpu>, reopened: bool) -> u64 {
         let owner = owner.filter(|_| self.events.leader().is_some());
         let earlier = self.mark;
         self.mark = self.take_mark();

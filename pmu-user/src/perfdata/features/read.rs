@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::time::{Duration, UNIX_EPOCH};
 
 use super::{CORE_PMU, Feature, Features, count, list, string, topology};
-use crate::record::wire::{Cursor, Frame, Malformed};
+use crate::record::wire::{Cursor, Malformed, RawRecord};
 use crate::record::{BuildId, Header, PmuInfo, Time, WallClock};
 
 /// In a build id's `misc`: its 21st byte is its length.
@@ -82,7 +82,7 @@ fn cap(body: &mut Cursor) -> Result<(String, String), Malformed> {
 
 fn build_ids(body: &mut Cursor, header: &mut Header) -> Result<(), Malformed> {
     while !body.0.is_empty() {
-        let frame = Frame::first(body.0)?.ok_or(Malformed)?;
+        let frame = RawRecord::first(body.0)?.ok_or(Malformed)?;
         body.bytes(frame.size() as u64)?;
         let mut entry = Cursor(frame.body);
         let (_pid, [id @ .., len, _, _, _]) = (entry.u32()?, entry.array::<24>()?);

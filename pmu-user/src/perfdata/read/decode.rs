@@ -3,11 +3,11 @@
 use perf_event_open_sys::bindings::{self as abi, perf_event_attr};
 use rustc_hash::FxHashMap;
 
-use super::header::{Contents, Role};
+use super::header::{AttrRole, Contents};
 use crate::perfdata::extras;
 use crate::perfdata::format::{SIDE_BAND_ID, kind};
 use crate::perfdata::note::{Note, Payload};
-use crate::record::wire::{Cursor, Frame, Layout, Malformed, ReadFormat, ReadValue};
+use crate::record::wire::{Cursor, Layout, Malformed, RawRecord, ReadFormat, ReadValue};
 use crate::record::{Absence, EventIndex, Loss, LossReason, Record, Sample, Tid, Time};
 
 /// The most threads and ids whose last values are kept.
@@ -15,7 +15,7 @@ const MAX_TOTALS: usize = 1 << 22;
 
 struct FileAttr {
     layout: Layout,
-    role: Role,
+    role: AttrRole,
     /// Whether each thread's values under one id are totals of their own.
     per_thread: bool,
 }
@@ -34,7 +34,7 @@ impl FileAttrs {
     }
 
     #[inline]
-    fn of(&self, frame: Frame) -> Option<&FileAttr> {
+    fn of(&self, frame: RawRecord) -> Option<&FileAttr> {
         let (first, others) = self.all.split_first()?;
         if others.is_empty() {
             return Some(first);
@@ -85,7 +85,7 @@ impl Decoder {
 
     /// The time to sort a record by, if it has one. perf's closing totals of losses have none.
     #[inline]
-    pub fn time(&self, frame: Frame) -> Option<Time> {
+    pub fn time(&self, frame: RawRecord) -> Option<Time> {
         let time = self.attrs.of(frame)?.layout.time(frame)?;
         (time.0 != 0 || frame.kind != abi::PERF_RECORD_LOST_SAMPLES).then_some(time)
     }
@@ -98,7 +98,7 @@ impl Decoder {
 
     /// Whether the frame is a [`Record`].
     #[inline]
-    pub fn decode(&mut self, frame: Frame) -> Result<bool, Malformed> {
+    pub fn decode(&mut self, frame: RawRecord) -> Result<bool, Malformed> {
         if frame.is_sample() {
             self.other = None;
             return self.decode_sample(frame).map(|()| true);
@@ -112,9 +112,9 @@ impl Decoder {
     }
 
     #[inline]
-    fn decode_sample(&mut self, frame: Frame) -> Result<(), Malformed> {
+    fn decode_sample(&mut self, frame: RawRecord) -> Result<(), Malformed> {
         let attr = self.attrs.of(frame).ok_or(Malformed)?;
-        let (Role::Event(event), Record::Sample(sample)) = (attr.role, &mut self.sample) else {
+        let (AttrRole::Event(event), Record::Sample(sample)) = (attr.role, &mut self.sample) else {
             return Err(Malformed);
         };
         let rest = attr.layout.decode_sample(frame, sample, &mut self.values)?;
@@ -138,9 +138,9 @@ impl Decoder {
                 _ => value.value.wrapping_sub(before),
             };
             match role {
-                Role::Counter(counter) => set_counter(sample, self.counters, counter, delta),
+                AttrRole::Counter(counter) => set_counter(sample, self.counters, counter, delta),
                 // As in perf, a leader's own count weighs its sample. Ours has said so already.
-                Role::Event(leader) if leader == event && !self.ours && delta != 0 => {
+                AttrRole::Event(leader) if leader == event && !self.ours && delta != 0 => {
                     sample.period = Some(delta);
                 }
                 _ => {}
@@ -152,10 +152,10 @@ impl Decoder {
         Ok(())
     }
 
-    fn decode_side_band(&mut self, frame: Frame) -> Result<Option<Record>, Malformed> {
+    fn decode_side_band(&mut self, frame: RawRecord) -> Result<Option<Record>, Malformed> {
         let FileAttr { layout, role, .. } = *self.attrs.of(frame).ok_or(Malformed)?;
         let event = match role {
-            Role::Event(event) => event,
+            AttrRole::Event(event) => event,
             // The kernel throttles a whole group, but its leader's record says all there is.
             _ if matches!(
                 frame.kind,
@@ -167,13 +167,13 @@ impl Decoder {
             _ => EventIndex::default(),
         };
         Ok(match layout.decode_side_band(frame, event)? {
-            Some(Record::Lost(loss)) => self.settle(loss, frame, layout).map(Record::Lost),
+            Some(Record::Lost(loss)) => self.classify_loss(loss, frame, layout).map(Record::Lost),
             record => record,
         })
     }
 
     /// Gives a loss its true reason, and counts none twice.
-    fn settle(&mut self, mut loss: Loss, frame: Frame, layout: Layout) -> Option<Loss> {
+    fn classify_loss(&mut self, mut loss: Loss, frame: RawRecord, layout: Layout) -> Option<Loss> {
         let closing_total = loss.time.0 == 0 && layout.read_format.contains(ReadFormat::LOST);
         match loss.reason {
             LossReason::RingFull if self.ours && Cursor(frame.body).u64() == Ok(SIDE_BAND_ID) => {

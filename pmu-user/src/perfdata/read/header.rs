@@ -15,7 +15,7 @@ const MAX_FORMAT_BYTES: usize = 32 << 20;
 
 /// What an attr stands for.
 #[derive(Clone, Copy)]
-pub enum Role {
+pub enum AttrRole {
     Event(EventIndex),
     /// A position in [`Header::counters`].
     Counter(usize),
@@ -26,7 +26,7 @@ pub enum Role {
 pub struct Contents {
     pub header: Header,
     /// One for each attr.
-    pub roles: Vec<Role>,
+    pub roles: Vec<AttrRole>,
     /// Whether we wrote it: then it is in time order, and its samples may have extras.
     pub ours: bool,
 }
@@ -60,9 +60,11 @@ impl Contents {
         let described = serde_json::from_slice::<Description>(&preamble.description)
             .is_ok_and(|description| description.complete(&infos, &mut header).is_ok());
         let roles = if described {
-            let events = (0..header.events.len()).map(EventIndex).map(Role::Event);
+            let events = (0..header.events.len())
+                .map(EventIndex)
+                .map(AttrRole::Event);
             events
-                .chain((0..header.counters.len()).map(Role::Counter))
+                .chain((0..header.counters.len()).map(AttrRole::Counter))
                 .collect()
         } else {
             if ours {
@@ -81,7 +83,7 @@ impl Contents {
 }
 
 /// In a `:S` group only the leader has a period.
-fn assign_roles(preamble: &Preamble, infos: Vec<EventInfo>, header: &mut Header) -> Vec<Role> {
+fn assign_roles(preamble: &Preamble, infos: Vec<EventInfo>, header: &mut Header) -> Vec<AttrRole> {
     let is_dummy = |info: &EventInfo| {
         let code = info.encoding;
         (code.type_id, code.config) == (abi::PERF_TYPE_SOFTWARE, abi::PERF_COUNT_SW_DUMMY.into())
@@ -91,13 +93,13 @@ fn assign_roles(preamble: &Preamble, infos: Vec<EventInfo>, header: &mut Header)
     (header.events, header.counters) = (Vec::new(), Vec::new());
     let role = |info: EventInfo| {
         if is_dummy(&info) && !only_dummies {
-            Role::SideBand
+            AttrRole::SideBand
         } else if reads && info.rate.is_none() {
             header.counters.push(info);
-            Role::Counter(header.counters.len() - 1)
+            AttrRole::Counter(header.counters.len() - 1)
         } else {
             header.events.push(info);
-            Role::Event(EventIndex(header.events.len() - 1))
+            AttrRole::Event(EventIndex(header.events.len() - 1))
         }
     };
     infos.into_iter().map(role).collect()

@@ -2,10 +2,10 @@
 
 mod damage;
 mod decode;
-mod frames;
 mod header;
 mod order;
 mod preamble;
+mod raw_records;
 mod unpack;
 mod window;
 
@@ -14,10 +14,10 @@ use std::io;
 
 pub use damage::Damage;
 use decode::Decoder;
-use frames::{End, Frames};
 use header::Contents;
 use order::{MAX_ROUND_BYTES, Sorter};
 use preamble::Preamble;
+use raw_records::{End, RawRecords};
 
 use super::format::{MISC_LAST_ROUND, kind};
 use crate::record::{Header, Record, Stored};
@@ -28,7 +28,7 @@ use crate::record::{Header, Record, Stored};
 /// Anything else that is wrong is [`damage`](Self::damage), and what is whole is still read.
 pub struct Reader {
     header: Header,
-    frames: Frames,
+    frames: RawRecords,
     /// `None` for our own recordings, which are in order unless perf has rewritten them.
     sorter: Option<Sorter>,
     decoder: Decoder,
@@ -93,7 +93,7 @@ impl Reader {
                         continue;
                     }
                     (kind::AUXTRACE | kind::TRACING_DATA, _) => {
-                        let size = Frames::payload_size(frame);
+                        let size = RawRecords::payload_size(frame);
                         self.frames.copy_payload(size, &mut io::sink())?;
                         continue;
                     }

@@ -5,7 +5,7 @@
 
 use crate::perfdata::format::Put;
 use crate::record::Time;
-use crate::record::wire::Frame;
+use crate::record::wire::RawRecord;
 
 /// A round is ended for the recorder once its records and their index are this large.
 pub const MAX_ROUND_BYTES: usize = 64 << 20;
@@ -40,7 +40,7 @@ impl Sorter {
 
     /// Queues a record. None may be ready.
     #[inline]
-    pub fn push(&mut self, time: Time, frame: Frame) {
+    pub fn push(&mut self, time: Time, frame: RawRecord) {
         let buffer = &mut self.buffers[usize::from(self.current)];
         if self.round_bytes == 0 {
             buffer.clear();
@@ -86,10 +86,10 @@ impl Sorter {
     }
 
     #[inline]
-    pub fn pop(&mut self) -> Option<Frame<'_>> {
+    pub fn pop(&mut self) -> Option<RawRecord<'_>> {
         let entry = &self.entries[self.ready.next()?];
         let buffer = &self.buffers[usize::from(entry.buffer)];
-        Frame::first(&buffer[entry.offset as usize..]).ok()?
+        RawRecord::first(&buffer[entry.offset as usize..]).ok()?
     }
 }
 
@@ -100,7 +100,7 @@ mod tests {
     /// With no rounds at all, two of the largest are held at most, and disorder beyond them shows.
     #[test]
     fn memory_is_bounded_without_rounds() {
-        let frame = Frame {
+        let frame = RawRecord {
             kind: 9,
             misc: 0,
             body: &[0; 60_000],

@@ -10,13 +10,13 @@ use rustc_hash::FxHashMap;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::Damage;
-use super::frames::Frames;
+use super::raw_records::RawRecords;
 use crate::perfdata::features::{Feature, Features};
 use crate::perfdata::format::{
     FileHeader, MAGIC, MAX_SECTION_BYTES, PIPE_HEADER_BYTES, Section, UPDATE_NAME, invalid, kind,
 };
 use crate::perfdata::note::{Payload, VERSION};
-use crate::record::wire::{Cursor, Frame, Malformed};
+use crate::record::wire::{Cursor, Malformed, RawRecord};
 use crate::sys::{attr_from_bytes, seekable};
 
 const MAX_EVENTS: usize = 1 << 14;
@@ -58,7 +58,7 @@ fn cut_short(error: io::Error) -> io::Error {
 
 impl Preamble {
     /// Reads up to the first record that tells of something that happened.
-    pub fn read(mut file: File) -> io::Result<(Self, Frames)> {
+    pub fn read(mut file: File) -> io::Result<(Self, RawRecords)> {
         let mut start = [[0; 8]; 2];
         file.read_exact(&mut start[0]).map_err(cut_short)?;
         if start[0].iter().rev().eq(&MAGIC) {
@@ -73,7 +73,7 @@ impl Preamble {
         file.read_exact(&mut start[1]).map_err(cut_short)?;
         let mut preamble = Self::default();
         let mut frames = if u64::from_ne_bytes(start[1]) == PIPE_HEADER_BYTES {
-            Frames::new(file, PIPE_HEADER_BYTES, None)
+            RawRecords::new(file, PIPE_HEADER_BYTES, None)
         } else {
             // The file format keeps its features last.
             let file = seekable(file, start.as_flattened())?;
@@ -92,7 +92,7 @@ impl Preamble {
         Ok((preamble, frames))
     }
 
-    fn read_sections(&mut self, mut file: File) -> io::Result<Frames> {
+    fn read_sections(&mut self, mut file: File) -> io::Result<RawRecords> {
         let mut header = FileHeader::default();
         file.read_exact_at(header.as_mut_bytes(), 0)?;
         let entry_size = usize::try_from(header.attr_entry_size).unwrap_or(0);
@@ -114,7 +114,7 @@ impl Preamble {
                 .add("its description of the machine and the events is truncated or corrupt");
         }
         file.seek(SeekFrom::Start(header.data.offset))?;
-        Ok(Frames::new(file, header.data.offset, size))
+        Ok(RawRecords::new(file, header.data.offset, size))
     }
 
     fn read_features(&mut self, file: &File, header: &FileHeader) -> io::Result<()> {
@@ -170,15 +170,15 @@ impl Preamble {
         Ok(())
     }
 
-    fn read_records(&mut self, frames: &mut Frames) -> io::Result<()> {
-        let describes = |frame: Frame| {
+    fn read_records(&mut self, frames: &mut RawRecords) -> io::Result<()> {
+        let describes = |frame: RawRecord| {
             frame.kind >= kind::ATTR
                 && ![kind::FINISHED_ROUND, kind::AUXTRACE].contains(&frame.kind)
         };
         while let Some(frame) = frames.next_if(describes)? {
             self.charge(frame.size() as u64)?;
             if frame.kind == kind::TRACING_DATA {
-                let size = Frames::payload_size(frame);
+                let size = RawRecords::payload_size(frame);
                 self.charge(size)?;
                 frames
                     .copy_payload(size, self.features.entry(Feature::TracingData).or_default())?;
@@ -201,7 +201,7 @@ impl Preamble {
         Ok(())
     }
 
-    fn add_record(&mut self, frame: Frame) -> Result<(), Malformed> {
+    fn add_record(&mut self, frame: RawRecord) -> Result<(), Malformed> {
         let mut body = Cursor(frame.body);
         let names = match frame.kind {
             kind::FEATURE => {

@@ -6,7 +6,7 @@ use zstd::stream::raw::{Decoder, Operation};
 
 use super::window::Window;
 use crate::perfdata::format::{invalid, kind};
-use crate::record::wire::{Cursor, Frame, Malformed};
+use crate::record::wire::{Cursor, Malformed, RawRecord};
 
 /// A recording may unpack to this many bytes, and [`MAX_RATIO`] more for each that is packed.
 const FREE_BYTES: u64 = 16 << 20;
@@ -39,7 +39,7 @@ impl Unpacker {
     }
 
     /// Takes the next compressed record, once the last is used up.
-    pub fn feed(&mut self, frame: Frame) -> Result<(), Malformed> {
+    pub fn feed(&mut self, frame: RawRecord) -> Result<(), Malformed> {
         let mut body = Cursor(frame.body);
         let len = body.u64_if(frame.kind == kind::COMPRESSED2)?;
         let packed = len.map_or(Ok(body.0), |len| body.bytes(len))?;

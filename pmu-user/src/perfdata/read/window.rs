@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::record::wire::{Frame, Malformed};
+use crate::record::wire::{Malformed, RawRecord};
 
 /// Holds the largest record several times over, yet stays in the CPU's cache.
 const BYTES: usize = 256 << 10;
@@ -22,8 +22,8 @@ impl Window {
 
     /// The first record, if all of it is here.
     #[inline]
-    pub fn frame(&self) -> Result<Option<Frame<'_>>, Malformed> {
-        Frame::first(self.unread())
+    pub fn frame(&self) -> Result<Option<RawRecord<'_>>, Malformed> {
+        RawRecord::first(self.unread())
     }
 
     /// Takes up to `len` bytes.

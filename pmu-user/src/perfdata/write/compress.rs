@@ -3,7 +3,7 @@
 use std::io;
 
 use crate::perfdata::format::{Put, kind};
-use crate::record::wire::Frame;
+use crate::record::wire::RawRecord;
 
 /// The magic of a zstd frame that decoders pass over.
 const SKIPPABLE_FRAME: u32 = 0x184d_2a50;
@@ -46,7 +46,7 @@ impl Compressor {
         let len = self.zstd.compress_to_buffer(records, &mut self.frame)?;
         // The record has no length of its own for the frame, so zstd must skip the padding.
         let padding = len.next_multiple_of(8) - len;
-        if Frame::HEADER_BYTES + 8 + padding + len < records.len() {
+        if RawRecord::HEADER_BYTES + 8 + padding + len < records.len() {
             records.clear();
             records.put_record(kind::COMPRESSED, 0, |out| {
                 out.put([SKIPPABLE_FRAME, padding as u32]);

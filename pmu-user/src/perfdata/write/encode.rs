@@ -32,14 +32,14 @@ pub struct Encoder {
 
 /// What ends a record other than a sample.
 #[derive(Default)]
-struct Trailer {
+struct SampleId {
     task: Option<Task>,
     time: Time,
     cpu: Option<Cpu>,
     event: EventIndex,
 }
 
-impl Trailer {
+impl SampleId {
     fn of(task: Task, time: Time) -> Self {
         Self {
             task: Some(task),
@@ -84,7 +84,7 @@ impl Encoder {
                     true => abi::PERF_RECORD_THROTTLE,
                     false => abi::PERF_RECORD_UNTHROTTLE,
                 };
-                let trailer = Trailer {
+                let trailer = SampleId {
                     task: None,
                     time: throttle.time,
                     cpu: throttle.cpu,
@@ -101,7 +101,7 @@ impl Encoder {
                 } else {
                     0
                 };
-                let trailer = Trailer::of(comm.task, comm.time);
+                let trailer = SampleId::of(comm.task, comm.time);
                 self.put_side_band(out, abi::PERF_RECORD_COMM, misc, trailer, |out| {
                     out.put(task_ids(Some(comm.task)));
                     out.put_text(comm.name.as_bytes());
@@ -209,10 +209,10 @@ impl Encoder {
             LossReason::Dropped => (abi::PERF_RECORD_LOST_SAMPLES, None),
             LossReason::Filtered => return Ok(Note::filtered(loss).put(out)?),
         };
-        let trailer = Trailer {
+        let trailer = SampleId {
             time: loss.time,
             cpu: loss.cpu,
-            ..Trailer::default()
+            ..SampleId::default()
         };
         self.put_side_band(out, kind, 0, trailer, |out| {
             id.into_iter()
@@ -223,7 +223,7 @@ impl Encoder {
     }
 
     fn put_task(&self, out: &mut Vec<u8>, kind: u32, task: Task, parent: Task, time: Time) {
-        self.put_side_band(out, kind, 0, Trailer::of(task, time), |out| {
+        self.put_side_band(out, kind, 0, SampleId::of(task, time), |out| {
             out.put([task.pid.0, parent.pid.0, task.tid.0, parent.tid.0]);
             out.put(time.0);
         });
@@ -234,7 +234,7 @@ impl Encoder {
             true => 0,
             false => abi::PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER,
         };
-        let trailer = Trailer::of(program.task, program.time);
+        let trailer = SampleId::of(program.task, program.time);
         self.put_side_band(out, abi::PERF_RECORD_KSYMBOL, 0, trailer, |out| {
             out.put(program.start.0);
             out.put(program.len as u32);
@@ -266,7 +266,7 @@ impl Encoder {
             identity[..8].copy_from_slice(inode.device.as_bytes());
             identity[8..].copy_from_slice([inode.number, inode.generation].as_bytes());
         }
-        let trailer = Trailer::of(mmap.task, mmap.time);
+        let trailer = SampleId::of(mmap.task, mmap.time);
         self.put_side_band(out, abi::PERF_RECORD_MMAP2, misc, trailer, |out| {
             out.put(task_ids(Some(mmap.task)));
             out.put([mmap.start.0, mmap.len, mmap.offset]);
@@ -281,7 +281,7 @@ impl Encoder {
         out: &mut Vec<u8>,
         kind: u32,
         misc: u32,
-        trailer: Trailer,
+        trailer: SampleId,
         body: impl FnOnce(&mut Vec<u8>),
     ) {
         out.put_record(kind, misc as u16, |out| {

@@ -25,9 +25,9 @@ use super::attr::Attr;
 use super::round::put_round;
 use crate::perfdata::features::Features;
 use crate::perfdata::format::{FileHeader, MAGIC, MISC_LAST_ROUND, Put, Section};
-use crate::record::wire::Frame;
+use crate::record::wire::RawRecord;
 
-const ROUND_BYTES: usize = Frame::HEADER_BYTES;
+const ROUND_BYTES: usize = RawRecord::HEADER_BYTES;
 
 pub struct GrowingFile<F> {
     file: F,

@@ -2,7 +2,7 @@
 
 use perf_event_open_sys::bindings::{self as abi, perf_event_attr};
 
-use super::{Cursor, Frame};
+use super::{Cursor, RawRecord};
 use crate::machine::Cpu;
 use crate::plan::sample::SampleType;
 use crate::record::Time;
@@ -30,7 +30,7 @@ const SAMPLE_START: [SampleType; 6] = [
 ];
 
 /// The words that end any other record, last first.
-const TRAILER: [SampleType; 6] = [
+const SAMPLE_ID: [SampleType; 6] = [
     SampleType::IDENTIFIER,
     SampleType::CPU,
     SampleType::STREAM_ID,
@@ -48,7 +48,7 @@ struct Position {
 
 impl Position {
     #[inline]
-    fn read(self, frame: Frame<'_>) -> Option<&[u8]> {
+    fn read(self, frame: RawRecord<'_>) -> Option<&[u8]> {
         let start = if frame.is_sample() {
             self.in_sample? * 8
         } else {
@@ -79,7 +79,7 @@ impl Layout {
         let sample_type = SampleType::from_bits_retain(attr.sample_type);
         let present = |&word: &SampleType| sample_type.contains(word);
         let trailer = || {
-            let words = TRAILER.into_iter().filter(present);
+            let words = SAMPLE_ID.into_iter().filter(present);
             words.filter(|_| attr.sample_id_all() != 0)
         };
         let find = |wanted: SampleType| Position {
@@ -104,18 +104,18 @@ impl Layout {
     /// The id of the event that wrote a record. Where events share a ring or a file, the layout
     /// of any of them finds it.
     #[inline]
-    pub fn id(&self, frame: Frame) -> Option<u64> {
+    pub fn id(&self, frame: RawRecord) -> Option<u64> {
         Cursor(self.id.read(frame)?).u64().ok()
     }
 
     /// A record's time, without decoding the rest.
     #[inline]
-    pub fn time(&self, frame: Frame) -> Option<Time> {
+    pub fn time(&self, frame: RawRecord) -> Option<Time> {
         known_time(Cursor(self.time.read(frame)?).u64().ok()?)
     }
 
     /// The CPU in the trailer of a record other than a sample.
-    pub(super) fn trailer_cpu(&self, frame: Frame) -> Option<Cpu> {
+    pub(super) fn trailer_cpu(&self, frame: RawRecord) -> Option<Cpu> {
         known_cpu(Cursor(self.cpu.read(frame)?).u32().ok()?)
     }
 }

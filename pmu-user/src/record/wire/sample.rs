@@ -4,7 +4,7 @@ use perf_event_open_sys::bindings as abi;
 
 use super::layout::{known_cpu, known_time};
 use super::side_band::task;
-use super::{Cursor, Frame, Layout, Malformed, ReadFormat, SampleType as Has};
+use super::{Cursor, Layout, Malformed, RawRecord, ReadFormat, SampleType as Has};
 use crate::plan::sample::TAIL;
 use crate::record::{Address, Mode, Sample};
 
@@ -29,7 +29,7 @@ impl Layout {
     #[inline]
     pub fn decode_sample<'a>(
         &self,
-        frame: Frame<'a>,
+        frame: RawRecord<'a>,
         sample: &mut Sample,
         values: &mut Vec<ReadValue>,
     ) -> Result<&'a [u8], Malformed> {
@@ -188,7 +188,7 @@ mod tests {
             &[2, 99, 18],
         ];
         let words = fields.concat();
-        let frame = |len| Frame {
+        let frame = |len| RawRecord {
             kind: abi::PERF_RECORD_SAMPLE,
             misc: 1,
             body: words[..len].as_bytes(),

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use perf_event_open_sys::bindings as abi;
 
-use super::{Cursor, Frame, Layout, Malformed};
+use super::{Cursor, Layout, Malformed, RawRecord};
 use crate::record::{
     Address, BuildId, Comm, EventIndex, Exit, Fork, Inode, Loss, LossReason, Mmap, Mode, Pid,
     Record, Task, Throttle, Tid, Time,
@@ -18,7 +18,7 @@ impl Layout {
     /// Decodes a record of `event` that is not a sample. `None` if [`Record`] has no such kind.
     pub fn decode_side_band(
         &self,
-        frame: Frame,
+        frame: RawRecord,
         event: EventIndex,
     ) -> Result<Option<Record>, Malformed> {
         let len = frame.body.len().checked_sub(self.trailer_bytes);
@@ -96,7 +96,7 @@ pub(super) fn task(body: &mut Cursor) -> Result<Task, Malformed> {
     })
 }
 
-fn mmap(frame: Frame, mut body: Cursor, time: Time) -> Result<Mmap, Malformed> {
+fn mmap(frame: RawRecord, mut body: Cursor, time: Time) -> Result<Mmap, Malformed> {
     let mut task = task(&mut body)?;
     if frame.mode() == Mode::Kernel {
         task.pid = Pid::KERNEL;

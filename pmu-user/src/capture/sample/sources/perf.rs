@@ -12,7 +12,7 @@ use crate::capture::events::Role;
 use crate::capture::sample::sampler::Sampler;
 use crate::capture::sample::setup::Setup;
 use crate::machine::CpuId;
-use crate::record::wire::{Frame, Layout, ReadValue};
+use crate::record::wire::{Layout, RawRecord, ReadValue};
 use crate::record::{EventIndex, LossReason, Record, Sample, Time, ibs};
 use crate::sys::{KernelRing, Ring};
 
@@ -80,7 +80,7 @@ impl RecordSource for PerfRings {
 
     /// All events of these rings have their id and time at the same place.
     fn head(&mut self, queue: usize) -> Option<Time> {
-        let frame = Frame::first(self.rings[queue].peek()?).ok().flatten();
+        let frame = RawRecord::first(self.rings[queue].peek()?).ok().flatten();
         Some(
             frame
                 .and_then(|frame| self.decoder.side_band.time(frame))
@@ -111,7 +111,7 @@ impl RecordSource for PerfRings {
     }
 
     fn take_full(&mut self) -> Option<Time> {
-        let time = |bytes: &[u8]| self.decoder.side_band.time(Frame::first(bytes).ok()??);
+        let time = |bytes: &[u8]| self.decoder.side_band.time(RawRecord::first(bytes).ok()??);
         let full = self
             .rings
             .iter_mut()
@@ -131,7 +131,7 @@ impl RecordSource for PerfRings {
 impl Decoder {
     /// `None` if the record is malformed, or comes from an event that has not been announced.
     fn decode(&mut self, bytes: &[u8], sample: &mut Sample) -> Option<Taken> {
-        let frame = Frame::first(bytes).ok()??;
+        let frame = RawRecord::first(bytes).ok()??;
         let role = self
             .side_band
             .id(frame)
@@ -173,7 +173,7 @@ impl Decoder {
 
     /// A copy that the ring had no room for is no loss: its sample comes all the same.
     fn decode_copy(&mut self, bytes: &[u8], copy: &mut Sample) -> Option<Taken> {
-        let frame = Frame::first(bytes).ok()??;
+        let frame = RawRecord::first(bytes).ok()??;
         if frame.is_sample() {
             (self.stack_copies.as_ref()?)
                 .decode_sample(frame, copy, &mut self.values)

@@ -1,59 +1,17 @@
-//! What was there before the first record: the machine, the kernel's code and running processes.
+//! Makes up the records of what was there before the first: the kernel's code and running processes.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 
-use super::request::Counter;
-use super::sampler::described;
-use super::setup::Setup;
 use crate::capture::target::{Attached, Subject};
-use crate::error::Result;
 use crate::machine::procfs;
-use crate::machine::{Machine, build_id, kernel_image};
+use crate::machine::{build_id, kernel_image};
 use crate::record::{
-    Address, BuildId, Comm, Header, Host, Inode, KernelPart, Mmap, Pid, PmuInfo, Record, Task, Tid,
-    Time, WallClock,
+    Address, BuildId, Comm, Header, Inode, KernelPart, Mmap, Pid, Record, Task, Tid, Time,
 };
 use crate::sys;
-
-pub fn header(machine: &Machine, setup: &Setup) -> Result<Header> {
-    let describe = |counters: &[Counter]| {
-        counters
-            .iter()
-            .map(|counter| described(machine, &counter[0]))
-            .collect::<Result<Vec<_>>>()
-    };
-    let system = rustix::system::uname();
-    let pmus = machine.pmus.iter().map(|pmu| PmuInfo {
-        name: pmu.name.clone(),
-        type_id: pmu.type_id,
-        caps: pmu.caps(),
-    });
-    Ok(Header {
-        events: setup
-            .samplers
-            .iter()
-            .map(|sampler| sampler.info.clone())
-            .collect(),
-        counters: describe(setup.shown_counters())?,
-        uncore: describe(&setup.uncore)?,
-        host: Host {
-            name: system.nodename().to_string_lossy().into_owned(),
-            kernel_release: system.release().to_string_lossy().into_owned(),
-            arch: system.machine().to_string_lossy().into_owned(),
-            cpu_id: machine.cpu_id,
-            topology: machine.topology.clone(),
-            pmus: pmus.collect(),
-            command_line: std::env::args_os()
-                .map(|word| word.to_string_lossy().into_owned())
-                .collect(),
-            wall_clock: Some(WallClock::now()),
-        },
-        ..Header::default()
-    })
-}
 
 /// The records of what is there already. A command has all its own still to come.
 pub fn records(attached: &Attached, header: &Header) -> Vec<Record> {

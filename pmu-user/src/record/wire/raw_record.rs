@@ -7,7 +7,7 @@ use crate::record::Mode;
 
 /// One record, not yet decoded.
 #[derive(Clone, Copy, Debug)]
-pub struct Frame<'a> {
+pub struct RawRecord<'a> {
     /// One of `PERF_RECORD_*`.
     pub kind: u32,
     pub misc: u16,
@@ -15,7 +15,7 @@ pub struct Frame<'a> {
     pub body: &'a [u8],
 }
 
-impl<'a> Frame<'a> {
+impl<'a> RawRecord<'a> {
     pub const HEADER_BYTES: usize = 8;
 
     /// The record that `bytes` starts with. `None` if only a part of it is there.

@@ -6,7 +6,7 @@ use std::io::{self, Read, Take, Write};
 use super::unpack::{Progress, Unpacker};
 use super::window::Window;
 use crate::perfdata::format::{invalid, kind};
-use crate::record::wire::{Cursor, Frame, Malformed};
+use crate::record::wire::{Cursor, Malformed, RawRecord};
 
 /// Why there are no more records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,7 +16,7 @@ pub enum End {
     Corrupt,
 }
 
-pub struct Frames {
+pub struct RawRecords {
     input: Take<File>,
     /// Whether a header says how long the data is.
     sized: bool,
@@ -30,18 +30,18 @@ pub struct Frames {
 /// The next record's size, and whether it came out of a compressed one.
 type Found = (usize, bool);
 
-fn whole_frame(window: &Window) -> Result<Option<Frame<'_>>, Malformed> {
+fn whole_frame(window: &Window) -> Result<Option<RawRecord<'_>>, Malformed> {
     match window.frame()? {
         Some(frame) if !(1..=kind::LAST).contains(&frame.kind) => Err(Malformed),
         frame => Ok(frame),
     }
 }
 
-fn is_compressed(frame: Frame) -> bool {
+fn is_compressed(frame: RawRecord) -> bool {
     matches!(frame.kind, kind::COMPRESSED | kind::COMPRESSED2)
 }
 
-impl Frames {
+impl RawRecords {
     /// Reads `file`, which stands at `offset`, for `size` bytes or else to its end.
     pub fn new(file: File, offset: u64, size: Option<u64>) -> Self {
         Self {
@@ -61,7 +61,10 @@ impl Frames {
 
     /// The next record if `wanted` accepts it. If not, it stays the next.
     #[inline]
-    pub fn next_if(&mut self, wanted: impl FnOnce(Frame) -> bool) -> io::Result<Option<Frame<'_>>> {
+    pub fn next_if(
+        &mut self,
+        wanted: impl FnOnce(RawRecord) -> bool,
+    ) -> io::Result<Option<RawRecord<'_>>> {
         let Some((size, packed)) = self.find()? else {
             return Ok(None);
         };
@@ -72,17 +75,17 @@ impl Frames {
         if !window.frame().ok().flatten().is_some_and(wanted) {
             return Ok(None);
         }
-        Ok(Frame::first(window.take(size)).ok().flatten())
+        Ok(RawRecord::first(window.take(size)).ok().flatten())
     }
 
     #[inline]
-    pub fn next(&mut self) -> io::Result<Option<Frame<'_>>> {
+    pub fn next(&mut self) -> io::Result<Option<RawRecord<'_>>> {
         self.next_if(|_| true)
     }
 
     /// The bytes that follow a record of some kinds, uncounted by its size.
     #[inline]
-    pub fn payload_size(frame: Frame) -> u64 {
+    pub fn payload_size(frame: RawRecord) -> u64 {
         let mut body = Cursor(frame.body);
         match frame.kind {
             kind::TRACING_DATA => body.u32().map_or(0, u64::from),
