@@ -129,7 +129,7 @@ impl Task {
             .filter(|&used| used < LARGEST_STACK)
     }
 
-    /// Its id in the tool's namespace, or 0 if it cpus outside.
+    /// Its id in the tool's namespace, or 0 if it lives outside.
     #[inline(always)]
     pub fn id(self) -> u32 {
         if config!(pid_namespace) == 0 {

@@ -39,7 +39,8 @@ run_on!(ipc_holds_under_throttling: zen4_6_12, zen4_6_1, spr_6_1);
 
 /// Some samples fall inside a context switch.
 fn ipc_holds_in_a_ping_pong() {
-    let report = assert_ipc("-c 250000", "switches 4000");
+    assert_ipc("", "switches 2000");
+    let report = assert_ipc("-c 250000", "switches 2000");
     assert!(
         report["events"][0]["samples"].as_u64() > Some(100),
         "{report}"

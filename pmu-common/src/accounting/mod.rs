@@ -1,6 +1,6 @@
 //! Accounting: what a CPU reads, for whom, and from which generation of its events.
 //!
-//! Userspace publishes this state and the BPF programs step it. All of it cpus in shared maps,
+//! Userspace publishes this state and the BPF programs step it. All of it lives in shared maps,
 //! so it is made of [`Word`]s, and every transition is safe to interrupt between any two of them.
 
 mod hotplug;

@@ -12,7 +12,7 @@ use super::{Generation, Word};
 /// The most counters that a sample carries for its thread.
 pub const MAX_COUNTERS: usize = 16;
 
-/// Names a thread for as long as it cpus. It is never 0.
+/// Names a thread for as long as it lives. It is never 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
 pub struct ThreadKey(pub u64);
@@ -88,15 +88,18 @@ impl ThreadCounts {
     }
 }
 
+const IN_SWITCH: u64 = 1;
+const INTERRUPTED: u64 = 2;
+
 /// One CPU's last reading, and the thread that it was taken for.
 #[derive(Debug, Default)]
 #[repr(C)]
 pub struct CpuAccounting {
-    /// Set during a switch, which a sample's NMI may interrupt.
+    /// `IN_SWITCH` during a switch, or `INTERRUPTED` once a sample's NMI has landed in it.
     busy: Word,
     /// The key of the thread that the CPU was last passed to; 0 before any.
     current: Word,
-    /// One more than the generation that `last` was read in; 0 if it was not read for the current.
+    /// One more than the generation that `last` was read in; 0 if it was not read for that thread.
     basis: Word,
     /// The slots that were off the PMU when `last` was read.
     failed: Word,
@@ -107,13 +110,13 @@ impl CpuAccounting {
     /// The CPU passes from one thread to the next. Between two unwatched ones nothing is read.
     #[inline(always)]
     pub fn switch(&self, counters: &impl Counters, from: Thread<'_>, to: Thread<'_>) {
-        self.busy.set(1);
+        self.busy.set(IN_SWITCH);
         if self.current.get() != from.key.0 {
             self.basis.set(0);
         }
         // One test for both counts would become arithmetic on pointers, which BPF forbids.
         if let Some(counts) = from.counts {
-            self.charge(counters, Some(counts));
+            self.charge_in_switch(counters, Some(counts));
             counts.running.set(0);
         }
         if let Some(counts) = to.counts {
@@ -122,7 +125,7 @@ impl CpuAccounting {
             }
             counts.running.set(1);
             if from.counts.is_none() {
-                self.charge(counters, None);
+                self.charge_in_switch(counters, None);
             }
         } else {
             self.basis.set(0);
@@ -142,6 +145,7 @@ impl CpuAccounting {
         deltas: &mut [u64; MAX_COUNTERS],
     ) -> Missing {
         if self.busy.get() != 0 {
+            self.busy.set(INTERRUPTED);
             return Missing::SWITCHING;
         }
         let current = self.current.get();
@@ -166,6 +170,16 @@ impl CpuAccounting {
         let missing = Missing(counts.missing.get() as u32);
         counts.missing.set(0);
         missing
+    }
+
+    /// An NMI between two reads is in the later counters alone, and would bend the ratios of both
+    /// threads. So the counters are then read again.
+    #[inline(always)]
+    fn charge_in_switch(&self, counters: &impl Counters, counts: Option<&ThreadCounts>) {
+        self.charge(counters, counts);
+        if self.busy.get() == INTERRUPTED {
+            self.charge(counters, counts);
+        }
     }
 
     /// Reads the counters, and charges what they gained since the last reading.
