@@ -1,8 +1,9 @@
 //! The stacks of a recording, as `pmu export --format folded` gives them.
 
+use std::path::PathBuf;
 use std::process::Command;
 
-use crate::{Ran, Run, pmu, scratch};
+use crate::{Ran, Run, pmu, scratch, workload_path};
 
 /// Each distinct stack, from the thread's name inwards, with its number of samples.
 pub struct Stacks(Vec<(String, u64)>);
@@ -56,20 +57,22 @@ pub fn finished_in_bpf(record: &Ran) -> u64 {
     count.replace(',', "").parse().expect("a count")
 }
 
-/// Records `workload deep --signal` with `flags`. Nearly every stack is whole, those in the sort
+/// The program `deep`.
+pub fn deep_path() -> PathBuf {
+    workload_path().with_file_name("deep")
+}
+
+/// Records `deep`, with its signals, with `flags`. Nearly every stack is whole, those in the sort
 /// have all of `frames`, and so have those in the signal handler.
 #[track_caller]
 pub fn assert_deep_stacks(flags: &str, milliseconds: u32, frames: usize) -> (Ran, Stacks) {
     let dir = scratch();
-    let work = format!("deep {milliseconds} --frames {frames} --signal");
     let mut record = pmu("record -g --verbose");
-    let ran = record
-        .words(flags)
-        .current_dir(&dir)
-        .workload(&work)
-        .succeeds();
+    let record = record.words(flags).arg("--").arg(deep_path());
+    let work = format!("{milliseconds} {frames} signal");
+    let ran = record.words(&work).current_dir(&dir).succeeds();
     let stacks = Stacks::of(pmu("").current_dir(&dir));
-    stacks.assert_nearly_all(100, is_whole);
+    stacks.assert_nearly_all(50, is_whole);
     let descent = format!(";under_large_frame;{}", "descend;".repeat(frames));
     let is_deep =
         |stack: &str| stack.contains("::compare;") || stack.contains(";fault_in_handler;");

@@ -49,7 +49,8 @@ pub struct Programs(BTreeMap<String, PathBuf>);
 impl Programs {
     /// Builds `pmu`, the workloads, and the test programs of these names.
     pub fn build(arch: Arch, tests: &[&str]) -> Result<Self> {
-        let mut cargo = cargo("build --workspace --bin pmu --bin workload --bin run-each");
+        let mut cargo =
+            cargo("build --workspace --bin pmu --bin workload --bin deep --bin run-each");
         cargo.args(tests.iter().map(|test| format!("--test={test}")));
         if arch != Arch::HOST {
             cross_compile(&mut cargo, arch)?;

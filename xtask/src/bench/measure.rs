@@ -44,6 +44,7 @@ impl Bench {
         let folder = tempfile::tempdir_in(root().join("target"))?;
         fs::copy(pmu, folder.path().join("pmu"))?;
         fs::copy(workload, folder.path().join("workload"))?;
+        fs::copy(workload.with_file_name("deep"), folder.path().join("deep"))?;
         let examples = workload.canonicalize()?.with_file_name("examples");
         std::os::unix::fs::symlink(examples, folder.path().join("examples"))?;
         Ok(Self { folder, runs })

@@ -28,7 +28,7 @@ pub struct Args {
     /// How often each tool does each piece of work
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
-    /// Take `pmu`, `workload` and `examples` from this folder and build nothing
+    /// Take `pmu`, `workload`, `deep` and `examples` from this folder and build nothing
     #[arg(long, value_name = "DIR")]
     programs: Option<PathBuf>,
 }

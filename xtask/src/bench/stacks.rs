@@ -8,7 +8,7 @@ use super::measure::{Bench, Cost, Runs, compare, show};
 use crate::shell::find_program;
 
 /// Its stacks have about 30 frames.
-const WORK: &str = "workload deep 3000 --frames 10";
+const WORK: &str = "deep 3000 10";
 const PMU: &str = "pmu record -v -g -F 4000 -o pmu.data --";
 const PERF: &str = "perf record --call-graph dwarf,65528 -F 4000 -m 32M -o perf.data --";
 const SAMPLY: &str = "samply record --save-only --rate 4000 -o samply.json.gz --";

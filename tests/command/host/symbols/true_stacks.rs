@@ -1,6 +1,6 @@
 //! No stack has a frame that was not there, and one that ends early says so.
 
-use pmu_tests::stacks::{Stacks, finished_in_bpf, is_whole};
+use pmu_tests::stacks::{Stacks, deep_path, finished_in_bpf, is_whole};
 use pmu_tests::{Run, require_root};
 use serde_json::Value;
 
@@ -114,8 +114,12 @@ fn assert_truncated(lab: &Lab, function: &str, cause: &str) -> Vec<Value> {
 fn a_stack_of_too_many_frames_is_marked() {
     require_root!();
     let lab = Lab::new();
-    let work = "deep 50 --frames 1500 --signal";
-    lab.pmu(FAULTS).words("-g").workload(work).succeeds();
+    let mut record = lab.pmu(FAULTS);
+    record
+        .words("-g --")
+        .arg(deep_path())
+        .words("50 1500 signal")
+        .succeeds();
     for sample in assert_truncated(&lab, "fault_in_handler", "depth") {
         assert_eq!(frames(&sample).len(), 1024);
     }

@@ -2,7 +2,6 @@
 #![expect(unsafe_code, reason = "workloads make raw calls and touch raw memory")]
 
 mod bpf;
-mod deep;
 mod faults;
 mod getppid;
 mod handover;
@@ -22,7 +21,6 @@ use clap::Parser;
 enum Workload {
     Beside(twins::Unwatched),
     Twin(twins::Twin),
-    Deep(deep::Deep),
     Faults(faults::Faults),
     Getppid(getppid::Getppid),
     Handover(handover::Handover),
@@ -40,7 +38,6 @@ fn main() -> Result<()> {
     match Workload::parse() {
         Workload::Beside(workload) => workload.run(),
         Workload::Twin(workload) => workload.run(),
-        Workload::Deep(workload) => workload.run(),
         Workload::Faults(workload) => workload.run(),
         Workload::Getppid(workload) => workload.run(),
         Workload::Handover(workload) => workload.run(),

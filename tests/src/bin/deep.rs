@@ -1,4 +1,11 @@
 //! Deep stacks, through a large frame, the C library, the vDSO and a signal handler.
+//!
+//! `deep MILLISECONDS FRAMES [signal]` sorts with `qsort` for that much CPU time, below that many
+//! frames of `descend` and one of 40 KiB, and prints the nanoseconds that a sort took. With `signal`,
+//! `raise_signal` has `fault_in_handler` take one page fault after a sort, once in 5 ms at most.
+//!
+//! It is no part of `workload`, which has frame pointers, and a table that takes seconds to emulate.
+#![expect(unsafe_code, reason = "it makes raw calls and touches raw memory")]
 
 use std::ffi::{c_int, c_void};
 use std::hint::black_box;
@@ -6,29 +13,38 @@ use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap_anonymous};
 use rustix::time::{ClockId, clock_gettime};
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 const LARGE_FRAME_BYTES: usize = 40 << 10;
 
 static PAGE: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
 
-/// Sorts with `qsort` for MILLISECONDS of CPU time, below many frames of `descend` and one of
-/// 40 KiB, and prints the nanoseconds that a sort took
-#[derive(clap::Args)]
-pub struct Deep {
+struct Deep {
     milliseconds: u64,
-    /// How many frames of `descend` there are
-    #[arg(long, default_value_t = 300)]
     frames: u32,
-    /// After a sort, once in 5 ms at most, `raise_signal` has `fault_in_handler` take one page fault
-    #[arg(long)]
     signal: bool,
 }
 
+fn main() -> Result<()> {
+    let mut words = std::env::args().skip(1);
+    let mut next = || {
+        words
+            .next()
+            .ok_or("usage: deep MILLISECONDS FRAMES [signal]")
+    };
+    let deep = Deep {
+        milliseconds: next()?.parse()?,
+        frames: next()?.parse()?,
+        signal: next().is_ok(),
+    };
+    deep.run()
+}
+
 impl Deep {
-    pub fn run(&self) -> Result<()> {
+    fn run(&self) -> Result<()> {
         let handler = fault_in_handler as extern "C" fn(c_int);
         let protection = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: the mapping is new, and the handler touches nothing else.
