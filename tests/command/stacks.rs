@@ -16,5 +16,5 @@ fn deep_stacks_are_whole() {
 #[test]
 fn deep_stacks_are_whole_without_bpf() {
     require_root!();
-    assert_deep_stacks("--no-bpf -e cpu-clock -F 300", 700, 50);
+    assert_deep_stacks("--no-bpf -e cpu-clock:u -F 300", 700, 50);
 }

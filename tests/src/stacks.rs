@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
+use crate::guest::in_guest;
 use crate::{Ran, Run, pmu, scratch, workload_path};
 
 /// Each distinct stack, from the thread's name inwards, with its number of samples.
@@ -68,9 +69,12 @@ pub fn deep_path() -> PathBuf {
 pub fn assert_deep_stacks(flags: &str, milliseconds: u32, frames: usize) -> (Ran, Stacks) {
     let dir = scratch();
     let mut record = pmu("record -g --verbose");
-    let record = record.words(flags).arg("--").arg(deep_path());
-    let work = format!("{milliseconds} {frames} signal");
-    let ran = record.words(&work).current_dir(&dir).succeeds();
+    // An emulated recorder takes seconds to load the tables, and the second run must find them.
+    let pause = if in_guest() { 3 } else { 0 };
+    let script =
+        format!(r#""$0" 200 {frames} signal; sleep {pause}; "$0" {milliseconds} {frames} signal"#);
+    let record = record.words(flags).words("-- sh -ec").arg(script);
+    let ran = record.arg(deep_path()).current_dir(&dir).succeeds();
     let stacks = Stacks::of(pmu("").current_dir(&dir));
     stacks.assert_nearly_all(50, is_whole);
     let descent = format!(";under_large_frame;{}", "descend;".repeat(frames));

@@ -96,10 +96,13 @@ fn lay_out(pmu: &Path, prefix: &Path) -> Result<()> {
 
     let doc = prefix.join("share/doc/pmu");
     fs::create_dir_all(&doc)?;
-    command("cp", "-r README.md LICENSE-APACHE LICENSE-MIT docs")
-        .arg(doc)
-        .current_dir(root())
-        .run()
+    command(
+        "cp",
+        "-r README.md CHANGELOG.md LICENSE-APACHE LICENSE-MIT docs",
+    )
+    .arg(doc)
+    .current_dir(root())
+    .run()
 }
 
 /// Adds what only the Debian package has. Debian's tools want `tree` to be `work/debian/pmu`.
