@@ -26,7 +26,7 @@ fn assert_follows(seen: &[Value], script: &[Value]) {
 fn registers_arrive_decoded_across_hotplug() {
     hide_kernel_symbols();
     let mut stream = Sampling::start(&mut pmu(
-        "stream -C 2 -e ibs_op/period=2000001/,ibs_fetch/period=1000000/ -g --read cpu-clock --json",
+        "stream -C 2 -e ibs_op/period=2000001/,ibs_fetch/period=1000000/ --call-graph fp --read cpu-clock --json",
     ));
     workload("spin 80 --cpu 2").succeeds();
     set_online(2, false);

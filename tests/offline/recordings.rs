@@ -115,3 +115,27 @@ fn format_version_1_opens_whole() {
     assert_eq!(Vec::from_iter(states), ["offline", "online"]);
     assert_eq!(ran.summary()["gap_ns"], 38_677_242);
 }
+
+/// So does one of version 2, made with `record -z -g -e page-faults/period=20/u,cpu-clock/period=10000000/u
+/// --read context-switches` on `deep 50 1100 signal`, whose stacks are deeper than any can be.
+#[test]
+fn format_version_2_opens_whole() {
+    let dir = scratch();
+    let recording = include_bytes!("recordings/version-2.data");
+    fs::write(dir.path().join("perf.data"), recording).unwrap();
+    let ran = pmu("script --json").current_dir(&dir).succeeds();
+    let samples = ran.records("sample");
+    let frames = samples
+        .iter()
+        .map(|sample| sample["stack"].as_array().unwrap().len());
+    let too_deep = pmu_tests::samples::count(&samples, "truncated", "depth");
+    assert_eq!(
+        (samples.len(), frames.sum(), too_deep),
+        (SAMPLES, FRAMES, DEEP)
+    );
+    assert!(
+        samples
+            .iter()
+            .all(|sample| sample["counters"]["context-switches"].is_object())
+    );
+}

@@ -40,9 +40,7 @@ impl TruncatedStacks {
             Truncation::Depth => ("they have too many frames", None),
             Truncation::Copy => (
                 "they lead out of the copy of the stack",
-                Some(
-                    "record with -g, BPF rights and a larger -m, and have a JIT keep frame pointers",
-                ),
+                Some("a larger -m may help, as may BPF rights, or frame pointers in JIT code"),
             ),
             Truncation::NoTable => ("a binary's unwind table was not found", None),
             Truncation::Unmapped => ("they lead to an address that is in no known code", None),

@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 
 use super::input::{Input, InputArgs};
-use super::notice;
 use super::output::Output;
+use super::stderr::notice;
 use crate::analysis::slice::Slice;
 use crate::error::Refusal;
 use crate::record::Record;

@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 
+use super::global::Global;
+use super::stderr::notice;
 use super::target::TargetArgs;
-use super::{Global, notice};
 use crate::analysis::metric::Metrics;
 use crate::capture::count::{Aggregation, Counters, Group, Split, Threading};
 use crate::capture::probe;

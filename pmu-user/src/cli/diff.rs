@@ -9,9 +9,9 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::input::Input;
 use super::input_file::InputFile;
-use super::notice;
 use super::report::{percentage, write_page};
 use super::slice::SliceArgs;
+use super::stderr::notice;
 use crate::analysis::Wanted;
 use crate::analysis::diff::{self, Comparison, Counts, Profiles};
 use crate::analysis::profile::{SortKey, SortKeys};

@@ -4,7 +4,8 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::{Global, notice};
+use super::global::Global;
+use super::stderr::notice;
 use crate::doctor::{self, Workload};
 use crate::event::Catalog;
 use crate::machine::{Machine, counters, snapshot};

@@ -4,7 +4,8 @@ use std::process::ExitCode;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::{Global, notice};
+use super::global::Global;
+use super::stderr::notice;
 use crate::event::{Fetch, Progress};
 use crate::machine::{CpuId, Machine};
 use crate::view::{Grouped, printable};

@@ -7,9 +7,9 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 
 use super::input::{Input, InputArgs};
-use super::notice;
 use super::output::Output;
 use super::slice::SliceArgs;
+use super::stderr::notice;
 use super::symbols::SymbolArgs;
 use crate::analysis::profile::SortKeys;
 use crate::analysis::{Report, Wanted};

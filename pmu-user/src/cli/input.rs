@@ -10,7 +10,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{FileType, fstat};
 
 use super::input_file::InputFile;
-use super::notice;
+use super::stderr::notice;
 use crate::analysis::profile::SortKeys;
 use crate::analysis::slice::{Slice, Slicer, TimeSlice, widen};
 use crate::analysis::{Analyzer, Report, Wanted};

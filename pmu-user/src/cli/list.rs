@@ -3,8 +3,9 @@
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
+use super::global::Global;
 use super::machine::MachineArgs;
-use super::{Global, notice};
+use super::stderr::notice;
 use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::event::metric::MetricCatalog;
 use crate::event::{Catalog, Listing};

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::notice;
+use super::stderr::notice;
 use super::target::StopSignals;
 use crate::capture::sample::{Capture, Sampling, Unwound};
 use crate::diagnostic::Diagnostic;

@@ -7,6 +7,7 @@ mod doctor;
 mod events;
 mod export;
 mod generate;
+mod global;
 mod input;
 mod input_file;
 mod list;
@@ -22,19 +23,18 @@ mod script;
 mod serve;
 mod slice;
 mod stat;
+mod stderr;
 mod stream;
 mod symbols;
 mod target;
 mod top;
 
-use std::io;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::error::{Error, Refusal};
-use crate::view::printable;
+use global::Global;
+use stderr::fail;
 
 /// Counts and samples Linux performance events, and is never silently wrong about them.
 #[derive(Parser)]
@@ -54,14 +54,6 @@ struct Cli {
     global: Global,
     #[command(subcommand)]
     command: Command,
-}
-
-/// The flags that every subcommand takes.
-#[derive(clap::Args)]
-struct Global {
-    /// Load the vendor's event tables from here instead of the cache
-    #[arg(long, global = true, value_name = "DIR", env = "PMU_EVENTS_DIR")]
-    events_dir: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -111,36 +103,4 @@ pub fn main() -> ExitCode {
         Command::Generate(args) => args.run(),
     };
     outcome.unwrap_or_else(|error| fail(&error))
-}
-
-/// Tells the user something on stderr. A closed stderr is no reason to stop.
-fn notice(message: impl std::fmt::Display) {
-    use io::Write;
-    let message = message.to_string();
-    let lines: Vec<_> = message.lines().map(printable).collect();
-    let _ = writeln!(io::stderr(), "pmu: {}", lines.join("\n"));
-}
-
-fn fail(error: &anyhow::Error) -> ExitCode {
-    let system = (error.chain()).find_map(|cause| cause.downcast_ref::<io::Error>());
-    if system.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe) {
-        return ExitCode::SUCCESS;
-    }
-    // Every other system error has been given the step that it belongs to.
-    let is_bare = system.is_some() && error.chain().len() == 1;
-    let step = if is_bare {
-        "cannot write the output: "
-    } else {
-        ""
-    };
-    let fix = match system.and_then(io::Error::raw_os_error) {
-        Some(libc::EMFILE) => "\n  fix: raise the limit on open files, with `ulimit -n`",
-        Some(libc::EFBIG) => "\n  fix: raise the limit on a file's size, with `ulimit -f`",
-        _ => "",
-    };
-    notice(format_args!("{step}{error:#}{fix}"));
-    let refused = error.chain().any(|cause| {
-        cause.is::<Refusal>() || matches!(cause.downcast_ref(), Some(Error::Refused(_)))
-    });
-    ExitCode::from(if refused { 2 } else { 1 })
 }

@@ -58,7 +58,7 @@ impl Output {
             fs::rename(&self.path, self.path.with_added_extension("old"))
                 .with_context(|| format!("cannot keep {name} as {name}.old"))?;
         } else if self.path.is_symlink() {
-            super::notice(format_args!(
+            super::stderr::notice(format_args!(
                 "{name} was a symbolic link: it is replaced, not followed"
             ));
         }
@@ -104,7 +104,7 @@ fn open(path: &Path) -> io::Result<(File, Option<TempPath>)> {
     if let Some(user) = Invoker::through_sudo()
         && let Err(error) = fchown(&draft, Some(user.uid), Some(user.gid))
     {
-        super::notice(format_args!("{} stays root's: {error}", path.display()));
+        super::stderr::notice(format_args!("{} stays root's: {error}", path.display()));
     }
     let (file, draft) = draft.into_parts();
     Ok((file, Some(draft)))

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use pmu_common::memory::Ops;
 
-use super::Global;
+use super::global::Global;
 use super::machine::MachineArgs;
 
 use crate::error::Refusal;

@@ -9,11 +9,12 @@ use std::process::ExitCode;
 use anyhow::Result;
 use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressStyle};
 
+use super::global::Global;
 use super::live::{Consumer, Live};
 use super::output::Output;
 use super::sampling::SamplingArgs;
+use super::stderr::notice;
 use super::target::block_on;
-use super::{Global, notice};
 use crate::capture::sample::Unwound;
 use crate::diagnostic::Diagnostic;
 use crate::error::Refusal;

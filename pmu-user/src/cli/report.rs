@@ -8,9 +8,9 @@ use anyhow::{Context, Result};
 use clap::ValueEnum;
 
 use super::input::InputArgs;
-use super::notice;
 use super::output::Output;
 use super::slice::SliceArgs;
+use super::stderr::notice;
 use super::symbols::InlineArgs;
 use crate::analysis::profile::{SortKey, SortKeys};
 use crate::analysis::{Ranking, Report, Wanted};

@@ -4,7 +4,7 @@ use anyhow::{Context, bail, ensure};
 use pmu_common::memory::Ops;
 use pmu_common::ring::MAX_USER_STACK;
 
-use super::Global;
+use super::global::Global;
 use super::target::TargetArgs;
 use crate::capture::sample::{CallGraph, Sampling};
 use crate::event::Rate;

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 
 use super::input::InputArgs;
-use super::notice;
 use super::slice::SliceArgs;
+use super::stderr::notice;
 use super::symbols::SymbolArgs;
 use crate::view::script::{Format, RecordPrinter};
 

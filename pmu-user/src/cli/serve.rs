@@ -9,8 +9,9 @@ use tiny_http::{Header, Method, Request, Response, Server};
 use tokio::sync::mpsc;
 
 use super::counting::{CountArgs, Counting, after_delay};
+use super::global::Global;
+use super::stderr::notice;
 use super::target::{StopSignals, block_on};
-use super::{Global, notice};
 use crate::capture::count::{Counters, Snapshot, Totals};
 use crate::capture::target::CommandExit;
 use crate::view::prometheus::Exposition;

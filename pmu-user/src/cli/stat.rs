@@ -11,9 +11,10 @@ use anyhow::{Context, Result};
 use tokio::time::{Instant, MissedTickBehavior};
 
 use super::counting::{CountArgs, Counting, after_delay};
+use super::global::Global;
 use super::output::Output;
+use super::stderr::notice;
 use super::target::{StopSignals, block_on};
-use super::{Global, notice};
 use crate::capture::count::{Counters, Snapshot, Totals};
 use crate::capture::target::{Attached, CommandExit, Subject, Target};
 use crate::error::Refusal;

@@ -7,10 +7,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use super::global::Global;
 use super::live::{Consumer, Live};
 use super::sampling::SamplingArgs;
+use super::stderr::notice;
 use super::target::block_on;
-use super::{Global, notice};
 use crate::record::Record;
 use crate::symbols;
 use crate::view::script::{Format, RecordPrinter};

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::Global;
+use super::global::Global;
 use super::live::{Consumer, Live};
 use super::report::SortArgs;
 use super::sampling::SamplingArgs;

@@ -20,7 +20,7 @@ pub struct Walker {
     /// By offset in the file.
     rules: FxHashMap<(LibraryId, u64), Rule>,
     /// What a bare walk of the frame pointers found, outermost first.
-    links: Vec<Address>,
+    fp_chain: Vec<Address>,
     /// An address in each mapping that the last walk left by that mapping's own rules.
     pub visited: Vec<u64>,
 }
@@ -61,7 +61,7 @@ impl Walker {
             arch: arch_named(&header.host.arch),
             masks,
             rules: FxHashMap::default(),
-            links: Vec::new(),
+            fp_chain: Vec::new(),
             visited: Vec::new(),
         }
     }
@@ -101,8 +101,8 @@ impl Walker {
             }
             None => (registers.frame().ok_or(Truncation::Copy)?, 0),
         };
-        self.links.clear();
-        self.links
+        self.fp_chain.clear();
+        self.fp_chain
             .extend(chain.drain(depth.min(chain.len())..).skip(1).rev());
         let read = |address: u64| {
             let from = usize::try_from(address.checked_sub(frame.sp)?).ok()?;
@@ -171,12 +171,12 @@ impl Walker {
             };
             frame = match found {
                 Some((rule, caller)) => {
-                    self.check_links(rule, &caller);
+                    self.check_fp_chain(rule, &caller);
                     caller
                 }
                 None => {
                     has_copy = false;
-                    let link = self.links.pop().filter(|_| rule.is_linked());
+                    let link = self.fp_chain.pop().filter(|_| rule.is_linked());
                     Frame::returned_to(link.ok_or(Truncation::Copy)?.0, 0, [0; 2])
                 }
             };
@@ -184,9 +184,9 @@ impl Walker {
     }
 
     /// Keeps the bare walk in step with the true one, or gives it up.
-    fn check_links(&mut self, rule: Rule, caller: &Frame) {
+    fn check_fp_chain(&mut self, rule: Rule, caller: &Frame) {
         let in_step = if rule.is_linked() {
-            self.links
+            self.fp_chain
                 .pop()
                 .map(|link| Frame::returned_to(link.0, 0, [0; 2]).ip)
                 == Some(caller.ip)
@@ -194,7 +194,7 @@ impl Walker {
             rule.is(RuleKind::FromSp) && rule.saved(Tracked::Fp) == 0
         };
         if !in_step {
-            self.links.clear();
+            self.fp_chain.clear();
         }
     }
 

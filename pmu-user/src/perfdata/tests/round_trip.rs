@@ -23,6 +23,7 @@ pub fn header() -> Header {
     dwarf.modifiers.exclude_kernel = true;
     dwarf.fields.user_registers = 0b1011;
     dwarf.fields.user_stack_bytes = 65_528;
+    dwarf.fields.inlined = true;
     let events = vec![examples::cycles(), examples::ibs_op(), dwarf];
     examples::header(
         events,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use gimli::{BaseAddresses, CieOrFde, EhFrame, LittleEndian, UnwindSection};
+use gimli::{BaseAddresses, CieOrFde, EhFrame, EndianSlice, LittleEndian, UnwindSection};
 use object::{Object, ObjectSection};
 
 use super::file::Elf;
@@ -17,13 +17,8 @@ impl Functions {
         let mut table = EhFrame::new(section.data().ok()?, LittleEndian);
         table.set_address_size(if elf.is_64() { 8 } else { 4 });
         let bases = BaseAddresses::default().set_eh_frame(section.address());
-        let (mut entries, mut found) = (table.entries(&bases), Vec::new());
-        while let Ok(Some(entry)) = entries.next() {
-            if let CieOrFde::Fde(fde) = entry {
-                let fde = fde.parse(EhFrame::cie_from_offset);
-                found.extend(fde.map(|fde| fde.initial_address()..fde.end_address()));
-            }
-        }
+        let mut found = Vec::new();
+        each_fde(&table, &bases, |addresses, _| found.push(addresses));
         found.sort_unstable_by_key(|function| function.start);
         Some(Self(found))
     }
@@ -39,5 +34,31 @@ impl Functions {
         let after = self.0.partition_point(|function| function.start <= address);
         let function = self.0.get(after.checked_sub(1)?)?;
         function.contains(&address).then_some(function.start)
+    }
+}
+
+/// Calls `found` with the addresses and the offset of each function's entry in `section`.
+pub fn each_fde<'a, S: UnwindSection<EndianSlice<'a, LittleEndian>>>(
+    section: &S,
+    bases: &BaseAddresses,
+    mut found: impl FnMut(Range<u64>, usize),
+) {
+    let (mut entries, mut cies) = (section.entries(bases), Vec::new());
+    while let Ok(Some(entry)) = entries.next() {
+        match entry {
+            CieOrFde::Cie(cie) => cies.push(cie),
+            CieOrFde::Fde(fde) => {
+                let fde = fde.parse(|section, bases, offset| {
+                    let wanted = gimli::UnwindOffset::into(offset);
+                    match cies.binary_search_by_key(&wanted, |cie| cie.offset()) {
+                        Ok(seen) => Ok(cies[seen].clone()),
+                        Err(_) => section.cie_from_offset(bases, wanted.into()),
+                    }
+                });
+                if let Ok(fde) = fde {
+                    found(fde.initial_address()..fde.end_address(), fde.offset());
+                }
+            }
+        }
     }
 }

@@ -12,7 +12,7 @@ mod symtab;
 
 pub use dwarf::{Dwarf, DwarfPackage, InlineFrame};
 pub use file::{DebugLink, Elf, addresses, has_dwarf, section_bytes};
-pub use functions::Functions;
+pub use functions::{Functions, each_fde};
 pub use gopclntab::{GoFunction, Gopclntab};
 pub use segments::Segments;
 pub use symtab::Symtabs;

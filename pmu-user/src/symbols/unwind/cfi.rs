@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EndianSlice, EvaluationResult,
+    BaseAddresses, CfaRule, DebugFrame, EhFrame, EndianSlice, EvaluationResult,
     FrameDescriptionEntry, LittleEndian, Location, Register, RegisterRule, UnwindContext,
     UnwindExpression, UnwindSection, UnwindTableRow, Value, Vendor,
 };
@@ -12,7 +12,7 @@ use object::{Object, ObjectSection};
 use pmu_common::unwind::{Arch, Frame, Rule, RuleKind, Tracked};
 
 use super::registers::{Numbers, Registers};
-use crate::symbols::elf::{Elf, section_bytes};
+use crate::symbols::elf::{Elf, each_fde, section_bytes};
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 type Fde<'a> = FrameDescriptionEntry<Bytes<'a>>;
@@ -81,7 +81,7 @@ impl CallFrames {
 
     /// Calls `found` with the addresses and the offset of each function's entry.
     pub fn functions(&self, found: impl FnMut(Range<u64>, usize)) {
-        with_section!(self, |section| functions(&section, &self.bases, found));
+        with_section!(self, |section| each_fde(&section, &self.bases, found));
     }
 
     /// Calls `row` with the start and the rule of each row of the entry at `offset`.
@@ -178,31 +178,6 @@ impl CallFrames {
             let sp = row.register(numbers.sp).and_then(|_| restored(numbers.sp));
             Some(Frame::returned_to(ip, sp.unwrap_or(cfa), tracked))
         })
-    }
-}
-
-fn functions<'a, S: UnwindSection<Bytes<'a>>>(
-    section: &S,
-    bases: &BaseAddresses,
-    mut found: impl FnMut(Range<u64>, usize),
-) {
-    let (mut entries, mut cies) = (section.entries(bases), Vec::new());
-    while let Ok(Some(entry)) = entries.next() {
-        match entry {
-            CieOrFde::Cie(cie) => cies.push(cie),
-            CieOrFde::Fde(fde) => {
-                let fde = fde.parse(|section, bases, offset| {
-                    let wanted = gimli::UnwindOffset::into(offset);
-                    match cies.binary_search_by_key(&wanted, |cie| cie.offset()) {
-                        Ok(seen) => Ok(cies[seen].clone()),
-                        Err(_) => section.cie_from_offset(bases, wanted.into()),
-                    }
-                });
-                if let Ok(fde) = fde {
-                    found(fde.initial_address()..fde.end_address(), fde.offset());
-                }
-            }
-        }
     }
 }
 
