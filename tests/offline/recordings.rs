@@ -129,10 +129,7 @@ fn format_version_2_opens_whole() {
         .iter()
         .map(|sample| sample["stack"].as_array().unwrap().len());
     let too_deep = pmu_tests::samples::count(&samples, "truncated", "depth");
-    assert_eq!(
-        (samples.len(), frames.sum(), too_deep),
-        (SAMPLES, FRAMES, DEEP)
-    );
+    assert_eq!((samples.len(), frames.sum(), too_deep), (15, 8547, 8));
     assert!(
         samples
             .iter()

@@ -31,16 +31,15 @@ enum What {
 }
 
 impl Args {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
-        write(self.what, &self.folder)
+    pub fn run(self, command: clap::Command) -> anyhow::Result<ExitCode> {
+        write(command, self.what, &self.folder)
             .with_context(|| format!("cannot write to {}", self.folder.display()))?;
         Ok(ExitCode::SUCCESS)
     }
 }
 
-fn write(what: What, folder: &Path) -> std::io::Result<()> {
+fn write(mut command: clap::Command, what: What, folder: &Path) -> std::io::Result<()> {
     fs::create_dir_all(folder)?;
-    let mut command = super::Cli::command();
     match what {
         What::Man => clap_mangen::generate_to(command, folder),
         What::Completions => [Shell::Bash, Shell::Fish, Shell::Zsh]

@@ -31,7 +31,7 @@ mod top;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use global::Global;
 use stderr::fail;
@@ -100,7 +100,7 @@ pub fn main() -> ExitCode {
         Command::Plan(args) => args.run(&global),
         Command::Events(args) => args.run(&global),
         Command::Doctor(args) => args.run(&global),
-        Command::Generate(args) => args.run(),
+        Command::Generate(args) => args.run(Cli::command()),
     };
     outcome.unwrap_or_else(|error| fail(&error))
 }
