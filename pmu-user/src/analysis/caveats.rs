@@ -98,19 +98,9 @@ impl Caveats {
 
     /// Adds those of another recording, once both are complete.
     pub fn merge(&mut self, other: Self) {
-        let (ours, theirs) = (&mut self.summary, other.summary);
-        for (sum, more) in [
-            (&mut ours.samples, theirs.samples),
-            (&mut ours.lost, theirs.lost),
-            (&mut ours.gap_ns, theirs.gap_ns),
-            (&mut ours.filtered, theirs.filtered),
-            (&mut ours.lost_side_band, theirs.lost_side_band),
-            (&mut ours.throttled, theirs.throttled),
-            (&mut self.ring_full, other.ring_full),
-            (&mut self.gaps, other.gaps),
-        ] {
-            *sum = sum.saturating_add(more);
-        }
+        self.summary.merge(other.summary);
+        self.ring_full = self.ring_full.saturating_add(other.ring_full);
+        self.gaps += other.gaps;
         self.gap_cpus.extend(other.gap_cpus);
         self.offline_cpus.extend(other.offline_cpus);
         self.truncated.merge(other.truncated);

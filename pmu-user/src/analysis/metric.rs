@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::capture::count::{Count, Part, PartTotals, Status, Total, Totals};
-use crate::capture::target::{Subject, Target};
-use crate::event::Entry;
-use crate::event::metric::{Fact, Formula, Metric};
+use crate::capture::count::{AggrId, Count, PartTotals, Status, Total, Totals};
+use crate::capture::target::{Target, TargetKind};
+use crate::event::ListIndex;
+use crate::event::metric::{Formula, Literal, Metric};
 use crate::machine::{Cpu, Place, PmuKind, Topology};
 
 /// The metrics of a run, and what it watches.
@@ -44,7 +44,7 @@ impl Metrics {
         Self {
             list,
             places: places.collect(),
-            whole_machine: target.subject == Subject::Machine && target.cpus.is_none(),
+            whole_machine: target.kind == TargetKind::Machine && target.cpus.is_none(),
         }
     }
 
@@ -80,7 +80,7 @@ impl Metrics {
                 let span = inputs(formula, row).filter_map(|total| total.span).max();
                 let seconds = span.map_or(seconds, |span| span.as_secs_f64());
                 let sockets =
-                    self.whole_machine && matches!(row.part, Part::Whole | Part::Socket(_));
+                    self.whole_machine && matches!(row.part, AggrId::Whole | AggrId::Socket(_));
                 match kinds.len() {
                     0 if !formula.inputs.is_empty() => return None,
                     2 if !sockets => Err(MIXED.into()),
@@ -105,13 +105,13 @@ impl Metrics {
         Some(reading)
     }
 
-    fn fact(&self, fact: Fact, part: &Part, seconds: f64) -> f64 {
+    fn fact(&self, fact: Literal, part: &AggrId, seconds: f64) -> f64 {
         let identity: fn(Cpu, Place) -> [u32; 3] = match fact {
-            Fact::Seconds => return seconds,
-            Fact::Cpus => |cpu, _| [cpu.0, 0, 0],
-            Fact::Cores => |_, place| [place.socket, place.die, place.core],
-            Fact::Dies => |_, place| [place.socket, place.die, 0],
-            Fact::Packages => |_, place| [place.socket, 0, 0],
+            Literal::Seconds => return seconds,
+            Literal::Cpus => |cpu, _| [cpu.0, 0, 0],
+            Literal::Cores => |_, place| [place.socket, place.die, place.core],
+            Literal::Dies => |_, place| [place.socket, place.die, 0],
+            Literal::Packages => |_, place| [place.socket, 0, 0],
         };
         let within = self
             .places
@@ -135,7 +135,7 @@ fn inputs<'r>(formula: &Formula, row: &'r PartTotals) -> impl Iterator<Item = &'
 
 impl MetricValue<'_> {
     /// An input's value. The reading can be trusted no more than it.
-    fn take(&mut self, entry: Entry, name: &str) -> Result<f64, String> {
+    fn take(&mut self, entry: ListIndex, name: &str) -> Result<f64, String> {
         // With `--no-merge` there is a total for each PMU.
         let totals = self
             .row

@@ -9,7 +9,6 @@ use crate::event::{Event, Group, Modifiers};
 use crate::machine::counters::measure;
 use crate::machine::{CpuSet, Machine, Pmu};
 use crate::plan::{Plan, Request};
-use crate::record::Tid;
 
 /// Plans a run on this machine, on `cpus` if the target names some. It first measures each core
 /// PMU on which events could be in each other's way.
@@ -43,6 +42,6 @@ fn confirm_unsupported(request: &mut Request) {
         };
         let mut attr = counting_attr(&plain);
         attr.set_disabled(1);
-        event.unsupported = open(&plain, &attr, Scope::Thread(Tid(0), None), None).is_err();
+        event.unsupported = open(&plain, &attr, Scope::THIS_THREAD, None).is_err();
     }
 }

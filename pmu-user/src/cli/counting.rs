@@ -6,15 +6,16 @@ use super::global::Global;
 use super::stderr::notice;
 use super::target::TargetArgs;
 use crate::analysis::metric::Metrics;
-use crate::capture::count::{Aggregation, Counters, Group, Split, Threading};
+use crate::capture::count::{
+    AggrMode, Aggregation, Counters, CountingGroup, Threading, always_zero, check_target,
+    ignored_level,
+};
 use crate::capture::probe;
 use crate::capture::rights::narrow_to_user;
-use crate::capture::target::{Attached, Subject, Target};
-use crate::diagnostic::{Diagnostic, DiagnosticKind};
-use crate::error::Refusal;
-use crate::event::{Catalog, Event, metric};
+use crate::capture::target::{Attached, Target, TargetKind};
+use crate::event::{Catalog, metric};
 use crate::machine::Machine;
-use crate::plan::{Purpose, Request};
+use crate::plan::Request;
 
 const DEFAULT_EVENTS: &str = "task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses";
 /// What each `-d` adds.
@@ -75,25 +76,25 @@ struct SplitArgs {
 
 impl SplitArgs {
     /// The split, and the flag that asked for it.
-    fn chosen(&self) -> (Split, &'static str) {
+    fn chosen(&self) -> (AggrMode, &'static str) {
         let choices = [
-            (self.no_aggr, Split::Cpu, "-A"),
-            (self.per_core, Split::Core, "--per-core"),
-            (self.per_cache, Split::Cache, "--per-cache"),
-            (self.per_die, Split::Die, "--per-die"),
-            (self.per_node, Split::Node, "--per-node"),
-            (self.per_socket, Split::Socket, "--per-socket"),
-            (self.per_thread, Split::Thread, "--per-thread"),
+            (self.no_aggr, AggrMode::Cpu, "-A"),
+            (self.per_core, AggrMode::Core, "--per-core"),
+            (self.per_cache, AggrMode::Cache, "--per-cache"),
+            (self.per_die, AggrMode::Die, "--per-die"),
+            (self.per_node, AggrMode::Node, "--per-node"),
+            (self.per_socket, AggrMode::Socket, "--per-socket"),
+            (self.per_thread, AggrMode::Thread, "--per-thread"),
         ];
         let chosen = choices.into_iter().find(|&(given, ..)| given);
-        chosen.map_or((Split::Whole, ""), |(_, split, flag)| (split, flag))
+        chosen.map_or((AggrMode::Whole, ""), |(_, split, flag)| (split, flag))
     }
 }
 
 /// Everything that is settled before a run.
 pub struct Counting {
     machine: Machine,
-    groups: Vec<Group>,
+    groups: Vec<CountingGroup>,
     threading: Threading,
     pub target: Target,
     pub aggregation: Aggregation,
@@ -127,23 +128,24 @@ impl CountArgs {
         let events = groups.iter().flat_map(|group| &group.events);
         notices.extend(always_zero(events).filter(|_| !for_script));
 
-        let request = Request {
-            purpose: Purpose::Count,
-            groups,
-            reads: Vec::new(),
-        };
+        let request = Request::counting(groups);
         let plan = probe::plan(&machine, request, target.cpus.as_ref())?;
         notices.extend(plan.diagnostics.iter().cloned());
-        let groups = Group::all(&machine, &plan, &mut notices);
+        let groups = CountingGroup::all(&machine, &plan, &mut notices);
         let (split, flag) = self.split.chosen();
-        check_target(&target, split, flag, groups.iter().all(Group::is_uncore))?;
+        check_target(
+            &target,
+            split,
+            flag,
+            groups.iter().all(CountingGroup::is_uncore),
+        )?;
         notices.into_iter().for_each(notice);
         Ok(Counting {
             metrics: Metrics::new(metrics, &machine.topology, &target),
             machine,
             groups,
             threading: Threading {
-                per_thread: split == Split::Thread,
+                per_thread: split == AggrMode::Thread,
                 no_inherit: self.no_inherit,
             },
             target,
@@ -155,64 +157,11 @@ impl CountArgs {
     }
 }
 
-fn check_target(
-    target: &Target,
-    split: Split,
-    flag: &str,
-    all_uncore: bool,
-) -> Result<(), Refusal> {
-    let on_cpus = matches!(target.subject, Subject::Machine | Subject::Cgroup(_));
-    let follows = "a thread's counter follows it over all CPUs";
-    match split {
-        _ if target.cpus.is_some() && (!on_cpus || split == Split::Thread) => Err(Refusal::new(
-            "-C",
-            follows,
-            "leave out -C, or else -p, -t and --per-thread",
-        )),
-        Split::Thread if target.subject == Subject::Command => {
-            let rule =
-                "it tells apart the threads that exist at the start, and a command has none yet";
-            Err(Refusal::new(
-                flag,
-                rule,
-                "start the command yourself, and use -p",
-            ))
-        }
-        Split::Whole | Split::Thread => Ok(()),
-        _ if on_cpus || all_uncore => Ok(()),
-        _ => Err(Refusal::new(
-            flag,
-            follows,
-            "count on CPUs, with -a, -C or -G",
-        )),
-    }
-}
-
-fn ignored_level(event: &Event) -> Option<Diagnostic> {
-    let narrows = event.modifiers.exclude_user || event.modifiers.exclude_kernel;
-    let why = "the kernel counts a clock in user and kernel code alike, whatever its modifiers";
-    (narrows && event.encoding.is_clock())
-        .then(|| Diagnostic::new(DiagnosticKind::Event, why).about(&event.name))
-}
-
-fn always_zero<'a>(events: impl Iterator<Item = &'a Event>) -> Option<Diagnostic> {
-    let unseen =
-        events.filter(|event| event.modifiers.exclude_kernel && event.encoding.is_scheduling());
-    let names: Vec<&str> = unseen.map(|event| &*event.name).collect();
-    let why = "switches and migrations occur only in the kernel";
-    (!names.is_empty()).then(|| {
-        Diagnostic::new(
-            DiagnosticKind::Event,
-            format!("{} will stay at 0: {why}", names.join(" and ")),
-        )
-    })
-}
-
 impl Counting {
     /// Whether the events are to see all that the command and its children do.
     pub fn follows_whole_command(&self) -> bool {
         let target = &self.target;
-        target.subject == Subject::Command
+        target.kind == TargetKind::Command
             && target.delay.is_zero()
             && target.duration.is_none()
             && !self.threading.no_inherit

@@ -16,9 +16,9 @@ use super::output::Output;
 use super::stderr::notice;
 use super::target::{StopSignals, block_on};
 use crate::capture::count::{Counters, Snapshot, Totals};
-use crate::capture::target::{Attached, CommandExit, Subject, Target};
+use crate::capture::target::{Attached, CommandExit};
 use crate::error::Refusal;
-use crate::view::stat::{Format, Printer, Times};
+use crate::view::stat::{Format, Printer, Times, subject};
 
 /// Count events, and say how far each count can be trusted
 #[derive(clap::Args)]
@@ -261,23 +261,5 @@ impl Intervals<'_> {
         self.previous = now;
         self.left = self.left.map(|left| left - 1);
         Ok(())
-    }
-}
-
-/// The target in perf's words.
-fn subject(target: &Target) -> String {
-    let list = |ids: Vec<u32>| Vec::from_iter(ids.iter().map(u32::to_string)).join(",");
-    match (&target.subject, &target.cpus) {
-        (Subject::Command, _) => format!("'{}'", target.command.join(" ".as_ref()).display()),
-        (Subject::Processes(pids), _) => format!(
-            "process id '{}'",
-            list(pids.iter().map(|pid| pid.0).collect())
-        ),
-        (Subject::Threads(tids), _) => format!(
-            "thread id '{}'",
-            list(tids.iter().map(|tid| tid.0).collect())
-        ),
-        (_, Some(cpus)) => format!("'CPU(s) {cpus}'"),
-        (_, None) => "'system wide'".to_owned(),
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Context;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::capture::target::{Subject, Target};
+use crate::capture::target::{Target, TargetKind};
 use crate::machine::CpuSet;
 use crate::record::{Pid, Tid};
 use crate::sys;
@@ -50,19 +50,19 @@ pub struct TargetArgs {
 
 impl TargetArgs {
     pub fn target(&self) -> Target {
-        let subject = if let Some(cgroup) = &self.cgroup {
-            Subject::Cgroup(cgroup.clone())
+        let kind = if let Some(cgroup) = &self.cgroup {
+            TargetKind::Cgroup(cgroup.clone())
         } else if !self.pid.is_empty() {
-            Subject::Processes(self.pid.concat().into_iter().map(Pid).collect())
+            TargetKind::Processes(self.pid.concat().into_iter().map(Pid).collect())
         } else if !self.tid.is_empty() {
-            Subject::Threads(self.tid.concat().into_iter().map(Tid).collect())
+            TargetKind::Threads(self.tid.concat().into_iter().map(Tid).collect())
         } else if self.all_cpus || self.cpu.is_some() || self.command.is_empty() {
-            Subject::Machine
+            TargetKind::Machine
         } else {
-            Subject::Command
+            TargetKind::Command
         };
         Target {
-            subject,
+            kind,
             cpus: self.cpu.clone(),
             command: self.command.clone(),
             keep_root: self.keep_root,

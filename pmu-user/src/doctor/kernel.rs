@@ -11,7 +11,6 @@ use crate::capture::rights::grant;
 use crate::error::Result;
 use crate::event::Catalog;
 use crate::machine::{Machine, kernel_image, kernel_setting};
-use crate::record::Tid;
 
 /// Enough descriptors on each CPU for the default events with every `-d`, and some to spare.
 const FILES_FOR_EACH_CPU: u64 = 32;
@@ -20,7 +19,7 @@ const SAMPLE_RATE: i64 = 100_000;
 
 pub(super) fn rights(machine: &Machine, catalog: &Catalog) -> Result<Vec<Finding>> {
     let first_cpu = machine.topology.online.iter().next().unwrap_or_default();
-    let own = Scope::Thread(Tid(0), None);
+    let own = Scope::THIS_THREAD;
     let mut findings = Vec::new();
     for (name, text, scope, allows) in [
         (

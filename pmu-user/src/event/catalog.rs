@@ -7,7 +7,9 @@ use super::listing::{self, Listing};
 use super::resolve::SpecResolver;
 use super::syntax::{self, Item};
 use super::tables::Tables;
-use super::{Entry, Event, Group, Grouping, box_filter, extra_reg, group, ibs, modifiers, names};
+use super::{
+    Event, Group, Grouping, ListIndex, box_filter, extra_reg, group, ibs, modifiers, names,
+};
 use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::error::{Refusal, Result};
 use crate::machine::{BoxCounters, CpuSet, Machine, PmuKind};
@@ -145,12 +147,12 @@ impl<'m> Catalog<'m> {
         Ok(())
     }
 
-    fn new_entry(&self) -> Result<Entry, Refusal> {
+    fn new_entry(&self) -> Result<ListIndex, Refusal> {
         let entry = self.next_entry.replace(self.next_entry.get() + 1);
         if entry == MAX_ENTRIES {
             let rule = format!("it has more than {MAX_ENTRIES} events");
             return Err(Refusal::new("the event list", rule, "name fewer events"));
         }
-        Ok(Entry(entry))
+        Ok(ListIndex(entry))
     }
 }

@@ -12,7 +12,7 @@ use crate::machine::{Machine, Pmu, PmuKind, Vendor};
 /// The count field of an IBS `config`, in sixteenths.
 const RAW_COUNT: u64 = 0xffff;
 /// `cnt_ctl`: the period is in ops, not cycles.
-const COUNT_OPS: u64 = 1 << 19;
+pub const COUNT_OPS: u64 = 1 << 19;
 const OP_L3_MISS_ONLY: u64 = 1 << 16;
 const FETCH_L3_MISS_ONLY: u64 = 1 << 59;
 

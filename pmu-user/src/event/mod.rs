@@ -27,7 +27,7 @@ mod unknown;
 pub use catalog::Catalog;
 pub use listing::{Listing, NameOrigin};
 pub use model::{
-    Encoding, Entry, Event, Group, Grouping, Modifiers, Rate, TableConstraint, Timing, Unit,
+    Encoding, Event, Group, Grouping, ListIndex, Modifiers, Rate, TableConstraint, Timing, Unit,
 };
 pub use names::name_on_pmu;
 #[cfg(feature = "cli")]

@@ -68,7 +68,7 @@ impl Default for Unit {
 /// An event's position among those that the user typed. The events that one name expands to,
 /// on hybrid cores or uncore boxes, share it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Entry(pub usize);
+pub struct ListIndex(pub usize);
 
 /// A time that perf offers as an event, and that the tool itself measures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,7 +83,7 @@ pub enum Timing {
 pub struct Event {
     /// The name to show: as typed, unless a `name=` term gives another.
     pub name: String,
-    pub entry: Entry,
+    pub entry: ListIndex,
     pub pmu: Arc<Pmu>,
     pub encoding: Encoding,
     pub modifiers: Modifiers,
@@ -113,7 +113,7 @@ impl Event {
     pub fn new(name: &str, pmu: &Arc<Pmu>, encoding: Encoding) -> Self {
         Self {
             name: name.to_owned(),
-            entry: Entry::default(),
+            entry: ListIndex::default(),
             pmu: Arc::clone(pmu),
             encoding,
             modifiers: Modifiers::default(),

@@ -7,6 +7,11 @@ use crate::error::Refusal;
 const LETTERS: &str = "ukhIGHpPSDWebR";
 
 impl Modifiers {
+    /// Drops `p` and `P`, which the kernel refuses on an event that only counts.
+    pub fn clear_precise(&mut self) {
+        (self.precise, self.most_precise) = (0, false);
+    }
+
     /// Whether the hardware is asked to name the very instruction.
     pub(crate) fn is_precise(self) -> bool {
         self.precise > 0 || self.most_precise

@@ -90,7 +90,7 @@ fn names_rates_and_units() {
     );
     assert_eq!(
         (first_box.entry, second_box.entry, energy.entry),
-        (Entry(2), Entry(2), Entry(3))
+        (ListIndex(2), ListIndex(2), ListIndex(3))
     );
     assert!(energy.unit.per_package && energy.unit.snapshot);
 }

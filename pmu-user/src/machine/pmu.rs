@@ -24,6 +24,17 @@ pub enum PmuKind {
 }
 
 impl PmuKind {
+    /// The kinds whose PMU has a fixed name, which is all that a recording keeps of it.
+    pub fn named(name: &str) -> Option<Self> {
+        match name {
+            "software" => Some(Self::Software),
+            "tracepoint" => Some(Self::Tracepoint),
+            "ibs_op" => Some(Self::IbsOp),
+            "ibs_fetch" => Some(Self::IbsFetch),
+            _ => None,
+        }
+    }
+
     /// Whether its events need a counter, and so may have to take turns.
     pub fn has_counters(self) -> bool {
         !matches!(self, Self::Software | Self::Tracepoint | Self::Other)
@@ -93,12 +104,9 @@ impl Pmu {
 
     fn read(name: &str, dir: PathBuf) -> Option<Self> {
         let type_id = sysfs::value(dir.join("type"))?;
-        let (kind, cpus) = match name {
-            "software" => (PmuKind::Software, None),
-            "tracepoint" => (PmuKind::Tracepoint, None),
-            "ibs_op" => (PmuKind::IbsOp, None),
-            "ibs_fetch" => (PmuKind::IbsFetch, None),
-            _ => match sysfs::value(dir.join("cpumask")) {
+        let (kind, cpus) = match PmuKind::named(name) {
+            Some(kind) => (kind, None),
+            None => match sysfs::value(dir.join("cpumask")) {
                 Some(owners) => (PmuKind::Uncore, Some(owners)),
                 None => match sysfs::value(dir.join("cpus")) {
                     None if name != "cpu" => (PmuKind::Other, None),

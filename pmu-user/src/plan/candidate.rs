@@ -4,7 +4,7 @@ use pmu_common::schedule::{Conflict, Demand, Schedule};
 
 use super::demand::demand;
 use super::hardware::{HardwarePmu, HardwarePmus};
-use crate::event::{Entry, Event};
+use crate::event::{Event, ListIndex};
 
 /// An event, and what it needs if that includes a counter.
 #[derive(Clone)]
@@ -42,7 +42,7 @@ impl<'u> CandidateGroup<'u> {
     }
 
     /// Where the group stands among what the user typed, and then among the PMUs.
-    pub(super) fn position(&self, pmus: &HardwarePmus) -> Option<(Entry, Option<usize>)> {
+    pub(super) fn position(&self, pmus: &HardwarePmus) -> Option<(ListIndex, Option<usize>)> {
         self.events()
             .map(|event| (event.entry, pmus.position(event)))
             .min()

@@ -7,7 +7,7 @@ use super::hardware::{HardwarePmu, Rules};
 use crate::event::{Encoding, Event};
 use crate::machine::{Constraints, Family, Microarch, Pmu};
 
-pub(super) const SLOTS: u16 = 0x0400;
+pub const SLOTS: u16 = 0x0400;
 const INSTRUCTIONS: u16 = 0x00c0;
 /// Reference cycles from Golden Cove and Gracemont on, and bus cycles before.
 const REF_TSC_P: u16 = 0x013c;

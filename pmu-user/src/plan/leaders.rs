@@ -5,17 +5,17 @@ use std::collections::HashMap;
 use super::demand::{SLOTS, code, metric_index};
 use super::hardware::HardwarePmus;
 use super::request::Purpose;
-use crate::event::{Encoding, Entry, Event, Modifiers};
+use crate::event::{Encoding, Event, ListIndex, Modifiers};
 
 const MEM_LOADS: u16 = 0x01cd;
-const MEM_LOADS_AUX: u16 = 0x8203;
+pub const MEM_LOADS_AUX: u16 = 0x8203;
 
 /// Adds leaders to groups. An added event comes after all that the user typed.
 pub(super) struct RequiredLeaders<'u> {
     pmus: &'u HardwarePmus<'u>,
     purpose: Purpose,
     first_entry: usize,
-    entries: HashMap<u16, Entry>,
+    entries: HashMap<u16, ListIndex>,
 }
 
 impl<'u> RequiredLeaders<'u> {
@@ -72,7 +72,7 @@ impl<'u> RequiredLeaders<'u> {
     }
 
     fn new_leader(&mut self, name: &str, code: u16, follower: &Event) -> Event {
-        let next = Entry(self.first_entry + self.entries.len());
+        let next = ListIndex(self.first_entry + self.entries.len());
         let encoding = Encoding {
             type_id: follower.encoding.type_id,
             config: code.into(),

@@ -52,7 +52,7 @@ impl Request {
         }
         // A group's `p` is meant for its sampler: x86 refuses it on an event that only counts.
         for Event { modifiers, .. } in &mut request.reads {
-            (modifiers.precise, modifiers.most_precise) = (0, false);
+            modifiers.clear_precise();
         }
         request
     }

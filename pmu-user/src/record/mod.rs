@@ -9,6 +9,7 @@ mod process;
 mod sample;
 mod stack;
 mod stream;
+mod tracepoint;
 pub mod wire;
 
 pub use crate::machine::{Pid, Tid};
@@ -24,3 +25,4 @@ pub use stack::Truncation;
 #[cfg(test)]
 pub use stack::UserState;
 pub use stream::{Record, Summary};
+pub use tracepoint::TracepointFormat;

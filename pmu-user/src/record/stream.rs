@@ -52,6 +52,20 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// Adds that of another stream.
+    pub(crate) fn merge(&mut self, other: Self) {
+        for (sum, more) in [
+            (&mut self.samples, other.samples),
+            (&mut self.lost, other.lost),
+            (&mut self.gap_ns, other.gap_ns),
+            (&mut self.filtered, other.filtered),
+            (&mut self.lost_side_band, other.lost_side_band),
+            (&mut self.throttled, other.throttled),
+        ] {
+            *sum = sum.saturating_add(more);
+        }
+    }
+
     /// Counts one more record.
     pub fn add(&mut self, record: &Record) {
         let (total, amount) = match record {

@@ -1,7 +1,7 @@
 //! A sample to its addresses: the call chains that it holds, or what its copy of the stack yields.
 
 use super::maps::{AddressSpaces, ProcessState};
-use super::unwind::Code;
+use super::unwind::CodeAddress;
 use super::walker::{MappedCode, Walker};
 use crate::record::{Address, Header, Mode, Sample, Truncation};
 
@@ -10,8 +10,8 @@ pub struct Callchain {
     /// Only for a stream whose samples have copies of the stack.
     walker: Option<Walker>,
     unwound: Vec<Address>,
-    pub kernel: Vec<Code>,
-    pub user: Vec<Code>,
+    pub kernel: Vec<CodeAddress>,
+    pub user: Vec<CodeAddress>,
     /// By event: whether the user frames are those of a bare walk.
     bare_walks: Vec<bool>,
     /// Why the stack is known to end early.
@@ -56,7 +56,7 @@ impl Callchain {
             (&mut self.user, user),
         ] {
             codes.clear();
-            codes.extend(addresses.iter().enumerate().map(|(depth, ip)| Code {
+            codes.extend(addresses.iter().enumerate().map(|(depth, ip)| CodeAddress {
                 address: ip.0,
                 returned_to: depth > 0,
             }));

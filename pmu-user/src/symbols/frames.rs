@@ -56,7 +56,7 @@ pub struct SourceLine {
 
 /// One entry of a sample's stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Site {
+pub struct StackEntry {
     /// The address in the running process or kernel.
     pub ip: Address,
     pub frame: FrameId,

@@ -12,7 +12,7 @@ use super::maps::{Libraries, LibraryId, LibraryKind, Mapping, Process, ProcessSt
 use super::names::Names;
 use super::new_frames::{chain, named, variable};
 use super::options::Options;
-use super::unwind::Code;
+use super::unwind::CodeAddress;
 use crate::record::{Mmap, Time};
 
 /// A cache of addresses starts afresh at this size: a broken stack walk can yield any number.
@@ -24,7 +24,7 @@ const NEIGHBOURS: usize = 8;
 #[derive(Default)]
 pub struct ProcessNames {
     /// The addresses that were named since the mappings last changed.
-    known: FxHashMap<Code, FrameId>,
+    known: FxHashMap<CodeAddress, FrameId>,
     jit: Option<Box<JitNames>>,
     /// Whether the user has been told why its JIT code has no names.
     explained: bool,
@@ -59,9 +59,9 @@ pub struct Lookup {
     pub now: Option<Time>,
     options: Options,
     kernel: Kernel,
-    known_in_kernel: FxHashMap<Code, FrameId>,
+    known_in_kernel: FxHashMap<CodeAddress, FrameId>,
     /// By offset in the file.
-    known_in_files: FxHashMap<(LibraryId, Code), FrameId>,
+    known_in_files: FxHashMap<(LibraryId, CodeAddress), FrameId>,
 }
 
 impl Lookup {
@@ -88,14 +88,14 @@ impl Lookup {
     }
 
     #[inline]
-    pub fn in_kernel(&mut self, code: Code, libraries: &mut Libraries) -> FrameId {
+    pub fn in_kernel(&mut self, code: CodeAddress, libraries: &mut Libraries) -> FrameId {
         match self.known_in_kernel.get(&code) {
             Some(&frame) => frame,
             None => self.new_in_kernel(code, libraries),
         }
     }
 
-    fn new_in_kernel(&mut self, code: Code, libraries: &mut Libraries) -> FrameId {
+    fn new_in_kernel(&mut self, code: CodeAddress, libraries: &mut Libraries) -> FrameId {
         let (library, symbol) = self.kernel.find(code.instruction(), libraries);
         let frame = Frame {
             kernel: true,
@@ -109,7 +109,7 @@ impl Lookup {
     pub fn in_process(
         &mut self,
         process: &mut Process<ProcessNames>,
-        code: Code,
+        code: CodeAddress,
         libraries: &mut Libraries,
     ) -> FrameId {
         match process.state.known.get(&code) {
@@ -121,7 +121,7 @@ impl Lookup {
     fn new_in_process(
         &mut self,
         process: &mut Process<ProcessNames>,
-        code: Code,
+        code: CodeAddress,
         libraries: &mut Libraries,
     ) -> FrameId {
         let Some(&mapping) = process.mappings.get(code.instruction()) else {
@@ -146,7 +146,7 @@ impl Lookup {
         &mut self,
         process: &mut Process<ProcessNames>,
         library: LibraryId,
-        code: Code,
+        code: CodeAddress,
         libraries: &mut Libraries,
     ) -> FrameId {
         let files = &mut libraries.files;
@@ -171,7 +171,12 @@ impl Lookup {
         self.frames.intern(frame)
     }
 
-    fn in_file(&mut self, library: LibraryId, offset: Code, libraries: &mut Libraries) -> FrameId {
+    fn in_file(
+        &mut self,
+        library: LibraryId,
+        offset: CodeAddress,
+        libraries: &mut Libraries,
+    ) -> FrameId {
         if let Some(&frame) = self.known_in_files.get(&(library, offset)) {
             return frame;
         }
@@ -257,7 +262,11 @@ impl Lookup {
     }
 }
 
-fn remember(known: &mut FxHashMap<Code, FrameId>, code: Code, frame: FrameId) -> FrameId {
+fn remember(
+    known: &mut FxHashMap<CodeAddress, FrameId>,
+    code: CodeAddress,
+    frame: FrameId,
+) -> FrameId {
     if known.len() >= MOST_KNOWN {
         known.clear();
     }

@@ -42,7 +42,7 @@ mod tests;
 pub use cache_writer::CacheWriter;
 #[cfg(feature = "cli")]
 pub use files::{Archive, ArchiveWriter};
-pub use frames::{DataSymbol, Frame, FrameId, Site};
+pub use frames::{DataSymbol, Frame, FrameId, StackEntry};
 pub use image::ImageParts;
 pub use maps::{AddressSpaces, LibraryId, LibraryKind, Mapping, ProcessState, file_name};
 pub use names::Name;

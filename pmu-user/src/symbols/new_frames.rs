@@ -7,10 +7,15 @@ use super::maps::LibraryId;
 use super::names::Names;
 use super::options::Options;
 use super::table::{Symbol, demangle};
-use super::unwind::Code;
+use super::unwind::CodeAddress;
 use crate::record::Address;
 
-pub fn named(names: &mut Names, library: LibraryId, symbol: Option<Symbol>, code: Code) -> Frame {
+pub fn named(
+    names: &mut Names,
+    library: LibraryId,
+    symbol: Option<Symbol>,
+    code: CodeAddress,
+) -> Frame {
     Frame {
         symbol: symbol.map(|symbol| names.intern(&demangle(symbol.name))),
         library: Some(library),
@@ -35,7 +40,7 @@ pub fn chain(
     library: LibraryId,
     image: &Image,
     files: &mut FileSearch,
-    code: Code,
+    code: CodeAddress,
 ) -> Vec<Frame> {
     let holder = named(names, library, image.symbols.find(code.instruction()), code);
     let mut chain: Vec<_> = (image.inline_frames(code.instruction(), files).into_iter())

@@ -3,15 +3,16 @@
 use super::bare_walk::{self, Reached};
 use super::callchain::{Callchain, mode};
 use super::files::Key;
-use super::frames::{DataSymbol, Frame, FrameId, Frames, Site};
+use super::frames::{DataSymbol, Frame, FrameId, Frames, StackEntry};
 use super::image::ImageParts;
 use super::jit;
 use super::lookup::{Lookup, ProcessNames, jit_names};
 use super::maps::{AddressSpaces, Library, LibraryId, LibraryKind};
 use super::names::Name;
 use super::options::Options;
-use super::unwind::Code;
+use super::unwind::CodeAddress;
 use crate::diagnostic::Diagnostic;
+use crate::machine::PmuKind;
 use crate::record::{Address, EventInfo, Header, Mode, Pid, Record, Sample, Task, Truncation};
 
 /// The outermost frame of each stack in a profile that is not whole.
@@ -85,10 +86,10 @@ impl Resolver {
     }
 
     /// The sample's instruction, in the innermost function.
-    pub fn leaf(&mut self, sample: &Sample) -> Option<Site> {
+    pub fn leaf(&mut self, sample: &Sample) -> Option<StackEntry> {
         let ip = sample.ip?;
         self.lookup.now = sample.time;
-        let code = Code {
+        let code = CodeAddress {
             address: ip.0,
             returned_to: false,
         };
@@ -101,12 +102,12 @@ impl Resolver {
             (Mode::User, Some(process)) => lookup.in_process(process, code, &mut spaces.libraries),
             _ => lookup.unknown(),
         };
-        Some(Site { ip, frame })
+        Some(StackEntry { ip, frame })
     }
 
     /// Fills `stack` with the sample's frames, innermost first: the kernel's, then the user's.
     /// A sample that has no stack gives its instruction.
-    pub fn stack(&mut self, sample: &Sample, stack: &mut Vec<Site>) {
+    pub fn stack(&mut self, sample: &Sample, stack: &mut Vec<StackEntry>) {
         stack.clear();
         self.lookup.now = sample.time;
         self.callchain.read(sample, &mut self.spaces);
@@ -116,7 +117,7 @@ impl Resolver {
             push(stack, &self.lookup.frames, site);
         }
         let Self { spaces, lookup, .. } = self;
-        stack.extend(self.callchain.kernel.iter().map(|&code| Site {
+        stack.extend(self.callchain.kernel.iter().map(|&code| StackEntry {
             ip: Address(code.address),
             frame: lookup.in_kernel(code, &mut spaces.libraries),
         }));
@@ -130,9 +131,11 @@ impl Resolver {
                 Some(process) => lookup.in_process(process, code, &mut spaces.libraries),
                 None => lookup.unknown(),
             };
-            push(stack, &lookup.frames, Site { ip, frame });
+            push(stack, &lookup.frames, StackEntry { ip, frame });
         }
-        if self.callchain.is_bare_walk(sample) {
+        // Where even the first address is in no known mapping, the walk cannot be judged.
+        let is_mapped = |entry: &StackEntry| self.frame(entry.frame).library.is_some();
+        if self.callchain.is_bare_walk(sample) && stack.get(first_user).is_some_and(is_mapped) {
             let frames = stack[first_user..]
                 .iter()
                 .rev()
@@ -159,7 +162,7 @@ impl Resolver {
     }
 
     /// The stack for a profile, in which one that is not whole hangs under [`TRUNCATED`].
-    pub fn charged_stack(&mut self, sample: &Sample, stack: &mut Vec<Site>) {
+    pub fn charged_stack(&mut self, sample: &Sample, stack: &mut Vec<StackEntry>) {
         self.stack_from_instruction(sample, stack);
         if self.callchain.truncated.is_some() {
             let symbol = Some(self.lookup.names.intern(TRUNCATED));
@@ -168,13 +171,13 @@ impl Resolver {
                 ..Frame::default()
             });
             let ip = Address::default();
-            stack.push(Site { ip, frame });
+            stack.push(StackEntry { ip, frame });
         }
     }
 
     /// A precise event's stack is taken at the later interrupt. In this one, the sample's own
     /// instruction replaces the one that ran then.
-    pub(super) fn stack_from_instruction(&mut self, sample: &Sample, stack: &mut Vec<Site>) {
+    pub(super) fn stack_from_instruction(&mut self, sample: &Sample, stack: &mut Vec<StackEntry>) {
         self.stack(sample, stack);
         if self.precise.get(sample.event.0) != Some(&true)
             || stack.first().map(|site| site.ip) == sample.ip
@@ -184,7 +187,7 @@ impl Resolver {
         let Some(leaf) = self.leaf(sample) else {
             return;
         };
-        let is_late = |site: &&Site| {
+        let is_late = |site: &&StackEntry| {
             let frame = self.frame(site.frame);
             frame.inlined || site.ip.is_kernel() && mode(sample) == Mode::User
         };
@@ -256,12 +259,12 @@ impl Resolver {
 }
 
 fn is_precise(event: &EventInfo) -> bool {
-    event.modifiers.is_precise() || event.pmu.starts_with("ibs_")
+    event.modifiers.is_precise() || PmuKind::named(&event.pmu).is_some_and(PmuKind::is_ibs)
 }
 
 /// Adds a site, and those that its function was inlined into.
 #[inline]
-fn push(stack: &mut Vec<Site>, frames: &Frames, mut site: Site) {
+fn push(stack: &mut Vec<StackEntry>, frames: &Frames, mut site: StackEntry) {
     stack.push(site);
     while frames.get(site.frame).inlined {
         site.frame = site.frame.outer();

@@ -1,6 +1,6 @@
 //! The library's way to names.
 
-use super::frames::Site;
+use super::frames::StackEntry;
 use super::options::Options;
 use super::resolver::Resolver;
 use crate::diagnostic::Diagnostic;
@@ -11,7 +11,7 @@ use crate::record::{Address, Header, Record, Sample};
 /// It must [`observe`](Self::observe) every record, in order.
 pub struct Symbolizer {
     resolver: Resolver,
-    stack: Vec<Site>,
+    stack: Vec<StackEntry>,
 }
 
 /// One frame of a sample's stack. What is not known is `None`, and names may hold any character.

@@ -164,7 +164,6 @@ fn a_precise_sample_does_not_skid() {
     let mut header = Header::default();
     header.events.resize(2, EventInfo::default());
     header.events[1].modifiers.precise = 2;
-    (header.events.iter_mut()).for_each(|event| event.fields.unwound = true);
     let mut resolver = Resolver::new(&header, Options::recorded(&header));
     let mut charged = |event, kernel_stack: &[Address]| {
         let sample = Sample {

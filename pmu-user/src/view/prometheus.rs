@@ -8,7 +8,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use crate::analysis::metric::MetricValue;
-use crate::capture::count::{Part, PartTotals, Total, Totals};
+use crate::capture::count::{AggrId, PartTotals, Total, Totals};
 
 type LabelSet = Vec<(&'static str, String)>;
 type Counters = Family<LabelSet, Counter<f64, AtomicU64>>;
@@ -167,16 +167,18 @@ fn labels(row: &PartTotals, (kind, name): (&'static str, &str), unit: &str) -> L
     labels.extend((!unit.is_empty()).then(|| ("unit", unit.to_owned())));
     labels.extend((row.cgroup.as_deref()).map(|cgroup| ("cgroup", cgroup.to_owned())));
     let numbers = match row.part {
-        Part::Whole => vec![],
-        Part::Cpu(cpu) => vec![("cpu", cpu.0)],
-        Part::Core { socket, die, core } => vec![("socket", socket), ("die", die), ("core", core)],
-        Part::Cache { socket, die, cache } => {
+        AggrId::Whole => vec![],
+        AggrId::Cpu(cpu) => vec![("cpu", cpu.0)],
+        AggrId::Core { socket, die, core } => {
+            vec![("socket", socket), ("die", die), ("core", core)]
+        }
+        AggrId::Cache { socket, die, cache } => {
             vec![("socket", socket), ("die", die), ("cache", cache)]
         }
-        Part::Die { socket, die } => vec![("socket", socket), ("die", die)],
-        Part::Node(node) => vec![("node", node)],
-        Part::Socket(socket) => vec![("socket", socket)],
-        Part::Thread(ref thread) => {
+        AggrId::Die { socket, die } => vec![("socket", socket), ("die", die)],
+        AggrId::Node(node) => vec![("node", node)],
+        AggrId::Socket(socket) => vec![("socket", socket)],
+        AggrId::Thread(ref thread) => {
             labels.push(("comm", thread.name.to_string()));
             vec![("tid", thread.tid.0)]
         }
@@ -192,8 +194,8 @@ fn labels(row: &PartTotals, (kind, name): (&'static str, &str), unit: &str) -> L
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::capture::count::Split;
-    use crate::capture::count::made_up::{cell, software, totals};
+    use crate::capture::count::AggrMode;
+    use crate::capture::count::fixture::{cell, software, totals};
 
     /// Intervals are scaled one by one, so a counter does not fall when its coverage rises.
     #[test]
@@ -201,7 +203,7 @@ mod tests {
         let exposition = Exposition::new();
         for reading in [[100, 1000, 250], [0, 1000, 1000]] {
             let cells = vec![cell(software("cs", 0, 3), 2, reading)];
-            exposition.add(&totals(cells, Split::Cpu));
+            exposition.add(&totals(cells, AggrMode::Cpu));
             let text = exposition.text().unwrap();
             assert!(
                 text.contains("pmu_events_total{event=\"cs\",cpu=\"2\"} 400.0\n"),
@@ -215,7 +217,7 @@ mod tests {
     fn absent_counts_have_no_series_and_labels_are_escaped() {
         let exposition = Exposition::new();
         let cells = vec![cell(software("a\"}\n\\", 0, 3), 0, [0, 1000, 0])];
-        exposition.add(&totals(cells, Split::Whole));
+        exposition.add(&totals(cells, AggrMode::Whole));
         let text = exposition.text().unwrap();
         assert!(!text.contains("pmu_events_total"), "{text}");
         assert!(

@@ -49,7 +49,7 @@ impl ProcessAddress {
     pub fn block(pid: Option<Pid>, addr: Address, size: u64) -> Self {
         Self {
             addr: Address(addr.0 - addr.0 % size),
-            pid: pid.filter(|_| addr.0 >> 63 == 0),
+            pid: pid.filter(|_| !addr.is_kernel()),
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::analysis::ratio::{Term, sampled_ratios};
 use crate::event::name_on_pmu;
 use crate::machine::Cpu;
 use crate::record::{Absence, BuildId, EventInfo, Header, Pid, Sample, Task, Tid};
-use crate::symbols::{Frame, Name, Resolver, Site};
+use crate::symbols::{Frame, Name, Resolver, StackEntry};
 
 /// A [`TaskLabel`] without its texts, and so quick to hash.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -29,7 +29,7 @@ pub struct ProfileBuilder {
     tasks: FxHashMap<TaskKey, TaskId>,
     /// The code of each of the resolver's frames.
     code: Vec<Option<CodeId>>,
-    sites: Vec<Site>,
+    sites: Vec<StackEntry>,
     frames: Vec<CodeId>,
 }
 
@@ -116,7 +116,7 @@ impl ProfileBuilder {
         if self.profile.keys().name_code() {
             resolver.charged_stack(sample, &mut self.sites);
         }
-        for Site { frame, .. } in &self.sites {
+        for StackEntry { frame, .. } in &self.sites {
             if self.code.len() <= frame.index() {
                 self.code.resize(frame.index() + 1, None);
             }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::events::CountingEvents;
-use super::group::Group;
+use super::group::CountingGroup;
 use super::snapshot::Snapshot;
 use crate::capture::events::Binding;
 use crate::capture::hotplug::{Watcher, keep_tracepoints_registered};
@@ -37,7 +37,7 @@ impl Counters {
     /// Opens `groups` on the target. They count from [`begin`](Self::begin) on.
     pub fn open(
         machine: &Machine,
-        groups: &[Group],
+        groups: &[CountingGroup],
         attached: &Attached,
         threading: Threading,
     ) -> Result<Self> {
@@ -66,7 +66,7 @@ impl Counters {
     }
 
     /// Opens `groups` on the calling thread alone.
-    pub(super) fn on_this_thread(machine: &Machine, groups: &[Group]) -> Result<Self> {
+    pub(super) fn on_this_thread(machine: &Machine, groups: &[CountingGroup]) -> Result<Self> {
         let mut events = CountingEvents::new(machine, groups, Binding::Threads, None)?;
         let this_thread = Tid(rustix::thread::gettid().as_raw_pid().cast_unsigned());
         events.follow(&[this_thread], false)?;

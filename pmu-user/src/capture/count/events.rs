@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::group::Group;
+use super::group::CountingGroup;
 use super::hybrid::CoreKinds;
 use super::snapshot::{CountedOn, Snapshot, Thread};
 use crate::capture::events::{Binding, EventSet, GroupSpec, OpenGroup, Outputs};
 use crate::capture::hotplug::{HotplugHandler, Stage};
 use crate::capture::open::OpenError;
 use crate::capture::places::Places;
-use crate::capture::target::{Attached, Subject};
+use crate::capture::target::{Attached, TargetKind};
 use crate::capture::uncore::Domains;
 use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::error::{Error, Result};
@@ -19,13 +19,13 @@ use crate::record::{CpuChange, Gap, Tid, Time};
 
 pub struct CountingEvents {
     /// Those that are not uncore, in the order of the set's. Clocks may follow them there.
-    groups: Vec<Group>,
+    groups: Vec<CountingGroup>,
     set: EventSet,
     binding: Binding,
     kinds: CoreKinds,
     threads: BTreeMap<Tid, Thread>,
     cgroup: Option<Arc<str>>,
-    uncore: Vec<(Group, Domains)>,
+    uncore: Vec<(CountingGroup, Domains)>,
     places: Places,
     /// Since when it has been counting, if it is.
     counting: Option<Time>,
@@ -37,19 +37,20 @@ impl CountingEvents {
     /// Opens the uncore groups. The others are opened by [`Self::follow`] or [`HotplugHandler::arm`].
     pub fn new(
         machine: &Machine,
-        groups: &[Group],
+        groups: &[CountingGroup],
         binding: Binding,
         target: Option<&Attached>,
     ) -> Result<Self> {
-        let (uncore, groups): (Vec<_>, Vec<_>) = groups.iter().cloned().partition(Group::is_uncore);
-        let spec = |group: &Group| GroupSpec::counting(&group.events, binding);
+        let (uncore, groups): (Vec<_>, Vec<_>) =
+            groups.iter().cloned().partition(CountingGroup::is_uncore);
+        let spec = |group: &CountingGroup| GroupSpec::counting(&group.events, binding);
         let mut specs: Vec<_> = groups.iter().map(spec).collect();
         // A pinned group's own times stop when it loses its counter.
-        if binding.follows_threads() && groups.iter().any(Group::is_pinned) {
+        if binding.follows_threads() && groups.iter().any(CountingGroup::is_pinned) {
             specs.push(GroupSpec::clock(binding));
         }
         let kinds = CoreKinds::new(machine, &mut specs);
-        let open = |group: Group| {
+        let open = |group: CountingGroup| {
             Domains::open(machine, vec![group.events.clone()]).map(|domains| (group, domains))
         };
         Ok(Self {
@@ -58,8 +59,8 @@ impl CountingEvents {
             binding,
             kinds,
             threads: BTreeMap::new(),
-            cgroup: match target.map(|attached| &attached.target.subject) {
-                Some(Subject::Cgroup(name)) => Some(name.to_string_lossy().into()),
+            cgroup: match target.map(|attached| &attached.target.kind) {
+                Some(TargetKind::Cgroup(name)) => Some(name.to_string_lossy().into()),
                 _ => None,
             },
             uncore: uncore.into_iter().map(open).collect::<Result<_>>()?,
@@ -127,8 +128,9 @@ impl CountingEvents {
         let due: BTreeMap<_, _> = clocks
             .filter_map(|clock| Some((clock.tid, clock.events.leader()?.total().enabled)))
             .collect();
-        let since_start =
-            |(group, spec): (&Group, _)| group.is_pinned() && self.kinds.gap_ns(spec).is_none();
+        let since_start = |(group, spec): (&CountingGroup, _)| {
+            group.is_pinned() && self.kinds.gap_ns(spec).is_none()
+        };
         let checked = Vec::from_iter(self.groups.iter().zip(self.set.groups()).map(since_start));
         for instance in self.set.instances_mut() {
             if checked.get(instance.group) == Some(&true)
@@ -251,7 +253,7 @@ impl HotplugHandler for CountingEvents {
     fn tick(&mut self) {
         self.set.close_retired();
         self.place_new_cpus();
-        let settle = |(_, domains): &mut (Group, Domains)| domains.check_if_due().err();
+        let settle = |(_, domains): &mut (CountingGroup, Domains)| domains.check_if_due().err();
         let errors: Vec<Error> = self.uncore.iter_mut().filter_map(settle).collect();
         for error in errors {
             let cause = format!("an uncore event could not follow its CPU: {error}");

@@ -9,18 +9,17 @@ use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::event::Event;
 use crate::machine::{Machine, PmuKind};
 use crate::plan::{Plan, PlannedGroup, WATCHDOG_FIX, group_name};
-use crate::record::Tid;
 
 /// Events that are opened together.
 #[derive(Clone, Debug)]
-pub struct Group {
+pub struct CountingGroup {
     /// Its position in the plan.
     index: usize,
     pub(super) events: Vec<Event>,
     sources: Vec<Arc<CountedEvent>>,
 }
 
-impl Group {
+impl CountingGroup {
     /// The groups of `plan`. Each that will never count is named in `diagnostics`, with the cause.
     pub fn all(machine: &Machine, plan: &Plan, diagnostics: &mut Vec<Diagnostic>) -> Vec<Self> {
         let hybrid = machine.is_hybrid();
@@ -123,7 +122,7 @@ fn is_crowded_out(events: &[Event]) -> bool {
         .for_each(|event| event.modifiers.pinned = true);
     let mut trial = OpenGroup::closed(events.len());
     // Opening the real group will tell what else is wrong.
-    let _ = trial.count(&pinned, Scope::Thread(Tid(0), None));
+    let _ = trial.count(&pinned, Scope::THIS_THREAD);
     trial.read();
     trial.leader().is_some_and(|leader| leader.failed_reads > 0)
 }

@@ -3,12 +3,13 @@
 //! [`Counters`] gives a [`Snapshot`] of raw readings, one for each event on each CPU, thread or
 //! uncore domain. [`Totals`] scales each by its own times, and only then adds them up.
 
+mod checks;
 mod counters;
 mod events;
+#[cfg(test)]
+pub mod fixture;
 mod group;
 mod hybrid;
-#[cfg(test)]
-pub mod made_up;
 mod region;
 mod snapshot;
 mod status;
@@ -18,9 +19,10 @@ mod timing;
 mod totals;
 mod value;
 
+pub use checks::{always_zero, check_target, ignored_level};
 pub use counters::{Counters, Threading};
-pub use group::Group;
+pub use group::CountingGroup;
 pub use region::Region;
 pub use snapshot::Snapshot;
-pub use totals::{Aggregation, Mean, Part, PartTotals, Split, Total, Totals};
+pub use totals::{AggrId, AggrMode, Aggregation, Mean, PartTotals, Total, Totals};
 pub use value::{Count, Status};

@@ -1,6 +1,6 @@
 //! Counting around a region of one's own code.
 
-use super::{Aggregation, Count, Counters, Group, Snapshot, Totals};
+use super::{Aggregation, Count, Counters, CountingGroup, Snapshot, Totals};
 use crate::capture::probe;
 use crate::capture::rights::narrow_to_user;
 use crate::error::Error;
@@ -46,7 +46,7 @@ impl Region {
             reads: Vec::new(),
         };
         // Each count carries the cause that the diagnostics would give.
-        let groups = Group::all(
+        let groups = CountingGroup::all(
             &machine,
             &probe::plan(&machine, request, None)?,
             &mut Vec::new(),

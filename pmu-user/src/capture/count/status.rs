@@ -8,7 +8,7 @@ use super::snapshot::{CoreTime, CountedOn, EventReading, Fault, Snapshot, Thread
 use super::value::{Count, Status};
 use crate::capture::events::OpenGroup;
 use crate::capture::target::SETUID_EXEC;
-use crate::event::Entry;
+use crate::event::ListIndex;
 use crate::machine::PmuKind;
 
 const GAP: &str = "a CPU came online and could run tasks before the event was open on it; \
@@ -51,7 +51,7 @@ impl Snapshot {
 
 impl EventReading {
     /// What the cells have in common that follow one thread over each kind of hybrid core.
-    fn hybrid_thread_key(&self) -> Option<(Entry, &str, Option<&Thread>)> {
+    fn hybrid_thread_key(&self) -> Option<(ListIndex, &str, Option<&Thread>)> {
         let event = &self.source.event;
         (self.source.hybrid && self.site.cpu.is_none()).then_some((
             event.entry,

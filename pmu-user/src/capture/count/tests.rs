@@ -1,6 +1,6 @@
 //! Counts, their statuses and their totals, from made-up readings.
 
-use super::made_up::{cell, event, hardware, snapshot, totals};
+use super::fixture::{cell, event, hardware, snapshot, totals};
 use super::snapshot::{CountedOn, EventReading, Fault};
 use super::*;
 use crate::machine::PmuKind;
@@ -29,7 +29,7 @@ fn roaming(pmu: &str, reading: [u64; 3]) -> EventReading {
 fn cpus_are_scaled_before_they_are_added() {
     let cells = vec![cycles(0, [100, 1000, 500]), cycles(1, [100, 1000, 250])];
     assert_eq!(
-        outcomes(&totals(cells, Split::Whole)),
+        outcomes(&totals(cells, AggrMode::Whole)),
         [(Some(600), Status::Scaled)]
     );
 }
@@ -43,7 +43,7 @@ fn what_never_ran_is_absent() {
         fault: Some(Fault::Unreadable(1)),
         ..cell(pinned, 1, [0, 0, 0])
     };
-    let totals = totals(vec![cycles(0, [0, 1000, 0]), evicted], Split::Cpu);
+    let totals = totals(vec![cycles(0, [0, 1000, 0]), evicted], AggrMode::Cpu);
     assert_eq!(outcomes(&totals), [(None, Status::NotCounted); 2]);
     let reason = |row: usize| totals.rows[row].totals[0].count.reason.clone().unwrap();
     assert!(reason(0).contains("NMI watchdog"));
@@ -79,7 +79,7 @@ fn a_sum_is_partial_only_if_something_was_missed() {
             Status::Partial,
         ),
     ] {
-        let totals = totals(vec![cycles(0, [7, 1000, 1000]), other], Split::Whole);
+        let totals = totals(vec![cycles(0, [7, 1000, 1000]), other], AggrMode::Whole);
         assert_eq!(outcomes(&totals), [(Some(7), status)]);
     }
 }
@@ -92,7 +92,7 @@ fn a_hybrid_total_ignores_cores_that_were_not_used() {
         roaming("cpu_atom", [0, 1000, 0]),
     ];
     let total = (Some(867_913), Status::Exact);
-    assert_eq!(outcomes(&totals(cells.clone(), Split::Whole)), [total]);
+    assert_eq!(outcomes(&totals(cells.clone(), AggrMode::Whole)), [total]);
 
     let apart = Aggregation {
         by_pmu: true,
@@ -106,7 +106,7 @@ fn a_hybrid_total_ignores_cores_that_were_not_used() {
 /// Time on the other kind of core is not scaled for. Time on no counter at all is.
 #[test]
 fn a_hybrid_total_is_scaled_only_for_multiplexing() {
-    let of = |cells| outcomes(&totals(cells, Split::Whole));
+    let of = |cells| outcomes(&totals(cells, AggrMode::Whole));
     let both = |enabled| {
         vec![
             roaming("cpu_core", [300, enabled, 750]),
@@ -131,7 +131,7 @@ fn per_package_events_count_once_a_package() {
         source: first.source.clone(),
         ..cell(energy.clone(), cpu, [10, 1, 1])
     };
-    let totals = totals((0..4).map(on).collect(), Split::Whole);
+    let totals = totals((0..4).map(on).collect(), AggrMode::Whole);
     assert_eq!(outcomes(&totals), [(Some(20), Status::Exact)]);
 }
 
@@ -156,7 +156,7 @@ fn intervals_take_no_difference_of_a_level() {
 /// Repeated runs give the mean and its standard error.
 #[test]
 fn repeated_runs_give_a_mean() {
-    let runs = [10, 20, 30].map(|value| totals(vec![cycles(0, [value, 1, 1])], Split::Whole));
+    let runs = [10, 20, 30].map(|value| totals(vec![cycles(0, [value, 1, 1])], AggrMode::Whole));
     let mean = Totals::mean(&runs);
     assert_eq!(outcomes(&mean), [(Some(20), Status::Exact)]);
     let mean = mean.rows[0].totals[0].mean.unwrap();
@@ -175,7 +175,7 @@ fn a_cut_count_is_not_inflated_on_hybrid_cores() {
         setuid("cpu_atom", [100, 1000, 400]),
     ];
     assert_eq!(
-        outcomes(&totals(cells, Split::Whole)),
+        outcomes(&totals(cells, AggrMode::Whole)),
         [(Some(700), Status::Partial)]
     );
 }

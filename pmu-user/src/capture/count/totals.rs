@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use super::snapshot::{CountedEvent, CountedOn, EventReading, Snapshot, Thread};
 use super::{Count, Status};
-use crate::event::{Entry, Event};
+use crate::event::{Event, ListIndex};
 use crate::machine::{Cpu, Place};
 
 /// What gets a row of its own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Split {
+pub enum AggrMode {
     #[default]
     Whole,
     Cpu,
@@ -26,14 +26,14 @@ pub enum Split {
 /// How cells are added up.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Aggregation {
-    pub split: Split,
+    pub split: AggrMode,
     /// Keeps apart the uncore boxes and kinds of core that one name stands for.
     pub by_pmu: bool,
 }
 
 /// The part of the target that a row is about.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Part {
+pub enum AggrId {
     Whole,
     Cpu(Cpu),
     Core { socket: u32, die: u32, core: u32 },
@@ -44,7 +44,7 @@ pub enum Part {
     Thread(Thread),
 }
 
-impl Part {
+impl AggrId {
     /// Whether it is a sum over CPUs, whose number perf gives.
     pub fn spans_cpus(&self) -> bool {
         !matches!(self, Self::Whole | Self::Cpu(_) | Self::Thread(_))
@@ -54,12 +54,12 @@ impl Part {
     pub fn holds(&self, cpu: Cpu, place: Place) -> bool {
         let split = match self {
             Self::Whole | Self::Thread(_) => return true,
-            Self::Cpu(_) => Split::Cpu,
-            Self::Core { .. } => Split::Core,
-            Self::Cache { .. } => Split::Cache,
-            Self::Die { .. } => Split::Die,
-            Self::Node(_) => Split::Node,
-            Self::Socket(_) => Split::Socket,
+            Self::Cpu(_) => AggrMode::Cpu,
+            Self::Core { .. } => AggrMode::Core,
+            Self::Cache { .. } => AggrMode::Cache,
+            Self::Die { .. } => AggrMode::Die,
+            Self::Node(_) => AggrMode::Node,
+            Self::Socket(_) => AggrMode::Socket,
         };
         let site = CountedOn {
             cpu: Some((cpu, place)),
@@ -68,9 +68,9 @@ impl Part {
         *self == Self::of(&site, split)
     }
 
-    fn of(site: &CountedOn, split: Split) -> Self {
-        let Some((cpu, place)) = site.cpu.filter(|_| split != Split::Thread) else {
-            let thread = site.thread.clone().filter(|_| split == Split::Thread);
+    fn of(site: &CountedOn, split: AggrMode) -> Self {
+        let Some((cpu, place)) = site.cpu.filter(|_| split != AggrMode::Thread) else {
+            let thread = site.thread.clone().filter(|_| split == AggrMode::Thread);
             return thread.map_or(Self::Whole, Self::Thread);
         };
         let Place {
@@ -81,13 +81,13 @@ impl Part {
             cache,
         } = place;
         match split {
-            Split::Whole | Split::Thread => Self::Whole,
-            Split::Cpu => Self::Cpu(cpu),
-            Split::Core => Self::Core { socket, die, core },
-            Split::Cache => Self::Cache { socket, die, cache },
-            Split::Die => Self::Die { socket, die },
-            Split::Node => Self::Node(node),
-            Split::Socket => Self::Socket(socket),
+            AggrMode::Whole | AggrMode::Thread => Self::Whole,
+            AggrMode::Cpu => Self::Cpu(cpu),
+            AggrMode::Core => Self::Core { socket, die, core },
+            AggrMode::Cache => Self::Cache { socket, die, cache },
+            AggrMode::Die => Self::Die { socket, die },
+            AggrMode::Node => Self::Node(node),
+            AggrMode::Socket => Self::Socket(socket),
         }
     }
 }
@@ -146,7 +146,7 @@ impl Total {
     }
 
     /// Tells this total from the others of its row, and sorts as the events were typed.
-    pub fn key(&self) -> (Entry, &str) {
+    pub fn key(&self) -> (ListIndex, &str) {
         (self.event().entry, &self.name)
     }
 }
@@ -154,7 +154,7 @@ impl Total {
 /// The totals of one part of the target, in the order that the events were typed.
 #[derive(Clone, Debug)]
 pub struct PartTotals {
-    pub part: Part,
+    pub part: AggrId,
     pub cgroup: Option<Arc<str>>,
     pub totals: Vec<Total>,
 }
@@ -172,7 +172,7 @@ impl Totals {
         let mut cpus = BTreeSet::new();
         let mut packages = BTreeSet::new();
         for (cell, mut count) in snapshot.counts() {
-            let part = Part::of(&cell.site, aggregation.split);
+            let part = AggrId::of(&cell.site, aggregation.split);
             let event = &cell.source.event;
             let name = name_of(cell, aggregation);
             let mut new_cpu = false;
@@ -238,14 +238,14 @@ impl Totals {
     }
 }
 
-type ByEvent = BTreeMap<(Entry, String), Vec<Total>>;
+type ByEvent = BTreeMap<(ListIndex, String), Vec<Total>>;
 
 /// Totals waiting to be folded into one for each row and event.
 #[derive(Default)]
-struct Sums(BTreeMap<(Option<Arc<str>>, Part), ByEvent>);
+struct Sums(BTreeMap<(Option<Arc<str>>, AggrId), ByEvent>);
 
 impl Sums {
-    fn add(&mut self, part: Part, cgroup: Option<Arc<str>>, total: Total) {
+    fn add(&mut self, part: AggrId, cgroup: Option<Arc<str>>, total: Total) {
         let row = self.0.entry((cgroup, part)).or_default();
         let key = (total.event().entry, total.name.clone());
         row.entry(key).or_default().push(total);

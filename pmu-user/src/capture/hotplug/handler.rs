@@ -6,7 +6,7 @@ use crate::capture::open::{OpenError, Scope, counting_attr, open};
 use crate::diagnostic::Diagnostic;
 use crate::event::Event;
 use crate::machine::{Cpu, PmuKind};
-use crate::record::{CpuChange, Gap, Tid};
+use crate::record::{CpuChange, Gap};
 use crate::sys::PerfEvent;
 
 /// When, in a CPU's arrival, an event can be opened.
@@ -39,7 +39,7 @@ pub fn keep_tracepoints_registered<'a>(
     let twin = |event| {
         let mut attr = counting_attr(event);
         attr.set_disabled(1);
-        open(event, &attr, Scope::Thread(Tid(0), None), None).ok()
+        open(event, &attr, Scope::THIS_THREAD, None).ok()
     };
     events
         .into_iter()

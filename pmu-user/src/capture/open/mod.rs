@@ -138,18 +138,12 @@ mod tests {
     use super::*;
     use crate::event::Catalog;
     use crate::machine::Machine;
-    use crate::record::Tid;
     use crate::sys::fake::answer_opens_with;
 
     fn try_open(text: &str) -> Result<PerfEvent, OpenError> {
         let machine = Machine::current().unwrap();
         let event = &Catalog::new(&machine, None).parse(&[text]).unwrap()[0].events[0];
-        open(
-            event,
-            &counting_attr(event),
-            Scope::Thread(Tid(0), None),
-            None,
-        )
+        open(event, &counting_attr(event), Scope::THIS_THREAD, None)
     }
 
     /// Whatever the kernel answers, the refusal names the event and has a rule and a fix.
@@ -178,7 +172,7 @@ mod tests {
         let clock = Event::user_clock();
         let mut attr = counting_attr(&clock);
         attr.read_format |= ReadFormat::LOST.bits();
-        let error = open(&clock, &attr, Scope::Thread(Tid(0), None), None).unwrap_err();
+        let error = open(&clock, &attr, Scope::THIS_THREAD, None).unwrap_err();
         assert_eq!(error.refusal.fix, "use Linux 6.1 or later");
     }
 
@@ -191,13 +185,7 @@ mod tests {
         });
         let mut event = Event::user_clock();
         std::sync::Arc::make_mut(&mut event.pmu).kind = PmuKind::Core;
-        open(
-            &event,
-            &counting_attr(&event),
-            Scope::Thread(Tid(0), None),
-            None,
-        )
-        .unwrap();
+        open(&event, &counting_attr(&event), Scope::THIS_THREAD, None).unwrap();
     }
 
     /// As on AMD, whose kernel knows only a few events as precise ones.

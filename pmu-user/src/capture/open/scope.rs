@@ -15,6 +15,9 @@ pub enum Scope<'a> {
 }
 
 impl Scope<'_> {
+    /// The caller, on any CPU: where an event is opened only to see what the kernel says.
+    pub const THIS_THREAD: Self = Self::Thread(Tid(0), None);
+
     pub fn cpu(self) -> Option<Cpu> {
         match self {
             Self::Thread(_, cpu) => cpu,

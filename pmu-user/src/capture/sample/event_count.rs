@@ -8,13 +8,11 @@
 use perf_event_open_sys::bindings::PERF_TYPE_HARDWARE;
 use pmu_common::accounting::MAX_COUNTERS;
 
+use crate::event::ibs::COUNT_OPS;
 use crate::event::{Catalog, Encoding, Event, Modifiers};
 use crate::machine::{Machine, PmuKind};
 use crate::plan::sample::counts_accesses;
 use crate::plan::{Plan, Request};
-
-/// With this bit of its `config`, IBS counts ops and not cycles.
-const IBS_COUNTS_OPS: u64 = 1 << 19;
 
 /// Where a sample finds its event's count over the time of its deltas.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -38,7 +36,7 @@ pub fn counter_for(machine: &Machine, catalog: &Catalog, sampler: &Event) -> Opt
             return None;
         }
         PmuKind::Core | PmuKind::Software | PmuKind::Tracepoint => sampler.clone(),
-        PmuKind::IbsOp if sampler.encoding.config & IBS_COUNTS_OPS == 0 => catalog
+        PmuKind::IbsOp if sampler.encoding.config & COUNT_OPS == 0 => catalog
             .parse(&["cycles"])
             .ok()?
             .pop()?

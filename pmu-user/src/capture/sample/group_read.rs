@@ -14,7 +14,6 @@ use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::error::{Error, Refusal, Result};
 use crate::event::Catalog;
 use crate::machine::PmuKind;
-use crate::record::Tid;
 use crate::record::wire::{ReadFormat, SampleType};
 
 /// The counters to read, and why BPF does not read them.
@@ -137,6 +136,6 @@ fn can_inherit(leader: &Member) -> bool {
     let mut attr = leader.attr;
     attr.set_disabled(1);
     attr.set_inherit(1);
-    !open(&leader.event, &attr, Scope::Thread(Tid(0), None), None)
+    !open(&leader.event, &attr, Scope::THIS_THREAD, None)
         .is_err_and(|error| error.failure == Failure::Invalid)
 }

@@ -5,7 +5,6 @@ use crate::capture::open::{Scope, counting_attr, open};
 use crate::capture::target::Watch;
 use crate::event::Event;
 use crate::machine::Machine;
-use crate::record::Tid;
 use crate::sys::PerfEvent;
 
 /// One that every PMU takes.
@@ -22,7 +21,7 @@ pub fn granted(
     let serves_group = |&cpu: &_| group.iter().all(|event| serves(&event.pmu, cpu));
     let scope = match (watch, machine.topology.online.iter().find(serves_group)) {
         (Watch::Cpus { cgroup }, Some(cpu)) => Scope::Cpu(cpu, cgroup),
-        _ => Scope::Thread(Tid(0), None),
+        _ => Scope::THIS_THREAD,
     };
     if !group.iter().any(|event| event.modifiers.most_precise) {
         return vec![None; group.len()];

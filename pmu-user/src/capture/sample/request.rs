@@ -56,7 +56,7 @@ impl Planner<'_> {
                 .precision(&mut group.events)
                 .filter(|&(_, level)| level == 0)
             {
-                (event.modifiers.precise, event.modifiers.most_precise) = (0, false);
+                event.modifiers.clear_precise();
             }
         }
         let plan = |request| probe::plan(self.machine, request, self.options.target.cpus.as_ref());

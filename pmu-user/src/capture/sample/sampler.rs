@@ -13,6 +13,7 @@ use crate::error::{Refusal, Result};
 use crate::event::{Event, Modifiers, Rate, ibs};
 use crate::machine::{CpuId, Machine, PmuKind, Vendor};
 use crate::plan::sample::{Fields, intel_code};
+use crate::plan::{MEM_LOADS_AUX, SLOTS};
 use crate::record::EventInfo;
 use crate::record::wire::{ReadFormat, SampleType};
 
@@ -121,8 +122,6 @@ impl Sampler {
 /// Which members of `group` sample. The others only count: those with a period of 0, and the
 /// leaders that Intel's driver demands for its topdown metrics and for loads.
 pub fn which_sample(machine: &Machine, group: &[Event]) -> Vec<bool> {
-    const SLOTS: u16 = 0x0400;
-    const MEM_LOADS_AUX: u16 = 0x8203;
     let code = |event| intel_code(event, machine.cpu_id);
     let is_metric = |code: u16| code & 0x80ff == 0x8000;
     let has_metric = group.iter().filter_map(code).any(is_metric);

@@ -20,7 +20,7 @@ use crate::error::{Refusal, Result};
 use crate::event::{Catalog, Event};
 use crate::machine::{Machine, PmuKind};
 use crate::plan::PlannedGroup;
-use crate::record::{EventIndex, Tid};
+use crate::record::EventIndex;
 
 /// Everything that is decided before an event is opened.
 pub struct Setup {
@@ -175,7 +175,7 @@ impl Setup {
         for (mut event, samples) in group.events.into_iter().zip(samples) {
             if !samples {
                 // x86 refuses a group's `p` on a member that only counts.
-                (event.modifiers.precise, event.modifiers.most_precise) = (0, false);
+                event.modifiers.clear_precise();
             }
             if through_bpf {
                 leave_out_guests(machine, &mut event);
@@ -281,7 +281,7 @@ fn cannot_follow(event: &Event) -> bool {
     attr.sample_period = 1 << 16;
     attr.set_disabled(1);
     event.pmu.kind.is_ibs()
-        && open(&plain, &attr, Scope::Thread(Tid(0), None), None)
+        && open(&plain, &attr, Scope::THIS_THREAD, None)
             .is_err_and(|error| error.failure == Failure::Invalid)
 }
 

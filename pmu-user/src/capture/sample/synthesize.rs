@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 
-use crate::capture::target::{Attached, Subject};
+use crate::capture::target::{Attached, TargetKind};
 use crate::machine::procfs;
 use crate::machine::{build_id, kernel_image};
 use crate::record::{
@@ -16,8 +16,8 @@ use crate::sys;
 /// The records of what is there already. A command has all its own still to come.
 pub fn records(attached: &Attached, header: &Header) -> Vec<Record> {
     let with_data = header.events.iter().any(|event| event.fields.addr);
-    match attached.target.subject {
-        Subject::Command => Vec::new(),
+    match attached.target.kind {
+        TargetKind::Command => Vec::new(),
         _ => processes(&attached.processes(), with_data, Time(0)),
     }
 }

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::cgroup::Cgroup;
 use super::command::{Command, CommandExit, exit_signal};
-use super::subject::{Subject, Target};
+use super::spec::{Target, TargetKind};
 use crate::diagnostic::{Diagnostic, DiagnosticKind};
 use crate::error::{During, Refusal, Result};
 use crate::machine::Machine;
@@ -61,15 +61,15 @@ impl Attached {
             );
         }
         let (mut cgroup, mut exits) = (None, Vec::new());
-        match &target.subject {
-            Subject::Cgroup(name) => cgroup = Some(Cgroup::open(name)?),
-            Subject::Processes(pids) => {
+        match &target.kind {
+            TargetKind::Cgroup(name) => cgroup = Some(Cgroup::open(name)?),
+            TargetKind::Processes(pids) => {
                 exits = pids
                     .iter()
                     .map(|&pid| find_process(pid))
                     .collect::<Result<_>>()?
             }
-            Subject::Threads(tids) => {
+            TargetKind::Threads(tids) => {
                 if let Some(tid) = tids.iter().find(|&&tid| !procfs::is_running(tid)) {
                     let fix = "`ps -eL` lists the threads that are running";
                     return Err(Refusal::new(
@@ -80,9 +80,9 @@ impl Attached {
                     .into());
                 }
             }
-            Subject::Command | Subject::Machine => {}
+            TargetKind::Command | TargetKind::Machine => {}
         }
-        let runs_command = target.subject == Subject::Command || !target.command.is_empty();
+        let runs_command = target.kind == TargetKind::Command || !target.command.is_empty();
         let command = runs_command
             .then(|| Command::prepare(&target))
             .transpose()?;
@@ -96,10 +96,10 @@ impl Attached {
     }
 
     pub fn watch(&self) -> Watch<'_> {
-        match self.target.subject {
-            Subject::Command | Subject::Processes(_) => Watch::Threads { inherit: true },
-            Subject::Threads(_) => Watch::Threads { inherit: false },
-            Subject::Cgroup(_) | Subject::Machine => Watch::Cpus {
+        match self.target.kind {
+            TargetKind::Command | TargetKind::Processes(_) => Watch::Threads { inherit: true },
+            TargetKind::Threads(_) => Watch::Threads { inherit: false },
+            TargetKind::Cgroup(_) | TargetKind::Machine => Watch::Cpus {
                 cgroup: self.cgroup.as_ref().map(|cgroup| cgroup.folder.as_fd()),
             },
         }
@@ -107,31 +107,31 @@ impl Attached {
 
     /// Whether events on threads should start by `enable_on_exec` rather than by hand.
     pub fn starts_on_exec(&self) -> bool {
-        self.target.subject == Subject::Command && self.target.delay.is_zero()
+        self.target.kind == TargetKind::Command && self.target.delay.is_zero()
     }
 
     /// Whether the target is a command that the kernel will take all events from.
     pub fn is_setuid(&self) -> bool {
         let gains_rights = |command: &Command| command.gains_rights;
-        self.target.subject == Subject::Command && self.command.as_ref().is_some_and(gains_rights)
+        self.target.kind == TargetKind::Command && self.command.as_ref().is_some_and(gains_rights)
     }
 
     /// The processes that the target has now.
     pub fn processes(&self) -> Vec<Pid> {
-        match &self.target.subject {
-            Subject::Command => self.command.iter().map(|command| command.pid).collect(),
-            Subject::Processes(pids) => pids.clone(),
-            Subject::Threads(_) | Subject::Cgroup(_) => procfs::processes_of(self.threads()),
-            Subject::Machine => procfs::processes(),
+        match &self.target.kind {
+            TargetKind::Command => self.command.iter().map(|command| command.pid).collect(),
+            TargetKind::Processes(pids) => pids.clone(),
+            TargetKind::Threads(_) | TargetKind::Cgroup(_) => procfs::processes_of(self.threads()),
+            TargetKind::Machine => procfs::processes(),
         }
     }
 
     fn threads(&self) -> BTreeSet<Tid> {
-        match &self.target.subject {
-            Subject::Command => self.processes().iter().map(|pid| Tid(pid.0)).collect(),
-            Subject::Threads(tids) => tids.iter().copied().collect(),
-            Subject::Cgroup(_) => self.cgroup.iter().flat_map(Cgroup::threads).collect(),
-            Subject::Processes(_) | Subject::Machine => self
+        match &self.target.kind {
+            TargetKind::Command => self.processes().iter().map(|pid| Tid(pid.0)).collect(),
+            TargetKind::Threads(tids) => tids.iter().copied().collect(),
+            TargetKind::Cgroup(_) => self.cgroup.iter().flat_map(Cgroup::threads).collect(),
+            TargetKind::Processes(_) | TargetKind::Machine => self
                 .processes()
                 .into_iter()
                 .flat_map(procfs::threads)
@@ -191,10 +191,10 @@ impl Attached {
     }
 
     async fn exited(&self) -> io::Result<()> {
-        let exits = match (&self.command, &self.target.subject) {
+        let exits = match (&self.command, &self.target.kind) {
             (Some(command), _) => std::slice::from_ref(&command.exit),
-            (None, Subject::Processes(_)) => &self.exits,
-            (None, Subject::Threads(tids)) => {
+            (None, TargetKind::Processes(_)) => &self.exits,
+            (None, TargetKind::Threads(tids)) => {
                 while tids.iter().any(|&tid| procfs::is_running(tid)) {
                     tokio::time::sleep(THREAD_POLL).await;
                 }

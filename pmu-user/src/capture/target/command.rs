@@ -11,7 +11,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
 use super::setuid::raises_rights;
-use super::subject::Target;
+use super::spec::Target;
 use crate::error::{During, Refusal, Result};
 use crate::record::Pid;
 use crate::sys::{self, Invoker, PreparedChild};

@@ -4,9 +4,9 @@ mod attached;
 mod cgroup;
 mod command;
 mod setuid;
-mod subject;
+mod spec;
 
 pub use attached::{Attached, Watch};
 pub use command::CommandExit;
 pub use setuid::SETUID_EXEC;
-pub use subject::{Subject, Target};
+pub use spec::{Target, TargetKind};

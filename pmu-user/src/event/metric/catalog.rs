@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::builtin;
 use super::definition::Definition;
 use crate::error::{Error, Result};
-use crate::event::{Catalog, Entry, Event};
+use crate::event::{Catalog, Event, ListIndex};
 use crate::machine::Machine;
 
 /// What one event name expands to, or why it cannot be used.
@@ -58,7 +58,7 @@ impl<'a> MetricCatalog<'a> {
         let look_up = || match self.catalog.parse(&[name]) {
             Ok(groups) => {
                 let events: Rc<[_]> = groups.into_iter().flat_map(|group| group.events).collect();
-                let single = events.iter().all(|event| event.entry == Entry(0));
+                let single = events.iter().all(|event| event.entry == ListIndex(0));
                 single
                     .then_some(events)
                     .ok_or(format!("{name} stands for several events"))

@@ -2,19 +2,19 @@
 
 use super::expr::{self, Evaluated, Expr};
 use crate::diagnostic::{Diagnostic, DiagnosticKind};
-use crate::event::Entry;
+use crate::event::ListIndex;
 
 /// What a resolved formula needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Input {
     /// A position in the metric's events.
     Count(usize),
-    Fact(Fact),
+    Literal(Literal),
 }
 
 /// What is known only once there is a row to give a value for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fact {
+pub enum Literal {
     Seconds,
     Cpus,
     Cores,
@@ -45,22 +45,22 @@ pub struct Formula {
     pub(super) tree: Expr<Input>,
     pub(super) scale: f64,
     /// Its events, with their names.
-    pub inputs: Vec<(Entry, String)>,
+    pub inputs: Vec<(ListIndex, String)>,
 }
 
 impl Formula {
     /// The value, given that of each event in its own unit.
     pub fn evaluate(
         &self,
-        mut count: impl FnMut(Entry, &str) -> Evaluated,
-        fact: impl Fn(Fact) -> f64,
+        mut count: impl FnMut(ListIndex, &str) -> Evaluated,
+        fact: impl Fn(Literal) -> f64,
     ) -> Evaluated {
         let value = self.tree.evaluate(&mut |input| match *input {
             Input::Count(position) => {
                 let (entry, name) = &self.inputs[position];
                 count(*entry, name)
             }
-            Input::Fact(which) => Ok(fact(which)),
+            Input::Literal(which) => Ok(fact(which)),
         })?;
         expr::Operator::Multiply.apply(value, self.scale)
     }

@@ -8,7 +8,7 @@ use super::catalog::MetricCatalog;
 use super::formula::{Formula, Metric};
 use super::resolve::Choice;
 use crate::event::group::repeat;
-use crate::event::{Entry, Event, Group, Grouping};
+use crate::event::{Event, Group, Grouping, ListIndex};
 use crate::machine::PmuKind;
 
 /// The metrics that were asked for, and the groups that count their events.
@@ -29,21 +29,21 @@ const MOST_TRIES: usize = 8;
 /// Events of the same PMUs that are opened together.
 #[derive(Clone, Default)]
 struct InputGroup {
-    members: Vec<(NamedEvent, Entry)>,
+    members: Vec<(NamedEvent, ListIndex)>,
     /// It holds the events of metrics that no group can hold. The planner will split it.
     too_large: bool,
 }
 
 struct InputGroups<'a> {
     all: Vec<InputGroup>,
-    next: Entry,
+    next: ListIndex,
     fits: Fits<'a>,
 }
 
 pub(super) fn select(
     known_metrics: &MetricCatalog,
     choices: Vec<Choice>,
-    first: Entry,
+    first: ListIndex,
     fits: Fits,
 ) -> Selection {
     let member = |name: &String| Some((name.clone(), known_metrics.event(name).ok()?));
@@ -90,7 +90,7 @@ fn same_pmus((_, a): &NamedEvent, (_, b): &NamedEvent) -> bool {
 
 impl InputGroups<'_> {
     /// The entry of each of a metric's events. Those of the same PMUs go in one group.
-    fn entries(&mut self, members: &[NamedEvent]) -> Vec<Entry> {
+    fn entries(&mut self, members: &[NamedEvent]) -> Vec<ListIndex> {
         let mut entries = vec![None; members.len()];
         while let Some(first) = entries.iter().position(Option::is_none) {
             let peers = Vec::from_iter(
@@ -115,7 +115,7 @@ impl InputGroups<'_> {
         let kind = peers[0].1.first().map(|event| event.pmu.kind);
         let has_room = |group: &InputGroup| {
             let mut fuller = group.clone();
-            fuller.add(peers, &mut Entry(self.next.0));
+            fuller.add(peers, &mut ListIndex(self.next.0));
             (self.fits)(fuller.groups(Grouping::Strict))
         };
         // Only a core's rules are known well enough to fill its groups up.
@@ -164,7 +164,7 @@ impl InputGroups<'_> {
 }
 
 impl InputGroup {
-    fn entry(&self, (_, events): &NamedEvent) -> Option<Entry> {
+    fn entry(&self, (_, events): &NamedEvent) -> Option<ListIndex> {
         let same = |(a, b): (&Event, &Event)| {
             (&a.pmu, a.encoding, a.modifiers, &a.unit) == (&b.pmu, b.encoding, b.modifiers, &b.unit)
         };
@@ -172,7 +172,7 @@ impl InputGroup {
         found.map(|(_, entry)| *entry)
     }
 
-    fn add(&mut self, peers: &[&NamedEvent], next: &mut Entry) {
+    fn add(&mut self, peers: &[&NamedEvent], next: &mut ListIndex) {
         for &peer in peers {
             if self.entry(peer).is_none() {
                 self.members.push((peer.clone(), *next));

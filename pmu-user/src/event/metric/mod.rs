@@ -17,6 +17,6 @@ mod topdown;
 mod vendor;
 
 pub use catalog::MetricCatalog;
-pub use formula::{Fact, Formula, Metric};
+pub use formula::{Formula, Literal, Metric};
 pub use listing::MetricListing;
 pub use select::select;

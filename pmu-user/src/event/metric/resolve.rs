@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::catalog::MetricCatalog;
 use super::definition::Definition;
 use super::expr::Expr;
-use super::formula::{Fact, Input};
+use super::formula::{Input, Literal};
 use super::grammar::{Grammar, Name};
 
 /// How deep metrics may use metrics.
@@ -186,13 +186,13 @@ impl<'a> FormulaResolver<'a> {
 
     fn constant(&mut self, name: &str, depth: usize) -> Option<Step> {
         let machine = self.known_metrics.machine;
-        let fact = |fact| Ok(Expr::Leaf(Input::Fact(fact)));
+        let fact = |fact| Ok(Expr::Leaf(Input::Literal(fact)));
         Some(match &*name.to_ascii_lowercase() {
-            "duration_time" => fact(Fact::Seconds),
-            "#num_cpus" | "#num_cpus_online" => fact(Fact::Cpus),
-            "#num_cores" => fact(Fact::Cores),
-            "#num_dies" => fact(Fact::Dies),
-            "#num_packages" => fact(Fact::Packages),
+            "duration_time" => fact(Literal::Seconds),
+            "#num_cpus" | "#num_cpus_online" => fact(Literal::Cpus),
+            "#num_cores" => fact(Literal::Cores),
+            "#num_dies" => fact(Literal::Dies),
+            "#num_packages" => fact(Literal::Packages),
             "#smt_on" => Ok(Expr::Number(self.known_metrics.smt().into())),
             // Measured, since no file tells it. Both events run for the same time on any target.
             "#system_tsc_freq" => self.text("1000 * msr@tsc@ / cpu-clock", None, depth),

@@ -10,7 +10,7 @@ use super::grouping::{Fits, Selection};
 use super::resolve::Choice;
 use super::{builtin, grouping};
 use crate::error::{Refusal, Result};
-use crate::event::{Catalog, Entry, Group, unknown};
+use crate::event::{Catalog, Group, ListIndex, unknown};
 use crate::machine::Machine;
 
 /// The most metrics that one command may name.
@@ -28,7 +28,7 @@ pub fn select(
         return Ok(Vec::new());
     }
     let events = groups.iter().flat_map(|group| &group.events);
-    let first = Entry(events.map(|event| event.entry.0 + 1).max().unwrap_or(0));
+    let first = ListIndex(events.map(|event| event.entry.0 + 1).max().unwrap_or(0));
     let selection = MetricCatalog::new(machine, catalog)?.select(lists, first, fits)?;
     groups.extend(selection.groups);
     Ok(selection.metrics)
@@ -36,7 +36,12 @@ pub fn select(
 
 impl MetricCatalog<'_> {
     /// The metrics of `lists`, one for each use of `-M`. Their events' entries start at `first`.
-    fn select(mut self, lists: &[impl AsRef<str>], first: Entry, fits: Fits) -> Result<Selection> {
+    fn select(
+        mut self,
+        lists: &[impl AsRef<str>],
+        first: ListIndex,
+        fits: Fits,
+    ) -> Result<Selection> {
         let mut typed = Vec::new();
         for list in lists {
             self.read_list(list.as_ref(), &mut typed)?;
@@ -53,7 +58,7 @@ impl MetricCatalog<'_> {
             }
         }
         let selection = grouping::select(&self, choices, first, fits);
-        if first == Entry(0) && selection.groups.is_empty() {
+        if first == ListIndex(0) && selection.groups.is_empty() {
             let cause = selection
                 .metrics
                 .iter()

@@ -2,7 +2,7 @@
 
 use pmu_tests::{Sysfs, scratch};
 
-use super::{Fact, select};
+use super::{Literal, select};
 use crate::event::Catalog;
 use crate::machine::Machine;
 
@@ -28,7 +28,7 @@ fn topdown(sysfs: &Sysfs, counts: &[(&str, f64)]) -> Vec<f64> {
         metric
             .formula
             .unwrap()
-            .evaluate(count, |_: Fact| 1.0)
+            .evaluate(count, |_: Literal| 1.0)
             .unwrap()
     };
     metrics

@@ -2,13 +2,13 @@
 
 /// An address of code, and how it came to be in a stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Code {
+pub struct CodeAddress {
     pub address: u64,
     /// Whether it is a return address, and so follows the instruction that matters.
     pub returned_to: bool,
 }
 
-impl Code {
+impl CodeAddress {
     /// The same code at another address.
     pub fn at(self, address: u64) -> Self {
         Self { address, ..self }

@@ -9,7 +9,7 @@ mod go;
 mod registers;
 mod table;
 
-pub use code::Code;
+pub use code::CodeAddress;
 pub use compact::CompactTable;
 pub use registers::{Registers, arch_named};
 pub use table::UnwindTable;

@@ -4,14 +4,14 @@ use std::io;
 
 use crate::diagnostic::Diagnostic;
 use crate::record::{Header, Record, Sample, Summary};
-use crate::symbols::{self, Name, Resolver, Site};
+use crate::symbols::{self, Name, Resolver, StackEntry};
 
 /// A sample with its names.
 pub struct NamedSample<'a> {
     pub sample: &'a Sample,
     pub comm: Option<Name>,
     /// Innermost first. Without a recorded stack, just the instruction.
-    pub stack: &'a [Site],
+    pub stack: &'a [StackEntry],
 }
 
 /// One of the formats. It owns its output.
@@ -27,7 +27,7 @@ pub trait SampleWriter {
 /// Feeds one recording to a [`SampleWriter`].
 pub struct SampleExport<'w, W> {
     resolver: Resolver,
-    stack: Vec<Site>,
+    stack: Vec<StackEntry>,
     writer: &'w mut W,
 }
 

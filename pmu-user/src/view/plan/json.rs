@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::PlanView;
 use crate::machine::Cpu;
+use crate::plan::opened_on;
 use crate::view::json::{Diagnostics, write_line};
 
 #[derive(Serialize)]
@@ -41,8 +42,11 @@ impl PlanView<'_> {
     pub fn write_json(&self, out: impl io::Write) -> io::Result<()> {
         let mut cpus: BTreeMap<&str, Vec<Cpu>> = BTreeMap::new();
         for event in self.groups().flat_map(|numbered| &numbered.group.events) {
-            cpus.entry(&event.pmu.name)
-                .or_insert_with(|| self.cpus_of(&event.pmu).iter().collect());
+            cpus.entry(&event.pmu.name).or_insert_with(|| {
+                opened_on(self.machine, &event.pmu, self.cpus)
+                    .iter()
+                    .collect()
+            });
         }
         let mut events = Vec::new();
         for numbered in self.groups() {
@@ -68,7 +72,7 @@ impl PlanView<'_> {
         events.sort_by_key(|(typed_at, _)| *typed_at);
         let document = Document {
             events: events.into_iter().map(|(_, entry)| entry).collect(),
-            diagnostics: self.diagnostics().into(),
+            diagnostics: self.plan.diagnostics_on(self.cpus).into(),
         };
         write_line(out, &document)
     }

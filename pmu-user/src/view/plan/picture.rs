@@ -6,7 +6,7 @@ use pmu_common::schedule::Counter;
 
 use super::PlanView;
 use crate::event::{Encoding, Event};
-use crate::plan::{PinnedBy, PlannedPmu};
+use crate::plan::{PinnedBy, PlannedPmu, opened_on};
 use crate::view::{Align, Table, printable};
 
 const UNUSED: &str = ".";
@@ -40,7 +40,7 @@ impl fmt::Display for PlanView<'_> {
             rows.iter().for_each(|row| table.row(row));
             write!(f, "{table}")?;
         }
-        for note in self.diagnostics() {
+        for note in self.plan.diagnostics_on(self.cpus) {
             writeln!(f, "\n{}", printable(&note.to_string()))?;
         }
         Ok(())
@@ -89,7 +89,7 @@ impl PlanView<'_> {
         format!(
             "{}{core}{others}, on CPUs {}",
             pmu.pmu.name,
-            self.cpus_of(&pmu.pmu)
+            opened_on(self.machine, &pmu.pmu, self.cpus)
         )
     }
 

@@ -7,6 +7,5 @@ mod style;
 #[cfg(test)]
 mod tests;
 mod text;
-mod tracepoint;
 
 pub use printer::{Format, RecordPrinter};

@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 
 use super::style::{SampleContext, Style};
-use super::tracepoint::TracepointFormat;
 use super::{json, text};
 use crate::diagnostic::Diagnostic;
+use crate::record::TracepointFormat;
 use crate::record::{Header, Record, Summary, Time};
 use crate::symbols::{self, Resolver};
 

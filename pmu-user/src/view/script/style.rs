@@ -2,9 +2,9 @@
 
 use std::io;
 
-use super::tracepoint::TracepointFormat;
+use crate::record::TracepointFormat;
 use crate::record::{Header, Record, Sample, Summary};
-use crate::symbols::{Resolver, Site};
+use crate::symbols::{Resolver, StackEntry};
 
 /// What a style needs to describe a sample.
 pub struct SampleContext {
@@ -13,19 +13,19 @@ pub struct SampleContext {
     /// For each event that is a tracepoint.
     pub tracepoints: Vec<Option<TracepointFormat>>,
     /// The current sample's frames; empty if it was taken without a stack.
-    pub stack: Vec<Site>,
+    pub stack: Vec<StackEntry>,
 }
 
 impl SampleContext {
     /// The sample's instruction, in the function whose machine code it is.
-    pub fn instruction(&mut self, sample: &Sample) -> Option<Site> {
+    pub fn instruction(&mut self, sample: &Sample) -> Option<StackEntry> {
         let first = self
             .stack
             .first()
             .copied()
             .filter(|site| Some(site.ip) == sample.ip);
         let site = first.or_else(|| self.resolver.leaf(sample))?;
-        Some(Site {
+        Some(StackEntry {
             frame: self.resolver.holder(site.frame),
             ..site
         })

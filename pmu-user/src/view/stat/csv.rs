@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use super::line::{CountLine, label, timestamp};
 use crate::analysis::ratio::RatioStyle;
-use crate::capture::count::{Part, Split, Status};
+use crate::capture::count::{AggrId, AggrMode, Status};
 use crate::view::printable;
 
 /// Every line of a report has the same columns, whatever is absent from it.
 pub struct Columns<'s> {
     pub separator: &'s str,
-    pub split: Split,
+    pub split: AggrMode,
     pub cgroups: bool,
 }
 
@@ -46,9 +46,9 @@ impl Columns<'_> {
     }
 
     /// The columns that say when and where.
-    pub fn place_fields(&self, time: Option<Duration>, part: &Part) -> Vec<String> {
+    pub fn place_fields(&self, time: Option<Duration>, part: &AggrId) -> Vec<String> {
         let mut fields = Vec::from_iter(time.map(timestamp));
-        if self.split != Split::Whole {
+        if self.split != AggrMode::Whole {
             fields.push(label(part).map_or_else(String::new, |(_, name)| inert(&name)));
         }
         fields

@@ -7,7 +7,7 @@ use serde::Serializer;
 use serde_json::{Value, json};
 
 use super::line::{CountLine, label};
-use crate::capture::count::Part;
+use crate::capture::count::AggrId;
 use crate::view::json::Escaping;
 
 pub fn write(out: &mut impl Write, line: &CountLine, runs: usize) -> io::Result<()> {
@@ -33,10 +33,10 @@ pub fn write(out: &mut impl Write, line: &CountLine, runs: usize) -> io::Result<
 }
 
 /// The keys that say when and where.
-pub fn place_keys(time: Option<Duration>, part: &Part) -> Vec<(&'static str, Value)> {
+pub fn place_keys(time: Option<Duration>, part: &AggrId) -> Vec<(&'static str, Value)> {
     let mut keys = Vec::from_iter(time.map(|time| ("interval", json!(time.as_secs_f64()))));
     keys.extend(match part {
-        Part::Cpu(cpu) => Some(("cpu", json!(cpu.to_string()))),
+        AggrId::Cpu(cpu) => Some(("cpu", json!(cpu.to_string()))),
         part => label(part).map(|(key, name)| (key, json!(name))),
     });
     keys

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::analysis::ratio::CountRatio;
-use crate::capture::count::{Part, PartTotals, Split, Status, Total, Totals};
+use crate::capture::count::{AggrId, AggrMode, PartTotals, Status, Total, Totals};
 
 /// One event in one row.
 pub struct CountLine<'t> {
@@ -16,7 +16,7 @@ pub struct CountLine<'t> {
 
 impl<'t> CountLine<'t> {
     /// The lines in perf's order: CPUs and threads within events, but events within larger parts.
-    pub fn all(totals: &'t Totals, split: Split, time: Option<Duration>) -> Vec<Self> {
+    pub fn all(totals: &'t Totals, split: AggrMode, time: Option<Duration>) -> Vec<Self> {
         let lines = totals.rows.iter().flat_map(|row| {
             row.totals.iter().map(move |total| Self {
                 time,
@@ -26,7 +26,7 @@ impl<'t> CountLine<'t> {
             })
         });
         let mut lines: Vec<Self> = lines.collect();
-        if matches!(split, Split::Cpu | Split::Thread) {
+        if matches!(split, AggrMode::Cpu | AggrMode::Thread) {
             lines.sort_by_key(|line| (&line.row.cgroup, line.total.key()));
         }
         lines
@@ -83,16 +83,16 @@ pub fn absence(status: Status) -> &'static str {
 }
 
 /// perf's JSON key for a part, and its name for it.
-pub fn label(part: &Part) -> Option<(&'static str, String)> {
+pub fn label(part: &AggrId) -> Option<(&'static str, String)> {
     Some(match part {
-        Part::Whole => return None,
-        Part::Cpu(cpu) => ("cpu", format!("CPU{cpu}")),
-        Part::Core { socket, die, core } => ("core", format!("S{socket}-D{die}-C{core}")),
-        Part::Cache { socket, die, cache } => ("cache", format!("S{socket}-D{die}-L3-ID{cache}")),
-        Part::Die { socket, die } => ("die", format!("S{socket}-D{die}")),
-        Part::Node(node) => ("node", format!("N{node}")),
-        Part::Socket(socket) => ("socket", format!("S{socket}")),
-        Part::Thread(thread) => ("thread", format!("{}-{}", thread.name, thread.tid.0)),
+        AggrId::Whole => return None,
+        AggrId::Cpu(cpu) => ("cpu", format!("CPU{cpu}")),
+        AggrId::Core { socket, die, core } => ("core", format!("S{socket}-D{die}-C{core}")),
+        AggrId::Cache { socket, die, cache } => ("cache", format!("S{socket}-D{die}-L3-ID{cache}")),
+        AggrId::Die { socket, die } => ("die", format!("S{socket}-D{die}")),
+        AggrId::Node(node) => ("node", format!("N{node}")),
+        AggrId::Socket(socket) => ("socket", format!("S{socket}")),
+        AggrId::Thread(thread) => ("thread", format!("{}-{}", thread.name, thread.tid.0)),
     })
 }
 

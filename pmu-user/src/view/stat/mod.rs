@@ -5,9 +5,11 @@ mod json;
 mod line;
 mod metrics;
 mod printer;
+mod subject;
 #[cfg(test)]
 mod tests;
 mod text;
 
 pub use printer::{Format, Printer};
+pub use subject::subject;
 pub use text::Times;

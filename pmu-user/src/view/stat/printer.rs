@@ -7,7 +7,7 @@ use super::line::CountLine;
 use super::text::{self, Times};
 use super::{csv, json, metrics};
 use crate::analysis::metric::MetricValue;
-use crate::capture::count::{Split, Totals};
+use crate::capture::count::{AggrMode, Totals};
 
 /// The shape of the report.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub enum Format {
 pub struct Printer<W> {
     out: W,
     format: Format,
-    split: Split,
+    split: AggrMode,
     intervals: usize,
     /// How many runs a mean is of.
     runs: usize,
@@ -33,7 +33,7 @@ impl<W: Write> Printer<W> {
     /// The column titles come again after this many intervals.
     const PAGE: usize = 25;
 
-    pub fn new(out: W, format: Format, split: Split) -> Self {
+    pub fn new(out: W, format: Format, split: AggrMode) -> Self {
         Self {
             out,
             format,

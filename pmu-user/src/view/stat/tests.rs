@@ -5,13 +5,13 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::*;
-use crate::capture::count::made_up::{cell, event, hardware, software, totals};
-use crate::capture::count::{Split, Totals};
+use crate::capture::count::fixture::{cell, event, hardware, software, totals};
+use crate::capture::count::{AggrMode, Totals};
 use crate::machine::PmuKind;
 
 const SECOND: u64 = 1_000_000_000;
 
-fn printed(totals: &Totals, format: Format, split: Split) -> String {
+fn printed(totals: &Totals, format: Format, split: AggrMode) -> String {
     let mut out = Vec::new();
     let mut printer = Printer::new(&mut out, format, split);
     printer
@@ -25,7 +25,7 @@ fn comma() -> Format {
 }
 
 /// An exact, a scaled, a partial and an absent count, with perf's ratios.
-fn mixed(split: Split) -> Totals {
+fn mixed(split: AggrMode) -> Totals {
     let mut clock = software("task-clock", 0, 1);
     (clock.unit.name, clock.unit.scale) = ("msec".into(), 1e-6);
     let mut cells = vec![
@@ -53,7 +53,7 @@ fn csv_has_perfs_columns() {
 <not counted>,,"cpu/event=1,umask=2/",0,0.00,,
 "#;
     assert_eq!(
-        printed(&mixed(Split::Whole), comma(), Split::Whole),
+        printed(&mixed(AggrMode::Whole), comma(), AggrMode::Whole),
         expected
     );
 }
@@ -62,13 +62,13 @@ fn csv_has_perfs_columns() {
 #[test]
 fn csv_columns_never_shift() {
     for (split, prefix) in [
-        (Split::Cpu, "CPU2,"),
-        (Split::Core, "S1-D0-C0,1,"),
-        (Split::Cache, "S1-D0-L3-ID0,1,"),
-        (Split::Die, "S1-D0,1,"),
-        (Split::Node, "N0,1,"),
-        (Split::Socket, "S1,1,"),
-        (Split::Thread, ","),
+        (AggrMode::Cpu, "CPU2,"),
+        (AggrMode::Core, "S1-D0-C0,1,"),
+        (AggrMode::Cache, "S1-D0-L3-ID0,1,"),
+        (AggrMode::Die, "S1-D0,1,"),
+        (AggrMode::Node, "N0,1,"),
+        (AggrMode::Socket, "S1,1,"),
+        (AggrMode::Thread, ","),
     ] {
         let text = printed(&mixed(split), comma(), split);
         assert!(text.starts_with(&format!("{prefix}500.00,")), "{text}");
@@ -80,7 +80,7 @@ fn csv_columns_never_shift() {
 /// `-j` has perf's keys and spacing, then the status, its cause and the gap.
 #[test]
 fn json_adds_the_status_to_perfs_keys() {
-    let text = printed(&mixed(Split::Socket), Format::Json, Split::Socket);
+    let text = printed(&mixed(AggrMode::Socket), Format::Json, AggrMode::Socket);
     let start = r#"{"socket" : "S1", "aggregate-number" : 1, "counter-value" : "500.000000", "unit" : "msec", "event" : "task-clock", "event-runtime" : 1000, "pcnt-running" : 100.0"#;
     assert!(text.starts_with(start), "{text}");
     let lines: Vec<Value> = text
@@ -100,7 +100,7 @@ fn json_adds_the_status_to_perfs_keys() {
 /// The text marks what is not exact, and gives each cause.
 #[test]
 fn text_marks_and_explains() {
-    let text = printed(&mixed(Split::Whole), Format::Text, Split::Whole);
+    let text = printed(&mixed(AggrMode::Whole), Format::Text, AggrMode::Whole);
     let squeezed = text
         .split(' ')
         .filter(|word| !word.is_empty())
@@ -124,19 +124,23 @@ fn uncore_scale_is_applied_once() {
         (reads.unit.name, reads.unit.scale) = ("MiB".into(), 6.103515625e-5);
         cell(reads, 0, [(mebibytes * 16384.0) as u64, 1, 1])
     });
-    let mut totals = totals(boxes.into(), Split::Whole);
+    let mut totals = totals(boxes.into(), AggrMode::Whole);
     // The rate goes by the time that the boxes were watched, as a metric's does.
     totals.elapsed = Duration::from_secs(2);
     totals.rows[0].totals[0].span = Some(Duration::from_secs_f64(1.0019));
     let expected = "772.97,MiB,imc/cas_count_read/,2,100.00,771.504,MiB/sec\n";
-    assert_eq!(printed(&totals, comma(), Split::Whole), expected);
+    assert_eq!(printed(&totals, comma(), AggrMode::Whole), expected);
 }
 
 /// JSON escapes the controls that it could hold raw.
 #[test]
 fn json_escapes_what_a_terminal_obeys() {
     let cells = vec![cell(software("a\u{9b}\u{202e}", 0, 3), 0, [1, 1, 1])];
-    let json = printed(&totals(cells, Split::Whole), Format::Json, Split::Whole);
+    let json = printed(
+        &totals(cells, AggrMode::Whole),
+        Format::Json,
+        AggrMode::Whole,
+    );
     assert!(json.contains(r#""a\u009b\u202e""#), "{json}");
 }
 
@@ -144,9 +148,9 @@ fn json_escapes_what_a_terminal_obeys() {
 #[test]
 fn names_stay_text_and_counts_stay_whole() {
     let cells = vec![cell(software("=a\x1b[2J\n\"", 0, 3), 0, [u64::MAX, 1, 1])];
-    let totals = totals(cells, Split::Whole);
-    let [text, csv, json] =
-        [Format::Text, comma(), Format::Json].map(|format| printed(&totals, format, Split::Whole));
+    let totals = totals(cells, AggrMode::Whole);
+    let [text, csv, json] = [Format::Text, comma(), Format::Json]
+        .map(|format| printed(&totals, format, AggrMode::Whole));
     assert!(!text.contains('\x1b') && text.contains("18,446,744,073,709,551,615"));
     assert!(
         csv.starts_with(r#"18446744073709551615,,"'=a\u{1b}[2J\n""",1,"#),

@@ -139,7 +139,7 @@ impl Decoder {
             pid: Pid(head.pid),
             tid: Tid(head.tid),
         });
-        sample.mode = if head.ip.cast_signed() < 0 {
+        sample.mode = if Address(head.ip).is_kernel() {
             Mode::Kernel
         } else {
             Mode::User

@@ -9,7 +9,7 @@ use crate::record::{Pid, Tid};
 
 /// Whose activity is watched.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Subject {
+pub enum TargetKind {
     /// The command, with all its children.
     Command,
     /// These processes, and the children that they make from now on.
@@ -25,7 +25,7 @@ pub enum Subject {
 /// What is watched, and for how long.
 #[derive(Clone, Debug, Default)]
 pub struct Target {
-    pub(crate) subject: Subject,
+    pub(crate) kind: TargetKind,
     /// Only on these CPUs.
     pub(crate) cpus: Option<CpuSet>,
     /// Run this, if it is not empty, and stop when it ends.
@@ -48,7 +48,7 @@ impl Target {
     pub fn command(words: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
         let command = words.into_iter().map(Into::into).collect();
         Self {
-            subject: Subject::Command,
+            kind: TargetKind::Command,
             command,
             ..Self::default()
         }
@@ -57,7 +57,7 @@ impl Target {
     /// Watches a running process, and the children that it makes, until it ends.
     pub fn process(pid: Pid) -> Self {
         Self {
-            subject: Subject::Processes(vec![pid]),
+            kind: TargetKind::Processes(vec![pid]),
             ..Self::default()
         }
     }

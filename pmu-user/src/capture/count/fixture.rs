@@ -7,8 +7,8 @@ use perf_event_open_sys::bindings::{PERF_TYPE_HARDWARE, PERF_TYPE_SOFTWARE};
 use pmu_common::accounting::Reading;
 
 use super::snapshot::{CountedEvent, CountedOn, EventReading, ReadingId, Snapshot};
-use super::{Aggregation, Split, Totals};
-use crate::event::{Encoding, Entry, Event};
+use super::{AggrMode, Aggregation, Totals};
+use crate::event::{Encoding, Event, ListIndex};
 use crate::machine::{Cpu, Place, Pmu, PmuKind};
 
 pub fn event(name: &str, entry: usize, pmu: &str, kind: PmuKind, config: u64) -> Event {
@@ -23,7 +23,7 @@ pub fn event(name: &str, entry: usize, pmu: &str, kind: PmuKind, config: u64) ->
         ..Encoding::default()
     };
     Event {
-        entry: Entry(entry),
+        entry: ListIndex(entry),
         ..Event::new(
             name,
             &Arc::new(Pmu::new(pmu, type_id, kind, None)),
@@ -82,7 +82,7 @@ pub fn snapshot(cells: Vec<EventReading>) -> Snapshot {
     }
 }
 
-pub fn totals(cells: Vec<EventReading>, split: Split) -> Totals {
+pub fn totals(cells: Vec<EventReading>, split: AggrMode) -> Totals {
     let by_pmu = false;
     Totals::new(&snapshot(cells), Aggregation { split, by_pmu })
 }
