@@ -43,6 +43,8 @@ pub struct UserState {
     pub registers: Vec<u64>,
     /// The bytes from the stack pointer up.
     pub stack: Vec<u8>,
+    /// Whether a copy was to come apart from the sample, and did not.
+    pub lacks_copy: bool,
     /// Where BPF stopped unwinding, if it began.
     pub handover: Option<Handover>,
 }
@@ -56,6 +58,6 @@ impl UserState {
     pub fn clear(&mut self) {
         self.registers.clear();
         self.stack.clear();
-        self.handover = None;
+        (self.lacks_copy, self.handover) = (false, None);
     }
 }

@@ -94,6 +94,7 @@ impl Walker {
             Some(handover) => (handover.frame, handover.depth as usize),
             None if sample.mode == Mode::Kernel
                 && state.stack.is_empty()
+                && !state.lacks_copy
                 && registers.may_be_in_exit_or_exec() =>
             {
                 chain.clear();

@@ -66,6 +66,8 @@ pub struct Sampler {
     pub event_count: EventCount,
     /// Why the plan expects it to miss some of the time.
     pub shortfall: Option<Diagnostic>,
+    /// Whether a [`Role::StackCopy`](crate::capture::events::Role) takes its copies of the stack.
+    pub has_second_event: bool,
 }
 
 impl Sampler {
@@ -110,6 +112,7 @@ impl Sampler {
             writer,
             event_count: EventCount::Period,
             shortfall: None,
+            has_second_event: false,
         })
     }
 

@@ -204,7 +204,7 @@ fn user_state_is_decoded() {
     sample.user_state = UserState {
         registers: vec![0x7000, 0x40_0010],
         stack: vec![0; 100],
-        handover: None,
+        ..UserState::default()
     };
     let dump = perf(
         "report -D",

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::group_deltas::GroupDeltas;
 use super::source::{RecordSource, Taken, split_counters};
-use super::stack_copies::take_longer;
+use super::stack_copies::CopyRings;
 use crate::capture::events::Role;
 use crate::capture::sample::sampler::Sampler;
 use crate::capture::sample::setup::Setup;
@@ -17,17 +17,15 @@ use crate::record::{EventIndex, LossReason, Record, Sample, Time, ibs};
 use crate::sys::{KernelRing, Ring};
 
 pub struct PerfRings {
-    /// Those for copies of the stack come first, as a copy is written just before its sample.
     rings: Vec<KernelRing>,
-    /// For each of those, its latest copy.
-    copies: Vec<Sample>,
+    /// In the same order of CPUs, if there are any.
+    copies: CopyRings,
     decoder: Decoder,
 }
 
 struct Decoder {
     side_band: Layout,
     switches: Option<Layout>,
-    stack_copies: Option<Layout>,
     samplers: Vec<(Layout, Sampler)>,
     /// By the id that an event's records carry.
     roles: FxHashMap<u64, Role>,
@@ -52,11 +50,11 @@ impl PerfRings {
                 .find(|member| member.role == role)
                 .map(|member| Layout::new(&member.attr))
         };
+        let unused = || Layout::new(&Default::default());
         let sampler = |sampler: &Sampler| (Layout::new(&sampler.attr), sampler.clone());
         let decoder = Decoder {
-            side_band: layout(Role::SideBand).unwrap_or_else(|| Layout::new(&Default::default())),
+            side_band: layout(Role::SideBand).unwrap_or_else(unused),
             switches: layout(Role::Switches),
-            stack_copies: layout(Role::StackCopy),
             samplers: setup.samplers.iter().map(sampler).collect(),
             roles: FxHashMap::default(),
             new_ids,
@@ -66,8 +64,8 @@ impl PerfRings {
             cpu_id,
         };
         Self {
-            copies: vec![Sample::default(); copy_rings.len()],
-            rings: copy_rings.into_iter().chain(rings).collect(),
+            rings,
+            copies: CopyRings::new(copy_rings, layout(Role::StackCopy).unwrap_or_else(unused)),
             decoder,
         }
     }
@@ -78,36 +76,26 @@ impl RecordSource for PerfRings {
         self.rings.len()
     }
 
-    /// All events of these rings have their id and time at the same place.
     fn head(&mut self, queue: usize) -> Option<Time> {
-        let frame = RawRecord::first(self.rings[queue].peek()?).ok().flatten();
-        Some(
-            frame
-                .and_then(|frame| self.decoder.side_band.time(frame))
-                .unwrap_or_default(),
-        )
+        self.decoder.head(&mut self.rings[queue])
     }
 
     fn take(&mut self, queue: usize, sample: &mut Sample) -> Taken {
-        let ring = &mut self.rings[queue];
-        let taken = ring
-            .peek()
-            .and_then(|bytes| match self.copies.get_mut(queue) {
-                Some(copy) => self.decoder.decode_copy(bytes, copy),
-                None => self.decoder.decode(bytes, sample),
-            });
+        let (ring, decoder) = (&mut self.rings[queue], &mut self.decoder);
+        let taken = ring.peek().and_then(|bytes| decoder.decode(bytes, sample));
         ring.pop();
-        let same_cpu = queue.checked_sub(self.copies.len());
-        if let (Some(Taken::Sample), Some(copy)) =
-            (&taken, same_cpu.and_then(|ring| self.copies.get_mut(ring)))
+        if matches!(taken, Some(Taken::Sample))
+            && decoder.samplers[sample.event.0].1.has_second_event
         {
-            take_longer(sample, copy);
+            self.copies.give(queue, sample, || decoder.head(ring));
         }
         taken.unwrap_or(Taken::Malformed)
     }
 
     fn wakeups(&self) -> Vec<BorrowedFd<'_>> {
-        self.rings.iter().map(AsFd::as_fd).collect()
+        (self.rings.iter().chain(&self.copies.rings))
+            .map(AsFd::as_fd)
+            .collect()
     }
 
     fn take_full(&mut self) -> Option<Time> {
@@ -124,11 +112,17 @@ impl RecordSource for PerfRings {
     }
 
     fn end_round(&mut self) {
-        self.rings.iter_mut().for_each(Ring::release);
+        (self.rings.iter_mut().chain(&mut self.copies.rings)).for_each(Ring::release);
     }
 }
 
 impl Decoder {
+    /// The time of a ring's oldest record. All events here have their id and time at the same place.
+    fn head(&self, ring: &mut KernelRing) -> Option<Time> {
+        let record = RawRecord::first(ring.peek()?).ok().flatten();
+        Some((record.and_then(|record| self.side_band.time(record))).unwrap_or_default())
+    }
+
     /// `None` if the record is malformed, or comes from an event that has not been announced.
     fn decode(&mut self, bytes: &[u8], sample: &mut Sample) -> Option<Taken> {
         let frame = RawRecord::first(bytes).ok()??;
@@ -169,17 +163,6 @@ impl Decoder {
             ibs::fill(sample, sampler.kind, self.cpu_id);
         }
         Some(Taken::Sample)
-    }
-
-    /// A copy that the ring had no room for is no loss: its sample comes all the same.
-    fn decode_copy(&mut self, bytes: &[u8], copy: &mut Sample) -> Option<Taken> {
-        let frame = RawRecord::first(bytes).ok()??;
-        if frame.is_sample() {
-            (self.stack_copies.as_ref()?)
-                .decode_sample(frame, copy, &mut self.values)
-                .ok()?;
-        }
-        Some(Taken::Nothing)
     }
 
     fn note(&mut self, record: Record) -> Taken {

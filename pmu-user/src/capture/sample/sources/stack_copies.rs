@@ -1,6 +1,8 @@
 //! Copies of the user stack that come apart from their samples.
 
+use crate::record::wire::{Layout, RawRecord};
 use crate::record::{Sample, Time};
+use crate::sys::{KernelRing, Ring};
 
 /// Two events of one group overflow closer together than this.
 const SAME_OVERFLOW_NS: u64 = 10_000_000;
@@ -36,19 +38,62 @@ impl StackPages {
     }
 }
 
-/// Gives `sample` the longer stack of `copy`, if both come from one overflow.
-pub fn take_longer(sample: &mut Sample, copy: &mut Sample) {
-    let (short, long) = (&mut sample.user_state, &mut copy.user_state);
-    let apart = sample
-        .time
-        .zip(copy.time)
-        .map(|(one, other)| one.0.abs_diff(other.0));
-    if apart.is_some_and(|apart| apart < SAME_OVERFLOW_NS)
-        && sample.task == copy.task
-        && short.registers == long.registers
-        && long.stack.starts_with(&short.stack)
-    {
-        std::mem::swap(&mut short.stack, &mut long.stack);
-        long.clear();
+/// The rings to which samplers' second events write, each just after its sampler.
+pub struct CopyRings {
+    pub rings: Vec<KernelRing>,
+    layout: Layout,
+    copy: Sample,
+}
+
+impl CopyRings {
+    pub fn new(rings: Vec<KernelRing>, layout: Layout) -> Self {
+        let copy = Sample::default();
+        Self {
+            rings,
+            layout,
+            copy,
+        }
+    }
+
+    /// Gives `sample` its copy from the ring at this position, unless that had no room for it.
+    /// `next` tells the time of the record that follows the sample in its own ring.
+    pub fn give(&mut self, ring: usize, sample: &mut Sample, next: impl FnOnce() -> Option<Time>) {
+        let is_found = self.take(ring, sample, next).is_some();
+        if is_found {
+            std::mem::swap(
+                &mut sample.user_state.stack,
+                &mut self.copy.user_state.stack,
+            );
+        }
+        sample.user_state.lacks_copy = !is_found;
+    }
+
+    fn take(
+        &mut self,
+        ring: usize,
+        sample: &Sample,
+        next: impl FnOnce() -> Option<Time>,
+    ) -> Option<()> {
+        let (ring, sampled) = (self.rings.get_mut(ring)?, sample.time?);
+        let copied = loop {
+            let record = RawRecord::first(ring.peek()?).ok().flatten();
+            let record = record.filter(|record| record.is_sample());
+            match record.and_then(|record| Some((record, self.layout.time(record)?))) {
+                Some((record, time)) if time >= sampled => {
+                    (self
+                        .layout
+                        .decode_sample(record, &mut self.copy, &mut Vec::new()))
+                    .ok()?;
+                    break time;
+                }
+                _ => ring.pop(),
+            }
+        };
+        // A later overflow's copy is written after that overflow's own sample.
+        let is_its_own = copied.0 - sampled.0 < SAME_OVERFLOW_NS
+            && next().is_none_or(|next| copied < next)
+            && self.copy.task == sample.task
+            && self.copy.user_state.registers == sample.user_state.registers;
+        is_its_own.then(|| ring.pop())
     }
 }
