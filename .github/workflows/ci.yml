@@ -19,6 +19,8 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup component add clippy rustfmt
+      # For Python 3.12, which Debian 12 lacks.
+      - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
         env:
           # Other people's recordings and event tables are not in the repository.

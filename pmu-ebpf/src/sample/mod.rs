@@ -130,14 +130,17 @@ fn count_interrupt(counts: &SamplerCounts, context: Context, time: u64) {
 fn is_wanted(flags: SampleFlags, in_kernel: bool) -> bool {
     // SAFETY: the map is a cgroup array.
     let in_cgroup = || unsafe { bpf_current_task_under_cgroup(handle(&CGROUP), 0) } == 1;
-    !flags.contains(if in_kernel {
+    let this_mode = if in_kernel {
         SampleFlags::DROP_KERNEL
     } else {
         SampleFlags::DROP_USER
-    }) && (!flags.contains(SampleFlags::DROP_UNWATCHED)
-        || threads::watched(Task::current()).is_some())
-        && (!flags.contains(SampleFlags::DROP_OTHER_CGROUPS) || in_cgroup())
-        && !(flags.contains(SampleFlags::DROP_GUEST) && Task::current().is_in_guest())
+    };
+    let is_dropped = flags.contains(this_mode)
+        || flags.contains(SampleFlags::DROP_UNWATCHED)
+            && threads::watched(Task::current()).is_none()
+        || flags.contains(SampleFlags::DROP_OTHER_CGROUPS) && !in_cgroup()
+        || flags.contains(SampleFlags::DROP_GUEST) && Task::current().is_in_guest();
+    !is_dropped
 }
 
 #[inline(always)]

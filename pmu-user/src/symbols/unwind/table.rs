@@ -23,6 +23,7 @@ pub struct UnwindTable {
     arch: Arch,
     sections: Vec<CallFrames>,
     go: Option<Gopclntab>,
+    entry: Option<u64>,
     /// In order, and disjoint. What none covers is left by its frame pointer.
     pub(super) functions: Vec<Function>,
 }
@@ -73,12 +74,14 @@ impl UnwindTable {
         functions
             .retain(|function| function.addresses.start != 0 && !function.addresses.is_empty());
         make_disjoint(&mut functions);
-        functions.extend(assumed(elf, &functions));
+        let entry = entry_point(elf);
+        functions.extend(assumed(elf, entry, &functions));
         make_disjoint(&mut functions);
         Some(Self {
             arch,
             sections,
             go,
+            entry,
             functions,
         })
     }
@@ -97,6 +100,14 @@ impl UnwindTable {
         context: &mut UnwindContext<usize>,
         mut row: impl FnMut(u64, Rule),
     ) {
+        // The entry point's information may say only from its second instruction that it has no caller.
+        let mut row = |start, rule| {
+            let is_entry = Some(start) == self.entry;
+            if is_entry {
+                row(start, Rule::of(RuleKind::Outermost));
+            }
+            row(start + u64::from(is_entry), rule);
+        };
         let found = match function.rules {
             RuleSource::Fde { section, offset } => {
                 self.sections[usize::from(section)].rules(offset as usize, context, &mut row)
@@ -155,11 +166,15 @@ fn signal_return(elf: &Elf) -> Option<Function> {
     })
 }
 
-/// What can be said of the code between `known` functions, other than that it has frame pointers.
-fn assumed(elf: &Elf, known: &[Function]) -> Vec<Function> {
-    // Old linkers give a library an entry point too, which nothing enters.
+/// Where the kernel starts a process. Old linkers give a library such an address too.
+fn entry_point(elf: &Elf) -> Option<u64> {
     let has = |name| elf.section_by_name(name).is_some();
-    let entry = Some(elf.entry()).filter(|_| has(".interp") || !has(".gnu.version_r"));
+    let is_program = has(".interp") || !has(".gnu.version_r");
+    Some(elf.entry()).filter(|&entry| is_program && entry != u64::MAX)
+}
+
+/// What can be said of the code between `known` functions, other than that it has frame pointers.
+fn assumed(elf: &Elf, entry: Option<u64>, known: &[Function]) -> Vec<Function> {
     let mut found = Vec::new();
     let mut assume = |addresses: Range<u64>, kind| {
         let rules = RuleSource::Assumed(kind);
