@@ -3,7 +3,7 @@
 use aya_ebpf::bindings::bpf_pidns_info;
 use aya_ebpf::helpers::generated::{
     bpf_get_current_pid_tgid, bpf_get_current_task, bpf_get_ns_current_pid_tgid, bpf_ktime_get_ns,
-    bpf_loop, bpf_probe_read_kernel, bpf_probe_read_user,
+    bpf_loop, bpf_probe_read_kernel,
 };
 use pmu_common::unwind::AddressSpace;
 
@@ -29,16 +29,6 @@ pub fn read<T: Default>(address: u64, offset: u64) -> T {
     // SAFETY: the helper checks the source, and writes only the size of `value`.
     unsafe { bpf_probe_read_kernel((&raw mut value).cast(), size_of::<T>() as u32, source) };
     value
-}
-
-/// The integers at an address of the running process, unless their page is absent.
-#[inline(always)]
-pub fn read_user<T: Default>(address: u64) -> Option<T> {
-    let mut value = T::default();
-    let size = size_of::<T>() as u32;
-    // SAFETY: the helper checks the source, and writes only the size of `value`.
-    let failed = unsafe { bpf_probe_read_user((&raw mut value).cast(), size, address as *const _) };
-    (failed == 0).then_some(value)
 }
 
 /// `bpf_loop`. A `round` returns 1 to end it.

@@ -2,6 +2,7 @@
 
 mod buffer;
 mod context;
+mod stack_block;
 mod unwind;
 mod user_state;
 

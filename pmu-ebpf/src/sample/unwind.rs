@@ -11,7 +11,8 @@ use pmu_common::unwind::{
     AddressSpace, Arch, Bucket, Frame, MappedTable, Row, Rule, RuleKind, TableId, Tracked,
 };
 
-use crate::kernel::{read_user, repeat};
+use super::stack_block::StackBlock;
+use crate::kernel::repeat;
 use crate::maps::{TABLES, find, find_in, mappings};
 
 #[cfg(bpf_target_arch = "x86_64")]
@@ -41,6 +42,7 @@ pub struct Unwinder {
     table: MappedTable,
     is_mapped: u32,
     first_row: u32,
+    stack: StackBlock,
     /// Stacks repeat, so nearly every rule is found here, with no search.
     cache: [CachedRule; 1 << CACHE_BITS],
 }
@@ -69,6 +71,7 @@ impl Unwinder {
     pub fn walk(&mut self, space: AddressSpace, chain: &mut Chain) -> Option<bool> {
         let bucket = mappings(space)?;
         (self.len, self.is_whole) = (0, 0);
+        self.stack.clear();
         (self.space, self.salt) = (space, bucket.cache_salt(space));
         let unwinder = &mut *self;
         let mut walk = Walk {
@@ -80,7 +83,8 @@ impl Unwinder {
         if self.is_whole != 0 {
             return Some(true);
         }
-        self.frame.load_registers(read_user);
+        self.frame
+            .load_registers(|address| self.stack.read(address));
         Some(false)
     }
 
@@ -88,7 +92,9 @@ impl Unwinder {
     /// does not: another stack, or the rest of one for which the ring has no room.
     #[inline(always)]
     pub fn add_links(&mut self, chain: &mut Chain) -> Option<()> {
-        self.link = self.frame.register(Tracked::Fp, read_user)?;
+        self.link = self
+            .frame
+            .register(Tracked::Fp, |address| self.stack.read(address))?;
         let mut walk = Walk {
             bucket: mappings(self.space)?,
             unwinder: self,
@@ -139,14 +145,16 @@ impl Walk<'_> {
             return None;
         }
         (self.unwinder.len < MAX_USER_FRAMES as u64).then_some(())?;
-        self.unwinder.frame.step(ARCH, rule, read_user)
+        let Unwinder { frame, stack, .. } = self.unwinder;
+        frame.step(ARCH, rule, |address| stack.read(address))
     }
 
     #[inline(always)]
     fn follow_link(&mut self) -> Option<()> {
         // A fault costs as much as many frames, and most values that are no frame pointer are small.
-        let link = Some(self.unwinder.link).filter(|link| link % 8 == 0 && *link > 1 << 16)?;
-        let [next, return_address]: [u64; 2] = read_user(link)?;
+        let link = Some(self.unwinder.link).filter(|&link| link > 1 << 16)?;
+        let stack = &self.unwinder.stack;
+        let (next, return_address) = (stack.read(link)?, stack.read(link.wrapping_add(8))?);
         self.unwinder.link = if next == link { 0 } else { next };
         self.push(return_address)
     }

@@ -11,11 +11,14 @@ use crate::shell::find_program;
 const WORK: &str = "deep 3000 10";
 const PMU: &str = "pmu record -v -g -F 4000 -o pmu.data --";
 const PERF: &str = "perf record --call-graph dwarf,65528 -F 4000 -m 32M -o perf.data --";
+const PLAIN: &str = "pmu record -F 4000 -o plain.data --";
+const PARANOID: &str = "/proc/sys/kernel/perf_event_paranoid";
 const SAMPLY: &str = "samply record --save-only --rate 4000 -o samply.json.gz --";
 
 pub fn stacks(bench: &Bench) -> Result<()> {
     let line = |recorder| format!("{recorder} {WORK}");
-    let [alone, pmu, perf] = bench.repeated(2, [WORK.to_owned(), line(PMU), line(PERF)])?;
+    let lines = [WORK.to_owned(), line(PLAIN), line(PMU), line(PERF)];
+    let [alone, plain, pmu, perf] = bench.repeated(2, lines)?;
     let slowed = |runs: &Runs, alone: &Runs| {
         100.0 * runs.median_above(alone, Cost::printed) / alone.median(Cost::printed)
     };
@@ -24,6 +27,7 @@ pub fn stacks(bench: &Bench) -> Result<()> {
         "whole stacks: % that the workload slows",
         [&pmu, &perf].map(|runs| slowed(runs, &alone)),
     );
+    show("the same without stacks", slowed(&plain, &alone));
     show("whole stacks: % finished in BPF", pmu.median(share_in_bpf));
 
     let (mut kib, mut cpu_ms) = ([0.0; 2], [0.0; 2]);
@@ -45,8 +49,11 @@ pub fn stacks(bench: &Bench) -> Result<()> {
         starts.map(|runs| runs.median(|cost| cost.wall_ms)),
     );
 
-    if find_program("samply").is_none() {
-        println!("samply is left out: `cargo install samply` adds it");
+    let paranoid: i32 = fs::read_to_string(PARANOID)?.trim().parse()?;
+    if find_program("samply").is_none() || paranoid > 1 {
+        println!(
+            "samply is left out: it takes `cargo install samply`, and {PARANOID} at 1 or less"
+        );
         return Ok(());
     }
     let [alone, samply] = bench.repeated(2, [WORK.to_owned(), line(SAMPLY)])?;
