@@ -120,9 +120,18 @@ fn samples_come_from_the_cores_that_return() {
     samples.retain(|sample| sample["cpu"] == 3);
     assert_near(count(&samples, "comm", "workload") as f64, 50.0, 0.15);
     assert_eq!(count(&samples, "comm", "workload"), samples.len() as u64);
-    for sample in &samples[1..] {
-        let instructions = sample["counters"]["instructions"]["delta"].as_f64();
-        assert_near(instructions.unwrap(), 4e6, 0.05);
+    // An overflow in a context switch may give no sample or no delta. The next then has two periods.
+    let deltas = samples[1..].iter();
+    let deltas = deltas.filter_map(|sample| sample["counters"]["instructions"]["delta"].as_f64());
+    let (double, single): (Vec<f64>, Vec<f64>) = deltas.partition(|&delta| delta > 6e6);
+    assert!(
+        double.len() <= 1 && single.len() + 3 >= samples.len(),
+        "{ran}"
+    );
+    for (deltas, instructions) in [(single, 4e6), (double, 8e6)] {
+        for delta in deltas {
+            assert_near(delta, instructions, 0.05);
+        }
     }
     assert_eq!(
         count(&ran.records("gap"), "reason", "rearm_failed"),
