@@ -28,7 +28,14 @@ fn stacks_reach_the_entry_point() {
 /// Stacks cross a signal, libc, 300 frames and one of 40 KiB, in the recorder and then in BPF.
 #[test]
 fn deep_stacks_are_whole() {
-    let (ran, stacks) = assert_deep_stacks("-e page-faults/period=1/u,cycles/freq=200/", 1500, 300);
+    let (ran, stacks) = assert_deep_stacks("-e page-faults:u -c 1", 1500, 300);
     assert!(stacks.count(|stack| stack.ends_with(";fault_in_handler;")) > 10);
+    assert!(finished_in_bpf(&ran) > 0, "{ran}");
+}
+
+/// The same holds in the PMU's interrupt.
+#[test]
+fn deep_stacks_of_cycles_are_whole() {
+    let (ran, _) = assert_deep_stacks("-e cycles -F 400", 1500, 300);
     assert!(finished_in_bpf(&ran) > 0, "{ran}");
 }
