@@ -2,7 +2,7 @@
 
 use pmu_common::accounting::Reading;
 
-use super::sampler::{OverflowContext, Sampler};
+use super::sampler::{Sampler, is_on_hardware};
 use crate::capture::events::{Binding, EventSet, GroupSpec, OpenGroup, Role};
 use crate::diagnostic::Diagnostic;
 use crate::event::Event;
@@ -43,10 +43,7 @@ impl Coverage {
                 _ => None,
             });
             let (indexes, events): (Vec<_>, Vec<Event>) = sampling.unzip();
-            let on_hardware = group
-                .events()
-                .any(|event| OverflowContext::of(event) == OverflowContext::Pmi);
-            let Some(first) = indexes.first().filter(|_| on_hardware) else {
+            let Some(first) = indexes.first().filter(|_| is_on_hardware(group)) else {
                 continue;
             };
             let Some((running_ns, enabled_ns)) = self.shortfall(set, index, group) else {

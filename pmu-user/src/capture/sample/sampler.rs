@@ -5,6 +5,7 @@ use pmu_common::maps::SampleFlags;
 
 use super::event_count::EventCount;
 use super::options::Sampling;
+use crate::capture::events::GroupSpec;
 use crate::capture::hotplug::Stage;
 use crate::capture::open::{describe, frequency_limit};
 use crate::capture::rights::may_watch_kernel;
@@ -54,6 +55,10 @@ impl OverflowContext {
             Self::Pmi
         }
     }
+}
+
+pub fn is_on_hardware(group: &GroupSpec) -> bool {
+    (group.events()).any(|event| OverflowContext::of(event) == OverflowContext::Pmi)
 }
 
 #[derive(Clone)]

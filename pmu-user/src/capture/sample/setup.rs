@@ -8,7 +8,8 @@ use super::group_read::GroupRead;
 use super::options::Sampling;
 use super::request::{Counter, Planner, counters, software_event};
 use super::sampler::{
-    OverflowContext, SampleWriter, Sampler, ring_attr, runs_on_ibs, suits_bpf, which_sample,
+    OverflowContext, SampleWriter, Sampler, is_on_hardware, ring_attr, runs_on_ibs, suits_bpf,
+    which_sample,
 };
 use super::stack_copy;
 use crate::capture::bpf::Unavailable;
@@ -295,11 +296,8 @@ fn clock(planner: &Planner, groups: &[GroupSpec]) -> Option<GroupSpec> {
             Binding::ThreadsByCpu => is_hybrid || planner.options.target.cpus.is_some(),
             Binding::Cpus | Binding::CpusFiltered => false,
         };
-        let on_hardware = group
-            .events()
-            .any(|event| OverflowContext::of(event) == OverflowContext::Pmi);
         group.binding != Binding::CpusFiltered
-            && (on_hardware && misleads || is_pinned_on_hardware(group))
+            && (is_on_hardware(group) && misleads || is_pinned_on_hardware(group))
     };
     groups
         .iter()
@@ -308,10 +306,7 @@ fn clock(planner: &Planner, groups: &[GroupSpec]) -> Option<GroupSpec> {
 }
 
 fn is_pinned_on_hardware(group: &GroupSpec) -> bool {
-    (group.events()).any(|event| event.modifiers.pinned)
-        && group
-            .events()
-            .any(|event| OverflowContext::of(event) == OverflowContext::Pmi)
+    group.events().any(|event| event.modifiers.pinned) && is_on_hardware(group)
 }
 
 fn on_each_cpu(watch: Watch<'_>) -> Binding {
