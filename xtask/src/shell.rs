@@ -46,13 +46,16 @@ pub fn is_root() -> bool {
 }
 
 /// A command that runs as root, through sudo unless we are root.
+///
+/// It is not told who asked: pmu would run its workloads as that user, and give them its files.
 pub fn as_root(program: impl AsRef<OsStr>, words: &str) -> Command {
-    if is_root() {
-        return command(program, words);
-    }
-    let mut sudo = command("sudo", "--preserve-env");
-    sudo.arg(program).args(words.split_whitespace());
-    sudo
+    let mut root = match is_root() {
+        true => command("env", ""),
+        false => command("sudo", "--preserve-env env"),
+    };
+    root.args(["-u", "SUDO_UID", "-u", "SUDO_GID"]);
+    root.arg(program).args(words.split_whitespace());
+    root
 }
 
 /// Where `PATH` has a program.

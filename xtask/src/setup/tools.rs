@@ -118,7 +118,7 @@ pub fn kernel_tables() -> Result<(&'static str, PathBuf)> {
 
 /// The variable through which tests find perf 6.12, with its man pages and its own shell tests.
 pub fn new_perf() -> Result<OsString> {
-    apt::install(&["linux-perf", "libtraceevent1"])?;
+    apt::install(&["linux-perf", "libtraceevent1", "libdebuginfod1"])?;
     let folder = cached("perf-6.12", |folder| {
         Archive::open(Arch::HOST)?.unpack_backport("linux-perf", folder)
     })?;
