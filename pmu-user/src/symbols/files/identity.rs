@@ -64,17 +64,20 @@ impl MappedFile<'_> {
         {
             return None;
         }
-        (self.has_changed(file, provenance)?).then_some("the file has changed since")
+        let (mapped, changed) = self.times(file, provenance)?;
+        (changed > mapped.checked_add(SLACK)?).then_some("the file has changed since")
     }
 
-    /// Whether `file` is younger than the mapping, if that can be told.
-    pub fn has_changed(&self, file: &File, provenance: &Provenance) -> Option<bool> {
+    /// Whether `file` is younger than the mapping, or too close to it in age to tell.
+    pub fn may_have_changed(&self, file: &File, provenance: &Provenance) -> bool {
+        (self.times(file, provenance))
+            .is_some_and(|(mapped, changed)| changed.checked_add(SLACK) > Some(mapped))
+    }
+
+    /// When it was mapped, and when `file` last changed.
+    fn times(&self, file: &File, provenance: &Provenance) -> Option<(SystemTime, SystemTime)> {
         let mapped = (provenance.wall_time(self.first_mapped)).or(provenance.written)?;
-        Some(
-            changed(&file.metadata().ok()?)?
-                .duration_since(mapped)
-                .is_ok_and(|since| since > SLACK),
-        )
+        Some((mapped, changed(&file.metadata().ok()?)?))
     }
 }
 

@@ -102,7 +102,7 @@ impl FileSearch {
             (None, Some(id)) => match (self.at_its_path(mapped), self.cached(&key).filter(fits)) {
                 // The file may have been stripped since, or built again with the same id.
                 (Ok(file), Some(copy))
-                    if mapped.has_changed(&file, &self.provenance) == Some(true)
+                    if mapped.may_have_changed(&file, &self.provenance)
                         && let kept = Variant::of(&copy)
                         && kept.has_names()
                         && kept.is_as_full_as(Variant::of(&file)) =>
