@@ -2,9 +2,8 @@
 
 use std::fs::File;
 use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
-
-use rustc_hash::FxHashMap;
 
 use super::history::JitSymbol;
 use crate::record::Time;
@@ -27,9 +26,9 @@ pub struct JitDump {
     read_to: u64,
     /// Whether its clock is that of the samples.
     timed: bool,
-    /// By address, since a move does not repeat the name. Most runtimes never move code, so they
-    /// are kept only from the first move on, for which the file is read again.
-    names: Option<FxHashMap<u64, Arc<str>>>,
+    /// A temporary file with the offset of each load, by its index, since a move does not repeat the
+    /// name. Most runtimes never move code, so it is made at the first move.
+    loads: Option<File>,
 }
 
 impl JitDump {
@@ -38,7 +37,7 @@ impl JitDump {
             file,
             read_to: 0,
             timed,
-            names: None,
+            loads: None,
         }
     }
 
@@ -67,8 +66,11 @@ impl JitDump {
             reader.read_exact(&mut prefix).ok()?;
             let mut prefix = Cursor(&prefix);
             let (kind, size, time) = (prefix.u32().ok()?, prefix.u32().ok()?, prefix.u64().ok()?);
-            if kind == JIT_CODE_MOVE && self.names.is_none() {
-                self.names = Some(FxHashMap::default());
+            if kind == JIT_CODE_MOVE
+                && self.loads.is_none()
+                && let Ok(loads) = tempfile::tempfile()
+            {
+                self.loads = Some(loads);
                 let this_move = std::mem::take(&mut self.read_to);
                 return self.read(this_move, out);
             }
@@ -79,11 +81,9 @@ impl JitDump {
             reader
                 .seek_relative(rest.saturating_sub(MOST_READ).cast_signed())
                 .ok()?;
+            let symbol = self.symbol(kind, Time(time), Cursor(&body));
+            out.extend(symbol.filter(|_| end > new));
             self.read_to = end;
-            out.extend(
-                self.symbol(kind, Time(time), Cursor(&body))
-                    .filter(|_| end > new),
-            );
         }
     }
 
@@ -97,24 +97,22 @@ impl JitDump {
         Some(())
     }
 
-    fn symbol(&mut self, kind: u32, time: Time, mut body: Cursor) -> Option<JitSymbol> {
-        let mut word = || body.u64().ok();
-        let (_task, _vma, address) = (word()?, word()?, word()?);
+    /// Of the record at `read_to`.
+    fn symbol(&self, kind: u32, time: Time, mut body: Cursor) -> Option<JitSymbol> {
         let (start, size, name) = match kind {
             JIT_CODE_LOAD => {
-                let (size, _index) = (word()?, word()?);
-                (
-                    address,
-                    size,
-                    String::from_utf8_lossy(body.until_nul()).into(),
-                )
+                let [_task, _vma, start, size, index] = words(&mut body)?;
+                if let Some(loads) = &self.loads {
+                    _ = loads.write_all_at(&self.read_to.to_ne_bytes(), slot(index));
+                }
+                (start, size, name(body))
             }
-            JIT_CODE_MOVE => (word()?, word()?, self.names.as_mut()?.remove(&address)?),
+            JIT_CODE_MOVE => {
+                let [_task, _vma, _old, start, size, index] = words(&mut body)?;
+                (start, size, self.name_of_load(index)?)
+            }
             _ => return None,
         };
-        if let Some(names) = &mut self.names {
-            names.insert(start, Arc::clone(&name));
-        }
         Some(JitSymbol {
             addresses: start..start.saturating_add(size),
             name,
@@ -125,6 +123,33 @@ impl JitDump {
             },
         })
     }
+
+    fn name_of_load(&self, index: u64) -> Option<Arc<str>> {
+        let (mut offset, mut bytes) = ([0; 8], [0; MOST_READ as usize]);
+        (self.loads.as_ref()?.read_exact_at(&mut offset, slot(index))).ok()?;
+        let offset = Some(u64::from_ne_bytes(offset)).filter(|&offset| offset > 0)?;
+        let read = self.file.read_at(&mut bytes, offset + PREFIX_BYTES).ok()?;
+        let mut body = Cursor(&bytes[..read]);
+        let [_task, _vma, _start, _size, loaded] = words(&mut body)?;
+        (loaded == index).then(|| name(body))
+    }
+}
+
+/// Where the offset of the load with this index is kept.
+fn slot(index: u64) -> u64 {
+    u64::from(index as u32) * size_of::<u64>() as u64
+}
+
+fn words<const N: usize>(body: &mut Cursor) -> Option<[u64; N]> {
+    let mut words = [0; N];
+    for word in &mut words {
+        *word = body.u64().ok()?;
+    }
+    Some(words)
+}
+
+fn name(mut rest: Cursor) -> Arc<str> {
+    String::from_utf8_lossy(rest.until_nul()).into()
 }
 
 #[cfg(test)]
@@ -158,5 +183,9 @@ mod tests {
             ["f 100..108"]
         );
         assert_eq!(after(JIT_CODE_MOVE, [0, 0, 100, 200, 8, 0]), ["f 200..208"]);
+        after(JIT_CODE_LOAD, [0, 0, 100, 8, 7, b'g'.into()]);
+        assert_eq!(after(JIT_CODE_MOVE, [0, 0, 100, 300, 8, 7]), ["g 300..308"]);
+        assert_eq!(after(JIT_CODE_MOVE, [0, 0, 200, 400, 8, 0]), ["f 400..408"]);
+        assert!(after(JIT_CODE_MOVE, [0, 0, 500, 600, 8, 3]).is_empty());
     }
 }
