@@ -10,7 +10,7 @@ use pmu_common::ring::HotplugMessage;
 
 use crate::kernel::{Task, current_id_in, now, repeat};
 use crate::maps::{HOTPLUG, ThisCpu, control};
-use crate::threads::switch_to;
+use crate::threads::switch;
 
 /// The most rounds that one `bpf_loop` may run.
 const MAX_ROUNDS: u32 = 1 << 23;
@@ -33,7 +33,8 @@ pub fn cpuhp_enter(context: RawTracePointContext) -> u32 {
     if let Some((cpu, false)) = at_perf_step(&context) {
         // The last moment at which this CPU's counters are alive.
         if config!(counters) != 0 {
-            switch_to(cpu, Task::current());
+            let task = Task::current();
+            switch(cpu, task, task);
         }
         announce(&context, cpu, false, 0);
     }

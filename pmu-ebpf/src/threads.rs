@@ -51,9 +51,9 @@ pub fn watched(task: Task) -> Option<&'static ThreadCounts> {
     })
 }
 
-/// Charges the running thread, and passes the CPU to `to`.
+/// Charges the running thread `from`, and passes the CPU to `to`.
 #[inline(always)]
-pub fn switch_to(cpu: ThisCpu, to: Task) -> Option<()> {
+pub fn switch(cpu: ThisCpu, from: Task, to: Task) -> Option<()> {
     let counters = CpuCounters::of(cpu)?;
     let epoch = WatchEpoch(control()?.watch_epoch.get());
     let thread = |task: Task| Thread {
@@ -62,7 +62,7 @@ pub fn switch_to(cpu: ThisCpu, to: Task) -> Option<()> {
     };
     cpu.slot
         .accounting
-        .switch(&counters, thread(Task::current()), thread(to));
+        .switch(&counters, thread(from), thread(to));
     Some(())
 }
 
@@ -70,7 +70,7 @@ pub fn switch_to(cpu: ThisCpu, to: Task) -> Option<()> {
 #[raw_tracepoint]
 pub fn sched_switch(context: RawTracePointContext) -> u32 {
     let Some(cpu) = ThisCpu::get() else { return 0 };
-    switch_to(cpu, Task(context.arg(2)));
+    switch(cpu, Task(context.arg(1)), Task(context.arg(2)));
     if context.arg::<u32>(3) & TASK_DEAD != 0 {
         close(context.arg(1));
     }
