@@ -172,6 +172,11 @@ fn the_loop_is_reported_as_it_runs() {
     record(dir.path(), "-b");
     let json = |words| pmu(words).current_dir(&dir).succeeds().json();
     let report = json("report -b --json");
+    let event = report["branches"][0]["event"].as_str().unwrap();
+    assert!(
+        event.contains("branches") && report["warnings"] == json!([]),
+        "{report}"
+    );
     let rows = report["branches"][0]["rows"].as_array().unwrap();
     assert_eq!(rows.len(), 6, "{report}");
     for row in rows {

@@ -85,6 +85,43 @@ fn what_is_no_recording_is_named() {
     }
 }
 
+/// perf does not record how events took turns, so it has ratios only where they cannot have.
+#[test]
+fn perfs_events_that_may_take_turns_have_no_ratio() {
+    const IDENTIFIER: u64 = 1 << 16;
+    let ipc = |events: u64, groups: u64| {
+        let words =
+            |words: &[u64]| Vec::from_iter(words.iter().flat_map(|word| word.to_le_bytes()));
+        let mut bytes = [&b"PERFILE2"[..], &16_u64.to_le_bytes()].concat();
+        // The generic events from cycles on, each with the id 1 higher. Leaders are `disabled`.
+        for event in 0..events {
+            let disabled = (event < groups).into();
+            let attr = [
+                64 << 32,
+                event,
+                1000,
+                IDENTIFIER,
+                0,
+                disabled,
+                0,
+                0,
+                event + 1,
+            ];
+            bytes.extend(record(64, &words(&attr)));
+        }
+        for id in [1, 2, 2].repeat(100) {
+            bytes.extend(record(9, &words(&[id])));
+        }
+        let dir = scratch();
+        fs::write(dir.path().join("perf.data"), bytes).unwrap();
+        let report = pmu("report --json").current_dir(&dir).succeeds().json();
+        let sums = &report["events"][0]["rows"][0]["self"];
+        (sums["metrics"]["ipc"]["value"].as_f64()).ok_or(sums["absent"]["ipc"].to_string())
+    };
+    assert_eq!([ipc(4, 4), ipc(6, 1)], [Ok(2.0), Ok(2.0)]);
+    assert_eq!(ipc(6, 6), Err("\"multiplexed\"".into()));
+}
+
 /// A recording of format version 1 opens whole. It was made in a guest while CPU 3 cycled, with
 /// `record -z -g -e page-faults -c 10 --read` a tracepoint and the model uncore PMU.
 #[test]
@@ -163,4 +200,22 @@ fn format_version_3_opens_whole() {
     );
     let report = pmu("report -s pid").current_dir(&dir).succeeds();
     assert!(report.stdout.contains("sleep 0.1"), "{report}");
+}
+
+/// So does one of version 4, whose CPUs are in `misc`: `record -z --switch-events -e page-faults -c 10`
+/// on `workload faults 200 --cpu 0,1`.
+#[test]
+fn format_version_4_opens_whole() {
+    let dir = scratch();
+    let recording = include_bytes!("recordings/version-4.data");
+    fs::write(dir.path().join("perf.data"), recording).unwrap();
+    let ran = pmu("script --json").current_dir(&dir).succeeds();
+    let on_cpus = |kind| {
+        [0, 1].map(|cpu| {
+            (ran.records(kind).iter())
+                .filter(|of| of["cpu"] == cpu)
+                .count()
+        })
+    };
+    assert_eq!([on_cpus("sample"), on_cpus("switch")], [[24, 12], [22, 20]]);
 }

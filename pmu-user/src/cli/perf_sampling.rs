@@ -11,6 +11,9 @@ pub struct PerfSamplingArgs {
     /// Refuse a frequency above the kernel's limit
     #[arg(long, hide = true)]
     strict_freq: bool,
+    /// Write each sample's CPU where perf reads it too
+    #[arg(long, hide = true)]
+    sample_cpu: bool,
     #[command(flatten)]
     level: LevelArgs,
 }
@@ -19,6 +22,7 @@ impl PerfSamplingArgs {
     pub fn apply(&self, mut sampling: Sampling) -> Sampling {
         sampling.target.no_inherit = self.no_inherit;
         sampling.strict_frequency = self.strict_freq;
+        sampling.sample_cpu = self.sample_cpu;
         sampling.level = self.level.level();
         sampling
     }

@@ -171,7 +171,7 @@ struct Recorder {
 
 impl Consumer for Recorder {
     #[inline]
-    fn record(&mut self, record: &Record) -> Result<()> {
+    fn record(&mut self, record: &mut Record) -> Result<()> {
         self.summary.add(record);
         self.cache.observe(record);
         self.recording.write(record)

@@ -17,7 +17,7 @@ const LARGEST_RING: usize = 1 << 30;
 pub struct SamplingArgs {
     #[command(flatten)]
     filters: FilterArgs,
-    /// Sample these events, in perf's syntax [default: cycles:P, or cpu-clock without a PMU]
+    /// Sample these events, in perf's syntax [default: cycles:P; branches with -b; cpu-clock without a PMU]
     #[arg(short, long, value_name = "EVENTS")]
     event: Vec<String>,
     /// Sample each event of these metrics, or of NAME=FORMULA, to have them by function
@@ -65,8 +65,14 @@ pub struct SamplingArgs {
     /// Load no BPF program, and take samples from the kernel's own ring
     #[arg(long)]
     no_bpf: bool,
-    /// perf's ways of asking for the time, CPU and period
-    #[arg(short = 'T', long = "timestamp", short_alias = 'P', aliases = ["sample-cpu", "period"], hide = true)]
+    /// perf's ways of asking for the time and period
+    #[arg(
+        short = 'T',
+        long = "timestamp",
+        short_alias = 'P',
+        alias = "period",
+        hide = true
+    )]
     _always: bool,
     /// perf's way of choosing the clock, which is always CLOCK_MONOTONIC
     #[arg(short = 'k', long = "clockid", value_name = "CLOCK", value_parser = monotonic, hide = true)]

@@ -5,6 +5,7 @@ mod extras;
 mod features;
 mod format;
 mod lock;
+mod misc_cpu;
 mod note;
 mod read;
 #[cfg(test)]

@@ -11,7 +11,7 @@ use crate::record::{
 };
 
 /// The version of all that we add to perf's format.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 
 /// What an `EVENT_UPDATE` of ours holds. With the version, it stands for the update's type.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -24,6 +24,10 @@ pub struct Header {
     pub uncore: Vec<EventInfo>,
     /// Whether there is a record of each context switch.
     pub(crate) switches: bool,
+    /// Whether it is about tasks wherever they run, and nobody asked perf to be told their CPUs.
+    pub(crate) is_per_task: bool,
+    /// Whether its hardware events may have been multiplexed, and it does not tell how.
+    pub(crate) hides_multiplexing: bool,
     /// Whether a delta may cover all that its CPU ran, as in perf's groups on whole CPUs.
     pub(crate) deltas_span_threads: bool,
     /// The metrics for which events are sampled.
@@ -94,6 +98,16 @@ impl EventInfo {
             },
             ..Self::default()
         }
+    }
+
+    /// Whether it is counted by hardware.
+    pub(crate) fn takes_a_counter(&self) -> bool {
+        let in_software = [
+            abi::PERF_TYPE_SOFTWARE,
+            abi::PERF_TYPE_TRACEPOINT,
+            abi::PERF_TYPE_BREAKPOINT,
+        ];
+        !in_software.contains(&self.encoding.type_id)
     }
 
     /// Whether its periods are nanoseconds off the CPU.

@@ -20,6 +20,7 @@ mod page_selection;
 mod perf_recordings;
 mod report;
 mod rotation;
+mod sample_sizes;
 mod sampled_metrics;
 mod serve;
 mod slices;

@@ -88,7 +88,7 @@ fn exports_merge_and_slice() {
     require_root!();
     let dir = scratch();
     for (name, faults) in [("a", 300), ("b", 500)] {
-        pmu("record -g -e page-faults -c 1 -o")
+        pmu("record -g -e page-faults -c 1 -m 32M -o")
             .arg(name)
             .workload(&format!("faults {faults}"))
             .current_dir(&dir)

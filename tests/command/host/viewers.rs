@@ -1,6 +1,5 @@
 //! What perf and hotspot look for in a recording of ours.
 
-use std::collections::BTreeSet;
 use std::fs::File;
 
 use pmu_tests::{Ran, Run, perf, pmu, require_root, scratch, tool, workload_path};
@@ -106,39 +105,4 @@ fn perf_slices_by_shares_of_the_time() {
         .current_dir(&dir)
         .succeeds();
     assert!(report.stdout.contains("time slices: 10%/1"), "{report}");
-}
-
-/// A plain sample of a clock has perf's 40 bytes, though it holds its CPU, and both read its period.
-#[test]
-fn a_fixed_period_takes_no_room() {
-    require_root!();
-    let sizes = [perf("record -N"), pmu("record")].map(|mut recorder| {
-        let dir = scratch();
-        recorder
-            .words("-e cpu-clock -F 1000")
-            .current_dir(&dir)
-            .workload("spin 50")
-            .succeeds();
-        let periods = perf("script -F period").current_dir(&dir).succeeds();
-        assert!(
-            periods
-                .stdout
-                .split_whitespace()
-                .all(|period| period == "1000000"),
-            "{periods}"
-        );
-        let ours = pmu("script --json")
-            .current_dir(&dir)
-            .succeeds()
-            .records("sample");
-        assert!(ours.iter().all(|sample| sample["period"] == 1_000_000));
-        let dump = perf("report -D").current_dir(&dir).succeeds();
-        let samples = dump
-            .stdout
-            .lines()
-            .filter(|line| line.contains("PERF_RECORD_SAMPLE"));
-        let size = |line: &str| Some(line.split_once('[')?.1.split_once(']')?.0.to_owned());
-        samples.filter_map(size).collect::<BTreeSet<_>>()
-    });
-    assert_eq!(sizes, [(); 2].map(|()| BTreeSet::from(["0x28".to_owned()])));
 }

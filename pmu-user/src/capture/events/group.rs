@@ -2,7 +2,7 @@
 
 use pmu_common::accounting::Reading;
 
-use super::outputs::Outputs;
+use super::outputs::{KnownId, Outputs};
 use super::spec::{Binding, GroupSpec, Member};
 use crate::capture::open::{Failure, OpenError, Scope, open};
 use crate::error::{During, Refusal, Result};
@@ -13,6 +13,7 @@ use crate::sys::PerfEvent;
 #[derive(Debug, Default)]
 pub struct OpenEvent {
     pub event: Option<PerfEvent>,
+    id: Option<KnownId>,
     /// What its dead events had counted.
     pub carried: Reading,
     /// Why the kernel would not have it at the last try.
@@ -47,6 +48,7 @@ impl OpenEvent {
     fn close(&mut self) -> Option<PerfEvent> {
         self.carried = self.carried + std::mem::take(&mut self.last);
         self.carried_lost += std::mem::take(&mut self.last_lost);
+        self.id = None;
         self.event.take()
     }
 }
@@ -98,14 +100,14 @@ impl OpenGroup {
         let may_leave_out = |error: &OpenError| {
             spec.only_counts() && matches!(error.failure, Failure::Unsupported | Failure::Invalid)
         };
-        let mut opened: Vec<Result<PerfEvent, OpenError>> = Vec::new();
+        let mut opened: Vec<Result<(PerfEvent, _), OpenError>> = Vec::new();
         for member in &spec.members {
             let mut attr = member.attr;
             // A group starts as one, through its leader, once all its members are there.
             attr.set_disabled(1);
             attr.set_enable_on_exec((start == Start::OnExec).into());
             attr.set_inherit(inherit.into());
-            let leader = opened.iter().flatten().next();
+            let leader = opened.iter().flatten().next().map(|(event, _)| event);
             let event = open(&member.event, &attr, scope, leader);
             match event.and_then(|event| connect(event, member, scope, outputs)) {
                 Err(error) if !may_leave_out(&error) => return Err(error),
@@ -114,7 +116,8 @@ impl OpenGroup {
         }
         for (member, outcome) in self.0.iter_mut().zip(opened) {
             member.refused = outcome.as_ref().err().cloned();
-            member.event = outcome.ok();
+            (member.event, member.id) =
+                outcome.map_or((None, None), |(event, id)| (Some(event), id));
         }
         if start == Start::AtOnce {
             // A group that did not start has no time enabled, and so shows as not counted.
@@ -165,9 +168,9 @@ fn connect(
     member: &Member,
     scope: Scope<'_>,
     outputs: &Outputs,
-) -> Result<PerfEvent, OpenError> {
+) -> Result<(PerfEvent, Option<KnownId>), OpenError> {
     match outputs.connect(&event, member.role, scope.cpu()) {
-        Ok(()) => Ok(event),
+        Ok(id) => Ok((event, id)),
         Err(error) => Err(OpenError {
             failure: Failure::Denied,
             refusal: Refusal::new(

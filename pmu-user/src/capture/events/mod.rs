@@ -9,6 +9,6 @@ mod set;
 mod spec;
 
 pub use group::{OpenEvent, OpenGroup};
-pub use outputs::Outputs;
+pub use outputs::{IdChange, Outputs};
 pub use set::EventSet;
 pub use spec::{Binding, GroupSpec, Member, Role, serves};

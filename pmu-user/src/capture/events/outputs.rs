@@ -18,8 +18,23 @@ pub struct Outputs {
     pub ring_owners: BTreeMap<Cpu, PerfEvent>,
     /// Those of the rings for [`Role::StackCopy`].
     pub copy_ring_owners: BTreeMap<Cpu, PerfEvent>,
-    /// Tells the rings' reader the id that an event's records will carry.
-    pub ids: Option<Sender<(u64, Role)>>,
+    pub ids: Option<Sender<IdChange>>,
+}
+
+/// Tells the rings' reader of the id that an event's records carry.
+pub enum IdChange {
+    Opened(u64, Role),
+    Closed(u64),
+}
+
+/// An id that the reader knows, until this is dropped.
+#[derive(Debug)]
+pub struct KnownId(u64, Sender<IdChange>);
+
+impl Drop for KnownId {
+    fn drop(&mut self) {
+        _ = self.1.send(IdChange::Closed(self.0));
+    }
 }
 
 impl Outputs {
@@ -28,12 +43,12 @@ impl Outputs {
         event: &PerfEvent,
         role: Role,
         cpu: Option<Cpu>,
-    ) -> io::Result<()> {
+    ) -> io::Result<Option<KnownId>> {
         match role {
-            Role::Counter | Role::Clock => Ok(()),
-            Role::Disabled => event.disable(),
+            Role::Counter | Role::Clock => Ok(None),
+            Role::Disabled => event.disable().map(|()| None),
             Role::Sampler(index) if self.programs.contains_key(&index) => {
-                event.attach(self.programs[&index].as_fd())
+                event.attach(self.programs[&index].as_fd()).map(|()| None)
             }
             Role::Sampler(_)
             | Role::SideBand
@@ -49,8 +64,9 @@ impl Outputs {
                 event.redirect(owner.ok_or_else(unplugged)?)?;
                 let id = event.id()?;
                 // Only a capture that is being dropped has stopped listening.
-                self.ids.iter().for_each(|ids| _ = ids.send((id, role)));
-                Ok(())
+                let ids =
+                    (self.ids.clone()).filter(|ids| ids.send(IdChange::Opened(id, role)).is_ok());
+                Ok(ids.map(|ids| KnownId(id, ids)))
             }
         }
     }

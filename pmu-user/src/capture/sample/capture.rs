@@ -151,8 +151,8 @@ impl Capture {
 
     /// The next record of this round.
     #[inline]
-    pub(crate) fn next_in_round(&mut self) -> Option<&Record> {
-        self.advance().then(|| self.reader.current())
+    pub(crate) fn next_in_round(&mut self) -> Option<&mut Record> {
+        self.advance().then(|| self.reader.current_mut())
     }
 
     /// Waits for the next round of records, and says whether there is one. It may be cancelled.

@@ -39,6 +39,8 @@ pub struct Sampling {
     pub(crate) ring_bytes: Option<usize>,
     /// Add a record of each context switch.
     pub(crate) switch_events: bool,
+    /// Have a recording tell perf too of each sample's CPU, whatever the target.
+    pub(crate) sample_cpu: bool,
     pub(crate) max_samples: Option<u64>,
     /// Use the kernel's own ring even where BPF would work.
     pub(crate) without_bpf: bool,
@@ -98,7 +100,7 @@ impl Sampling {
     }
 
     /// Adds the last branches before each sample. `filter` is that of `perf record -j`, such as
-    /// `any` or `any_call,u`. It takes Intel's LBR or AMD's LbrExtV2.
+    /// `any` or `any_call,u`. It takes Intel's LBR or AMD's LbrExtV2. The default event is then `branches`.
     #[must_use]
     pub fn branches(mut self, filter: impl Into<String>) -> Self {
         self.branches = Some(filter.into());

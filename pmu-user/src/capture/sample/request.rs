@@ -99,6 +99,10 @@ impl Planner<'_> {
             diagnostics.push(Diagnostic::new(DiagnosticKind::Event, cause));
             return self.catalog.parse(&["cpu-clock"]);
         }
+        // Samples of cycles would favour the branches that lead to slow code.
+        if options.branches.is_some() {
+            return self.catalog.parse(&["branches"]);
+        }
         let mut cycles = self.catalog.parse(&["cycles"])?;
         for event in cycles.iter_mut().flat_map(|group| &mut group.events) {
             // Without BPF the counters join the sampler's group, and IBS shares one with none.

@@ -56,6 +56,9 @@ impl Capture {
         let (mut setup, mut bpf) = prepare(&machine, &options, &attached)?;
         setup.diagnostics.extend(offline_cpus(&machine, &options));
         let mut header = header::describe(&machine, &setup)?;
+        header.is_per_task = matches!(attached.watch(), Watch::Threads { .. })
+            && options.target.cpus.is_none()
+            && !options.sample_cpu;
         let (mut sources, outputs, records) =
             make_rings(&machine, &options, &attached, &mut setup, &mut bpf)?;
         let waits = bpf.as_mut().and_then(|bpf| bpf.waits.take());

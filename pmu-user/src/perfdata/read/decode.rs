@@ -6,9 +6,12 @@ use rustc_hash::FxHashMap;
 use super::header::{AttrRole, Contents};
 use crate::perfdata::extras;
 use crate::perfdata::format::{SIDE_BAND_ID, kind};
+use crate::perfdata::misc_cpu;
 use crate::perfdata::note::{Note, Payload};
 use crate::record::wire::{Cursor, Layout, Malformed, RawRecord, ReadFormat, ReadValue};
-use crate::record::{Absence, EventIndex, Loss, LossReason, Record, Sample, Tid, Time};
+use crate::record::{
+    Absence, EventIndex, Loss, LossReason, Record, Sample, Switch, Throttle, Tid, Time,
+};
 
 /// The most threads and ids whose last values are kept.
 const MAX_TOTALS: usize = 1 << 22;
@@ -147,6 +150,7 @@ impl Decoder {
             }
         }
         if self.ours {
+            sample.cpu = sample.cpu.or(misc_cpu::decode(frame.misc));
             extras::decode(rest, self.uncore, sample)?;
         }
         Ok(())
@@ -166,7 +170,16 @@ impl Decoder {
             }
             _ => EventIndex::default(),
         };
-        Ok(match layout.decode_side_band(frame, event)? {
+        let mut record = layout.decode_side_band(frame, event)?;
+        if let Some(
+            Record::Lost(Loss { cpu, .. })
+            | Record::Throttle(Throttle { cpu, .. })
+            | Record::Switch(Switch { cpu, .. }),
+        ) = record.as_mut().filter(|_| self.ours)
+        {
+            *cpu = cpu.or(misc_cpu::decode(frame.misc));
+        }
+        Ok(match record {
             Some(Record::Lost(loss)) => self.classify_loss(loss, frame, layout).map(Record::Lost),
             record => record,
         })

@@ -1,6 +1,7 @@
 //! Makes a [`Header`] of a preamble, and says what each attr is in it.
 
 use perf_event_open_sys::bindings as abi;
+use rustc_hash::FxHashMap;
 
 use super::preamble::Preamble;
 use crate::perfdata::description::Description;
@@ -93,6 +94,7 @@ fn assign_roles(preamble: &Preamble, infos: Vec<EventInfo>, header: &mut Header)
     };
     let reads = (preamble.attrs.iter()).any(|attr| attr.sample_type & SampleType::READ.bits() != 0);
     header.deltas_span_threads = reads;
+    header.hides_multiplexing = may_take_turns(preamble, &infos);
     let only_dummies = infos.iter().all(is_dummy);
     (header.events, header.counters) = (Vec::new(), Vec::new());
     let role = |info: EventInfo| {
@@ -107,6 +109,20 @@ fn assign_roles(preamble: &Preamble, infos: Vec<EventInfo>, header: &mut Header)
         }
     };
     infos.into_iter().map(role).collect()
+}
+
+/// Whether a core's PMU has more events than it surely has counters, and not all in one group.
+fn may_take_turns(preamble: &Preamble, infos: &[EventInfo]) -> bool {
+    const FEWEST_COUNTERS: usize = 4;
+    let mut by_pmu = FxHashMap::<_, (usize, usize)>::default();
+    let all = infos.iter().zip(&preamble.attrs);
+    for (info, attr) in all.filter(|(info, _)| info.takes_a_counter()) {
+        let (events, groups) = by_pmu.entry(&info.pmu).or_default();
+        *events += 1;
+        // perf opens only the leaders disabled.
+        *groups += usize::from(attr.disabled() != 0);
+    }
+    (by_pmu.values()).any(|&(events, groups)| events > FEWEST_COUNTERS && groups != 1)
 }
 
 fn add_names(preamble: &Preamble, infos: &mut [EventInfo]) -> Result<(), Malformed> {

@@ -3,6 +3,7 @@
 use perf_event_open_sys::bindings::{self as abi, perf_event_attr};
 
 use crate::event::Rate;
+use crate::perfdata::misc_cpu;
 use crate::record::wire::{ReadFormat, SampleType as Has};
 use crate::record::{EventInfo, Header};
 use crate::sys::attr_bytes;
@@ -43,7 +44,8 @@ impl<'a> Attr<'a> {
                 attr.sample_period = 0;
             }
             let mut fields = Has::from_bits_retain(attr.sample_type);
-            fields |= Has::IP | Has::TID | Has::TIME | Has::CPU | Has::PERIOD;
+            fields |= Has::IP | Has::TID | Has::TIME | Has::PERIOD;
+            fields.set(Has::CPU, !misc_cpu::is_used(header));
             // The counters of a group share their leader's fields, but not its period.
             if let Some(period) = fixed_period(info).filter(|_| header.counters.is_empty()) {
                 fields -= Has::PERIOD;

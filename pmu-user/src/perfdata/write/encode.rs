@@ -9,6 +9,7 @@ use super::attr::{Attr, id_at};
 use super::side_band::{SideBand, cpu_field, task_ids};
 use crate::perfdata::extras;
 use crate::perfdata::format::{MAX_RECORD_BYTES, Put, invalid};
+use crate::perfdata::misc_cpu;
 use crate::perfdata::note::Note;
 use crate::plan::sample::TAIL;
 use crate::record::wire::{RawRecord, SampleType as Has};
@@ -40,9 +41,7 @@ impl Encoder {
             periods: attrs.iter().map(|attr| attr.attr.sample_period).collect(),
             sums: vec![0; attrs.len()],
             side_band: SideBand {
-                has_ids: attrs
-                    .iter()
-                    .any(|attr| fields(attr).contains(Has::IDENTIFIER)),
+                fields: attrs.first().map(fields).unwrap_or_default(),
             },
         }
     }
@@ -145,12 +144,12 @@ impl Encoder {
             Mode::User => abi::PERF_RECORD_MISC_USER,
             Mode::Virtual => abi::PERF_RECORD_MISC_HYPERVISOR,
         };
-        let misc = misc
-            | if sample.exact_ip {
+        let misc =
+            misc | if sample.exact_ip {
                 abi::PERF_RECORD_MISC_EXACT_IP
             } else {
                 0
-            };
+            } | misc_cpu::encode(sample.cpu.filter(|_| !has(Has::CPU)));
         let limit = out.len() + MAX_RECORD_BYTES;
         out.put_record(abi::PERF_RECORD_SAMPLE, misc as u16, |out| {
             if has(Has::IDENTIFIER) {
@@ -162,7 +161,9 @@ impl Encoder {
             if has(Has::ADDR) {
                 out.put(sample.word(Has::ADDR));
             }
-            out.put(cpu_field(sample.cpu));
+            if has(Has::CPU) {
+                out.put(cpu_field(sample.cpu));
+            }
             if has(Has::PERIOD) {
                 out.put(sample.period.unwrap_or(0));
             }

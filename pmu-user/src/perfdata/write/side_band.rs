@@ -9,7 +9,9 @@ use zerocopy::IntoBytes;
 use super::attr::id_at;
 use crate::machine::Cpu;
 use crate::perfdata::format::{Put, SIDE_BAND_ID};
+use crate::perfdata::misc_cpu;
 use crate::perfdata::note::Note;
+use crate::record::wire::SampleType as Has;
 use crate::record::{
     Comm, EventIndex, Loss, LossReason, Mmap, Pid, Switch, SwitchDirection, Task, Throttle, Time,
 };
@@ -18,8 +20,8 @@ use crate::record::{
 const NONE: u32 = u32::MAX;
 
 pub struct SideBand {
-    /// Whether each record ends in its event's id.
-    pub has_ids: bool,
+    /// Those of any event, as all have the same ones in a [`SampleId`].
+    pub fields: Has,
 }
 
 /// What ends a record other than a sample.
@@ -187,12 +189,16 @@ impl SideBand {
         trailer: SampleId,
         body: impl FnOnce(&mut Vec<u8>),
     ) {
+        let has_cpu = self.fields.contains(Has::CPU);
+        let misc = misc | misc_cpu::encode(trailer.cpu.filter(|_| !has_cpu));
         out.put_record(kind, misc as u16, |out| {
             body(out);
             out.put(task_ids(trailer.task));
             out.put(trailer.time.0);
-            out.put(cpu_field(trailer.cpu));
-            if self.has_ids {
+            if has_cpu {
+                out.put(cpu_field(trailer.cpu));
+            }
+            if self.fields.contains(Has::IDENTIFIER) {
                 out.put(id_at(trailer.event.0));
             }
         });

@@ -11,7 +11,7 @@ fn lines_are_perfs() {
     let dir = scratch();
     build_app(dir.path());
     let record = |words| {
-        pmu("record -c 50")
+        pmu("record -c 50 --sample-cpu")
             .words(words)
             .current_dir(&dir)
             .succeeds()

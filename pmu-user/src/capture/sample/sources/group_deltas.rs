@@ -88,6 +88,11 @@ impl GroupDeltas {
         }
     }
 
+    /// The group with this leader is closed, and its records have been read.
+    pub fn forget_group(&mut self, leader: u64) {
+        self.by_cpu.remove(&leader);
+    }
+
     /// The id has been given to a new thread.
     pub fn begin(&mut self, tid: Tid) {
         self.threads.remove(&tid);

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::group_deltas::GroupDeltas;
 use super::source::{RecordSource, Taken, split_counters};
 use super::stack_copies::CopyRings;
-use crate::capture::events::Role;
+use crate::capture::events::{IdChange, Role};
 use crate::capture::sample::sampler::Sampler;
 use crate::capture::sample::setup::Setup;
 use crate::machine::CpuId;
@@ -29,7 +29,9 @@ struct Decoder {
     samplers: Vec<(Layout, Sampler)>,
     /// By the id that an event's records carry.
     roles: FxHashMap<u64, Role>,
-    new_ids: Receiver<(u64, Role)>,
+    id_changes: Receiver<IdChange>,
+    /// The ids that were closed in the last round, and in the one before. Records may still carry them.
+    closed: [Vec<u64>; 2],
     deltas: GroupDeltas,
     shown_counters: usize,
     values: Vec<ReadValue>,
@@ -41,7 +43,7 @@ impl PerfRings {
         [rings, copy_rings]: [Vec<KernelRing>; 2],
         setup: &Setup,
         threads_share_events: bool,
-        new_ids: Receiver<(u64, Role)>,
+        id_changes: Receiver<IdChange>,
         cpu_id: CpuId,
     ) -> Self {
         let layout = |role| {
@@ -57,7 +59,8 @@ impl PerfRings {
             switches: layout(Role::Switches),
             samplers: setup.samplers.iter().map(sampler).collect(),
             roles: FxHashMap::default(),
-            new_ids,
+            id_changes,
+            closed: Default::default(),
             deltas: GroupDeltas::new(setup.counters.len(), threads_share_events),
             shown_counters: setup.shown_counters().len(),
             values: Vec::new(),
@@ -108,7 +111,7 @@ impl RecordSource for PerfRings {
     }
 
     fn begin_round(&mut self) {
-        self.decoder.roles.extend(self.decoder.new_ids.try_iter());
+        self.decoder.follow_ids();
     }
 
     fn end_round(&mut self) {
@@ -117,6 +120,20 @@ impl RecordSource for PerfRings {
 }
 
 impl Decoder {
+    fn follow_ids(&mut self) {
+        self.closed.swap(0, 1);
+        for id in self.closed[0].drain(..) {
+            self.roles.remove(&id);
+            self.deltas.forget_group(id);
+        }
+        for change in self.id_changes.try_iter() {
+            match change {
+                IdChange::Opened(id, role) => _ = self.roles.insert(id, role),
+                IdChange::Closed(id) => self.closed[0].push(id),
+            }
+        }
+    }
+
     /// The time of a ring's oldest record. All events here have their id and time at the same place.
     fn head(&self, ring: &mut KernelRing) -> Option<Time> {
         let record = RawRecord::first(ring.peek()?).ok().flatten();
