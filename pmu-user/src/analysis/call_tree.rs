@@ -83,7 +83,7 @@ impl CallTree {
         // Once the paths are sorted, each node is a run of them.
         let stacks = profile.stacks_of(event);
         let mut paths = Vec::from_iter(stacks.map(|stack| Path::new(profile, &stack, order)));
-        paths.sort_by(|a, b| a.kinds().cmp(b.kinds()));
+        paths.sort_unstable_by(|a, b| a.kinds().cmp(b.kinds()));
         let mut widest = BinaryHeap::from([(0, Reverse((0, 0, paths.len())), None::<usize>)]);
         let (mut kept, mut children) = (Vec::new(), Vec::<Vec<usize>>::new());
         while kept.len() < most

@@ -1,6 +1,6 @@
 //! `record -M`, on the program in which `clean` and `faulty` take turns.
 
-use pmu_tests::{Run, perf, pmu, require_root, scratch, tool};
+use pmu_tests::{Run, assert_near, perf, pmu, require_root, scratch, tool};
 use serde_json::{Value, json};
 
 use super::blends::{Turns, row};
@@ -107,4 +107,22 @@ fn refusals_name_the_metric() {
         let told = refused(words);
         assert!(told.contains(says), "{told}");
     }
+}
+
+/// The time that the samples of page faults take is not in the time that their rate is over.
+#[test]
+fn sampling_does_not_dilute_a_rate() {
+    require_root!();
+    let turns = Turns::build();
+    turns.record("-g -M ms=cpu-clock,n=page-faults", "1 1000 150 1");
+    let report = turns.report("");
+    let total = |name| row(&report, name)["total"].clone();
+    let milliseconds = |sums: &Value| sums["period"].as_f64().unwrap() / 1e6;
+    let (faulty, sampling) = (total("faulty"), milliseconds(&total("___perf_sw_event")));
+    assert!(sampling > milliseconds(&faulty) / 10.0, "{report}");
+    assert_near(
+        metric(&faulty, "ms")[0],
+        milliseconds(&faulty) - sampling,
+        0.05,
+    );
 }

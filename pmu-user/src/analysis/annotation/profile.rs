@@ -64,7 +64,7 @@ impl InstructionProfile {
 
     fn add_branches(&mut self, header: &Header, sample: &Sample, resolver: &mut Resolver) {
         let mut locate = |address: Address| {
-            let frame = resolver.branch_end(sample, address);
+            let frame = resolver.frame_at(sample, address);
             let frame = resolver.frame(resolver.holder(frame));
             let function = frame.library.zip(frame.function())?;
             Some((function, frame.address.unwrap_or(address).0))

@@ -62,7 +62,7 @@ impl BranchProfile {
     pub fn add(&mut self, header: &Header, sample: &Sample, resolver: &mut Resolver) {
         for (branch, _) in taken(header, sample) {
             let [from, to] = [branch.from, branch.to].map(|address| {
-                let frame = resolver.branch_end(sample, address);
+                let frame = resolver.frame_at(sample, address);
                 (frame, resolver.frame(frame).address.unwrap_or(address))
             });
             let sum = self.sums.entry((sample.event, from, to)).or_default();

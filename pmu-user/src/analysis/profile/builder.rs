@@ -59,6 +59,11 @@ impl ProfileBuilder {
         self.profile.keys()
     }
 
+    /// Whether any event has counters, ratios or metrics.
+    pub fn has_measures(&self) -> bool {
+        (self.profile.events.iter()).any(|event| !event.measures.is_empty())
+    }
+
     pub fn size(&self) -> usize {
         self.profile.size()
     }
@@ -75,7 +80,8 @@ impl ProfileBuilder {
         // A sample without a period stands for one event.
         let period = sample.period.unwrap_or(1);
         self.profile.at(place).add_samples(1, period);
-        self.inputs.add(sample, period, self.profile.at(place));
+        self.inputs
+            .add(sample, period, self.profile.at(place), resolver);
         deltas.add(sample, place, &mut self.profile);
         Some(place)
     }

@@ -19,6 +19,8 @@ pub enum Withheld {
     Undefined,
     /// An input never got a counter.
     OffPmu,
+    /// An input may have been off its counter, and perf's recording does not tell for how long.
+    Multiplexed,
     /// The kernel kept stopping an input.
     Throttled,
     /// Many samples were lost, and nothing tells of which event.
@@ -37,6 +39,8 @@ pub struct Estimate {
     /// By how much the period grew in this code. At a frequency the kernel fits the period to the
     /// code that runs, so half of that is charged to the wrong side of each change.
     pub drift: f64,
+    /// What went on taking other events' samples, and is left out of `count`.
+    pub overhead: f64,
 }
 
 impl Estimate {
@@ -45,6 +49,7 @@ impl Estimate {
         self.count += other.count;
         self.variance += other.variance;
         self.drift += other.drift;
+        self.overhead += other.overhead;
     }
 }
 
@@ -57,6 +62,8 @@ pub struct Quality {
     pub off_pmu: f64,
     /// The share of its samples that may be missing.
     pub lost: f64,
+    /// How much more overhead there may be than was seen, as a share of that.
+    pub unseen_overhead: f64,
     pub trouble: Option<Withheld>,
 }
 
@@ -67,6 +74,7 @@ impl Quality {
             step: self.step.max(other.step),
             off_pmu: self.off_pmu.max(other.off_pmu),
             lost: self.lost.max(other.lost),
+            unseen_overhead: self.unseen_overhead.max(other.unseen_overhead),
             trouble: self.trouble.or(other.trouble),
         }
     }
@@ -111,7 +119,8 @@ pub fn estimate(
         // Without any sample, the count may still be that of three.
         let above = SIGMAS * (variance + quality.step.powi(2)).sqrt() + quality.step;
         let above = above + bias + quality.lost * estimate.count;
-        let below = (SIGMAS * variance.sqrt() + bias).min(estimate.count);
+        let unseen = quality.unseen_overhead * estimate.overhead;
+        let below = (SIGMAS * variance.sqrt() + bias + unseen).min(estimate.count);
         let mut change = 0.0_f64;
         for count in [estimate.count + above, estimate.count - below] {
             counts[index] = count;

@@ -11,12 +11,17 @@ use super::weights::{BoundMetric, Measure, MeasureKind, Weights};
 use crate::analysis::ratio::implied_metrics;
 use crate::event::Rate;
 use crate::record::{EventInfo, Header, LossReason, Record, Sample};
+use crate::symbols::Resolver;
 
 /// With more of the samples lost, no metric has a value.
 const MOST_LOST: f64 = 0.1;
 /// Nor has one whose input was throttled more often than this, and than once in 1,000 samples.
 /// An event that samples at a frequency starts with a few.
 const FEW_THROTTLES: u64 = 8;
+/// Sampling also slows the code around it. For page faults that measures 0.05 of the time in its own
+/// code, and 0.33 where there is no stack to show what that code calls.
+const UNSEEN_OVERHEAD: f64 = 0.1;
+const UNSEEN_WITHOUT_STACKS: f64 = 0.5;
 
 /// What a stream tells of its sampling events, if it has metrics.
 pub struct Inputs {
@@ -30,6 +35,10 @@ struct Input {
     /// Its fixed period, or 1.
     period: u64,
     is_exact: bool,
+    /// Whether it also counts while the kernel takes another input's samples in line.
+    counts_overhead: bool,
+    has_stacks: bool,
+    hides_multiplexing: bool,
     coverage: f64,
     throttles: u64,
     /// Each thread's last period.
@@ -76,6 +85,9 @@ pub fn metrics_of(
 impl Inputs {
     pub fn new(header: &Header, profile: &Profile) -> Self {
         let has_metrics = (profile.events()).any(|id| profile.event(id).metrics().count() > 0);
+        let interrupts = |event: &EventInfo| event.takes_a_counter() || event.encoding.is_clock();
+        let any_in_line =
+            (header.events.iter()).any(|event| !interrupts(event) && !event.is_off_cpu());
         let input = |event: &EventInfo| {
             let is_clock = event.encoding.is_clock();
             Input {
@@ -85,6 +97,9 @@ impl Inputs {
                     _ => 1,
                 },
                 is_exact: event.rate == Some(Rate::Period(1)) && !is_clock,
+                counts_overhead: any_in_line && interrupts(event),
+                has_stacks: event.fields.stacks,
+                hides_multiplexing: header.hides_multiplexing && event.takes_a_counter(),
                 coverage: 1.0,
                 throttles: 0,
                 periods: FxHashMap::default(),
@@ -98,11 +113,20 @@ impl Inputs {
     }
 
     /// Takes a sample that was added to `weights` with this period.
-    pub fn add(&mut self, sample: &Sample, period: u64, weights: &mut Weights) {
+    pub fn add(
+        &mut self,
+        sample: &Sample,
+        period: u64,
+        weights: &mut Weights,
+        resolver: &mut Resolver,
+    ) {
         let input = self.events.get_mut(sample.event.0);
         if let Some(input) = input.filter(|input| !input.is_exact) {
             let last = input.periods.insert(thread_key(sample), period);
             weights.estimate_mut().drift += period as f64 - last.unwrap_or(period) as f64;
+            if input.counts_overhead && is_in_perf(sample, resolver) {
+                weights.estimate_mut().overhead += period as f64;
+            }
         }
     }
 
@@ -145,6 +169,7 @@ impl Inputs {
             let is_throttled = input.throttles > FEW_THROTTLES.max(whole.samples / 1000);
             let troubles = [
                 (input.coverage == 0.0, Withheld::OffPmu),
+                (input.hides_multiplexing, Withheld::Multiplexed),
                 (is_throttled, Withheld::Throttled),
                 (lost > MOST_LOST, Withheld::Lost),
             ];
@@ -152,10 +177,32 @@ impl Inputs {
                 step: if input.is_exact { 0.0 } else { period * scale },
                 off_pmu: 1.0 - input.coverage,
                 lost,
+                unseen_overhead: match input.has_stacks {
+                    true => UNSEEN_OVERHEAD,
+                    false => UNSEEN_WITHOUT_STACKS,
+                },
                 trouble: (troubles.into_iter()).find_map(|(is, what)| is.then_some(what)),
             };
             let name = profile.event(event).name.clone();
             profile.qualities.entry(name).or_insert(quality);
         }
     }
+}
+
+/// Whether a sample fell in the kernel's code for perf events. A software event's sample can take
+/// longer than the event, and would dilute every rate of the code that caused it.
+fn is_in_perf(sample: &Sample, resolver: &mut Resolver) -> bool {
+    let mut addresses = sample.ip.iter().chain(&sample.kernel_stack);
+    addresses.any(|&address| {
+        let frame = address
+            .is_kernel()
+            .then(|| resolver.frame_at(sample, address));
+        let name = frame.and_then(|frame| resolver.frame(frame).symbol);
+        name.is_some_and(|name| {
+            resolver
+                .text(name)
+                .trim_start_matches('_')
+                .starts_with("perf_")
+        })
+    })
 }

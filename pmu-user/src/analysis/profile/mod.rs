@@ -19,6 +19,7 @@ mod label;
 #[cfg(test)]
 mod metric_tests;
 mod metrics;
+mod stack_set;
 mod stacks;
 mod track;
 #[cfg(test)]

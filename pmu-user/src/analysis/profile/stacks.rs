@@ -1,12 +1,11 @@
 //! Distinct stacks and their weights.
 
-use std::hash::Hash;
-
-use indexmap::{Equivalent, IndexMap, IndexSet};
+use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::estimate::Quality;
 use super::label::{CodeLabel, SortKey, SortKeys, TaskLabel};
+use super::stack_set::{StackId, StackSet};
 use super::track::{ThreadKey, Track};
 use super::weights::{Measure, MeasureKind, Place, Weights};
 
@@ -93,9 +92,8 @@ pub struct Profile {
     pub(super) events: Vec<SampledEvent>,
     pub(super) tasks: IndexSet<TaskLabel, FxBuildHasher>,
     pub(super) code: IndexSet<CodeLabel, FxBuildHasher>,
-    stacks: IndexSet<Box<[CodeId]>, FxBuildHasher>,
-    /// The last part of the key is a position in `stacks`.
-    pub(super) weights: IndexMap<(EventId, TaskId, u32), Weights, FxBuildHasher>,
+    stacks: StackSet<CodeId>,
+    pub(super) weights: IndexMap<(EventId, TaskId, StackId), Weights, FxBuildHasher>,
     pub(super) tracks: IndexMap<TrackKey, Track, FxBuildHasher>,
     /// Whether a slice has left out samples for their code.
     pub(super) is_cut: bool,
@@ -117,7 +115,7 @@ impl Profile {
             events,
             tasks: IndexSet::default(),
             code: [CodeLabel::default()].into_iter().collect(),
-            stacks: IndexSet::default(),
+            stacks: StackSet::new(),
             weights: IndexMap::default(),
             tracks: IndexMap::default(),
             is_cut: false,
@@ -164,7 +162,11 @@ impl Profile {
 
     /// The distinct stacks, in the order in which they first came.
     pub fn stacks(&self) -> impl Iterator<Item = Stack<'_>> {
-        (0..self.weights.len()).map(|index| self.stack(Place::new(index)))
+        self.places().map(|place| self.stack(place))
+    }
+
+    pub fn places(&self) -> impl Iterator<Item = Place> + use<> {
+        (0..self.weights.len()).map(Place::new)
     }
 
     pub fn stack(&self, place: Place) -> Stack<'_> {
@@ -172,7 +174,7 @@ impl Profile {
         Stack {
             event,
             task,
-            frames: &self.stacks[stack as usize],
+            frames: self.stacks.get(stack),
             weights: &self.weights[place.index()],
         }
     }
@@ -231,7 +233,8 @@ impl Profile {
     }
 
     pub(super) fn intern_task(&mut self, task: &TaskLabel) -> TaskId {
-        TaskId(intern(&mut self.tasks, task, || task.clone()))
+        let known = self.tasks.get_index_of(task);
+        TaskId(known.unwrap_or_else(|| self.tasks.insert_full(task.clone()).0) as u32)
     }
 
     pub(super) fn intern_code(&mut self, code: CodeLabel) -> CodeId {
@@ -250,18 +253,18 @@ impl Profile {
     }
 
     pub(super) fn place(&mut self, event: EventId, task: TaskId, frames: &[CodeId]) -> Place {
-        let stack = intern(&mut self.stacks, frames, || frames.into());
+        let stack = self.stacks.intern(frames);
         self.place_of((event, task, stack))
     }
 
-    fn place_of(&mut self, key: (EventId, TaskId, u32)) -> Place {
+    fn place_of(&mut self, key: (EventId, TaskId, StackId)) -> Place {
         let entry = self.weights.entry(key);
         let place = Place::new(entry.index());
         entry.or_default();
         place
     }
 
-    fn key(&self, place: Place) -> (EventId, TaskId, u32) {
+    fn key(&self, place: Place) -> (EventId, TaskId, StackId) {
         self.weights.keys()[place.index()]
     }
 
@@ -276,7 +279,7 @@ impl Profile {
     /// A stack without its kernel frames, unless it has no others.
     pub(super) fn user_part(&mut self, place: Place) -> Option<Place> {
         let (event, task, stack) = self.key(place);
-        let frames = &self.stacks[stack as usize];
+        let frames = self.stacks.get(stack);
         let in_kernel = frames.iter().take_while(|&&id| self.code(id).kernel);
         match in_kernel.count() {
             0 => Some(place),
@@ -290,13 +293,4 @@ impl Profile {
         let (event, task, _) = self.key(other);
         self.place_of((event, task, self.key(code).2))
     }
-}
-
-fn intern<T: Hash + Eq>(
-    set: &mut IndexSet<T, FxBuildHasher>,
-    item: &(impl Hash + Equivalent<T> + ?Sized),
-    own: impl FnOnce() -> T,
-) -> u32 {
-    let known = set.get_index_of(item);
-    known.unwrap_or_else(|| set.insert_full(own()).0) as u32
 }

@@ -186,11 +186,17 @@ impl Weights {
 
     /// Estimates the event's count, given what each event of the periods stands for.
     pub(super) fn scale_estimate(&mut self, scale: f64, is_exact: bool) {
+        let Estimate {
+            drift, overhead, ..
+        } = self.estimate();
+        // The samples that are left out add no noise.
+        let kept = 1.0 - overhead / self.period.max(1) as f64;
         *self.estimate_mut() = Estimate {
             samples: self.samples,
-            count: self.period as f64 * scale,
-            variance: if is_exact { 0.0 } else { self.squares } * scale * scale,
-            drift: self.estimate().drift * scale,
+            count: (self.period as f64 - overhead) * scale,
+            variance: if is_exact { 0.0 } else { self.squares } * kept * scale * scale,
+            drift: drift * scale,
+            overhead: overhead * scale,
         };
     }
 

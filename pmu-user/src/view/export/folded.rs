@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use super::frame::frame_name;
 use crate::analysis::Report;
 use crate::analysis::profile::{
-    CodeLabel, Profile, SampledEvent, SortKey, SortKeys, Stack, Weights,
+    CodeLabel, Place, Profile, SampledEvent, SortKey, SortKeys, Stack, Weights,
 };
 use crate::analysis::wall_clock::{EVENT, IDLE_EVENT};
 use crate::error::Refusal;
@@ -88,13 +88,11 @@ pub fn write(
 ) -> io::Result<()> {
     let unblended = matches!(weight, Weight::Counter(_)).then(|| profile.unblended());
     let profile = unblended.as_deref().unwrap_or(profile);
-    let weighed = || {
-        let stacks = profile.stacks();
-        let all = stacks.map(|stack| (stack, weight.of(profile.event(stack.event), stack.weights)));
-        all.filter(|&(_, weight)| weight > 0)
-    };
-    let first = weighed().next().map(|(stack, _)| stack.event);
-    let several_events = weighed().any(|(stack, _)| Some(stack.event) != first);
+    let weight_of = |stack: Stack| weight.of(profile.event(stack.event), stack.weights);
+    let mut places = Vec::from_iter(profile.places());
+    places.retain(|&place| weight_of(profile.stack(place)) > 0);
+    let mut events = places.iter().map(|&place| profile.stack(place).event);
+    let several_events = (events.next()).is_some_and(|first| events.any(|event| event != first));
     // Functions of one name in two libraries share a line, so stacks are sorted by their names.
     let name = |code: &CodeLabel| part(&frame_name(code.symbol.as_deref(), code.dso.as_deref()));
     let all = Vec::from_iter(profile.code_labels().map(name));
@@ -109,15 +107,16 @@ pub fn write(
         let event = several_events.then(|| profile.event(stack.event).name.as_str());
         (event, comm)
     };
-    let order = |(a, _): &(Stack, u64), (b, _): &(Stack, u64)| {
+    let order = |&a: &Place, &b: &Place| {
+        let [a, b] = &[a, b].map(|place| profile.stack(place));
         let [first, second] = [a, b].map(|of| of.frames.iter().rev().map(|id| ranks[id.index()]));
         start(a).cmp(&start(b)).then_with(|| first.cmp(second))
     };
-    let mut stacks = Vec::from_iter(weighed());
-    stacks.sort_unstable_by(order);
+    places.sort_unstable_by(order);
     let root = if damaged { "[damaged recording];" } else { "" };
-    for alike in stacks.chunk_by(|a, b| order(a, b).is_eq()) {
-        let (stack, weights) = (&alike[0].0, alike.iter().map(|&(_, weight)| weight));
+    for alike in places.chunk_by(|a, b| order(a, b).is_eq()) {
+        let stack = &profile.stack(alike[0]);
+        let weights = alike.iter().map(|&place| weight_of(profile.stack(place)));
         let (event, comm) = start(stack);
         let event = event.map_or(String::new(), |name| part(name) + ";");
         write!(out, "{root}{event}{}", part(comm))?;

@@ -2,7 +2,6 @@
 //! profile, and those that hold each sample are [`SampleWriter`]s.
 
 mod firefox;
-mod firefox_waits;
 pub mod folded;
 mod frame;
 mod parquet;

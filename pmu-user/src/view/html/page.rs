@@ -1,6 +1,6 @@
 //! The page's markup, style and script, and the data that they show.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 
 use serde::Serialize;
 use serde_json::Value;
@@ -52,10 +52,19 @@ impl Page {
         let page = PAGE
             .replace("/*style*/", STYLE)
             .replace("/*script*/", SCRIPT);
-        // Without a `<`, no name can end the element that holds the data.
+        let (before, after) = page.split_once("/*data*/").unwrap_or_default();
         let mut data = Vec::new();
         crate::view::json::write(&mut data, self)?;
-        let data = String::from_utf8_lossy(&data).replace('<', "\\u003c");
-        out.write_all(page.replace("/*data*/", &data).as_bytes())
+        // Without a `<`, no name can end the element that holds the data.
+        let mut out = BufWriter::new(out);
+        out.write_all(before.as_bytes())?;
+        for piece in data.split_inclusive(|&byte| byte == b'<') {
+            match piece.strip_suffix(b"<") {
+                Some(text) => out.write_all(&[text, br"\u003c"].concat())?,
+                None => out.write_all(piece)?,
+            }
+        }
+        out.write_all(after.as_bytes())?;
+        out.flush()
     }
 }

@@ -16,7 +16,7 @@ pub struct Parts {
     step_ns: u64,
     /// Each one's innermost node in the graph of callers, the caption of the function that holds
     /// its code, and 1 if it has more frames than nodes.
-    stacks: Vec<(usize, Option<usize>, u8)>,
+    stacks: Vec<(u32, Option<usize>, u8)>,
     /// Five numbers for each: the stack, the thread, the step, the samples and the period.
     cells: Vec<u64>,
 }
@@ -24,7 +24,7 @@ pub struct Parts {
 /// A stack as far as the graph has it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Placed {
-    node: usize,
+    node: u32,
     /// `None` if it is in neither the graph nor the table.
     own: Option<CodeId>,
     is_cut: bool,
@@ -79,6 +79,7 @@ impl Parts {
             }
         }
 
+        cells.shrink_to_fit();
         let (mut stacks, mut numbers, mut last) = (Vec::new(), Vec::new(), None);
         for ((stack, thread, step), Share { samples, period }) in cells {
             if last.replace(stack) != Some(stack) {
@@ -105,14 +106,14 @@ impl Parts {
 struct Graph<'a> {
     shown: &'a Shown<'a>,
     /// The root is its own.
-    parents: Vec<usize>,
-    children: FxHashMap<(usize, NodeKind), usize>,
+    parents: Vec<u32>,
+    children: FxHashMap<(u32, NodeKind), u32>,
 }
 
 impl<'a> Graph<'a> {
     fn new(shown: &'a Shown) -> Self {
         let (mut path, mut parents, mut children) = (Vec::new(), Vec::new(), FxHashMap::default());
-        for (position, node) in shown.callers.nodes.iter().enumerate() {
+        for (position, node) in (0..).zip(&shown.callers.nodes) {
             path.truncate(node.depth);
             let parent = path.last().copied().unwrap_or(0);
             parents.push(parent);
@@ -146,12 +147,13 @@ impl<'a> Graph<'a> {
 
     /// Drops the frames that are narrower than `least`.
     fn cut(&self, stack: &mut Placed, least: u64) {
-        while stack.node > 0 && self.shown.callers.nodes[stack.node].weights.period < least {
-            *stack = self.cut_at(*stack, self.parents[stack.node]);
+        let nodes = &self.shown.callers.nodes;
+        while stack.node > 0 && nodes[stack.node as usize].weights.period < least {
+            *stack = self.cut_at(*stack, self.parents[stack.node as usize]);
         }
     }
 
-    fn cut_at(&self, stack: Placed, node: usize) -> Placed {
+    fn cut_at(&self, stack: Placed, node: u32) -> Placed {
         Placed {
             node,
             own: stack.own.filter(|code| self.shown.listed.contains(code)),
