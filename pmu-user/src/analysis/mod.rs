@@ -12,6 +12,7 @@ mod cpu_history;
 pub mod diff;
 #[cfg(test)]
 pub mod fixture;
+mod interval;
 mod inventory;
 pub mod memory;
 pub mod metric;
@@ -29,6 +30,7 @@ mod truncated;
 mod uncore;
 pub mod wall_clock;
 mod window;
+mod workers;
 
 pub use breakdown::{Breakdown, Share, regroup};
 pub use call_tree::{CallTree, NodeKind, Order};
@@ -40,3 +42,4 @@ pub use ranking::{Call, Column, Ranking, Row};
 pub use report::{Analyzer, Report, Wanted};
 pub use timeline::Timeline;
 pub use window::{TopScreen, UncoreRate, Window};
+pub use workers::{Worker, Workers, workers_for};

@@ -1,23 +1,26 @@
 //! The last few seconds of samples, and the snapshots that are taken of them.
 
 use std::collections::VecDeque;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use super::caveats::Caveats;
 use super::cpu_history::CpuHistory;
+use super::interval::Interval;
 use super::profile::{Profile, ProfileBuilder, SortKey, SortKeys};
 use super::ranking::Ranking;
 use super::uncore::{UncoreHistory, UncoreSeries};
+use super::workers::{Workers, workers_for};
 use crate::diagnostic::Diagnostic;
 use crate::record::{Header, Record, Summary, Time};
-use crate::symbols::{Options, Resolver};
+use crate::symbols::Options;
 
 /// The refresh intervals that the rows cover.
 const INTERVALS: usize = 5;
 /// The refresh intervals that uncore rates cover.
 const UNCORE_INTERVALS: u64 = 120;
-/// An interval ends early at this [size](Profile::size), and the rows then cover less time.
-const LARGEST_INTERVAL: usize = 4096;
 /// The oldest intervals are dropped while their sizes add up to more.
 const LARGEST_WINDOW: usize = 10_000;
 const MOST_TOLD: usize = 64;
@@ -50,12 +53,14 @@ pub struct TopScreen {
 /// Holds a profile for each recent interval, so that old samples leave whole and no figure decays.
 pub struct Window {
     header: Header,
-    resolver: Resolver,
+    keys: SortKeys,
     interval: u64,
     refreshed: Time,
-    current: (Time, ProfileBuilder),
-    /// Each with its start, oldest first.
-    past: VecDeque<(Time, Profile)>,
+    current: Workers<Interval>,
+    began: Time,
+    is_full: Arc<AtomicBool>,
+    /// Each with its start and every worker's profile, oldest first.
+    past: VecDeque<(Time, Vec<Profile>)>,
     caveats: Caveats,
     told: Vec<Diagnostic>,
     cpus: CpuHistory,
@@ -63,37 +68,48 @@ pub struct Window {
 }
 
 impl Window {
-    pub fn new(header: &Header, mut symbols: Options, keys: SortKeys, interval: Duration) -> Self {
+    pub fn new(
+        header: &Header,
+        mut symbols: Options,
+        keys: SortKeys,
+        interval: Duration,
+    ) -> io::Result<Self> {
         symbols.lines = keys.has(SortKey::Line);
-        let interval = interval.as_nanos() as u64;
-        Self {
+        let (interval, is_full) = (interval.as_nanos() as u64, Arc::default());
+        // Counters and metrics are judged by the order of each thread's samples.
+        let is_ordered = ProfileBuilder::new(header, keys.clone()).has_measures();
+        let workers = if is_ordered { 1 } else { workers_for(header) };
+        let makers = (0..workers).map(|_| {
+            let (header, keys, is_full) = (header.clone(), keys.clone(), Arc::clone(&is_full));
+            move || Interval::new(header, symbols, keys, is_full)
+        });
+        Ok(Self {
+            current: Workers::new(makers.collect())?,
             header: header.clone(),
-            resolver: Resolver::new(header, symbols),
+            keys,
             interval,
             refreshed: Time::now(),
-            current: (Time::now(), ProfileBuilder::new(header, keys)),
+            began: Time::now(),
+            is_full,
             past: VecDeque::new(),
             caveats: Caveats::new(header),
             told: Vec::new(),
             cpus: CpuHistory::new(header),
             uncore: UncoreHistory::new(header, interval),
-        }
+        })
     }
 
-    pub fn add(&mut self, record: &Record) {
-        self.resolver.observe(record);
+    /// Takes the next record, as [`Workers::add`] does.
+    pub fn add(&mut self, record: &mut Record) -> io::Result<()> {
         self.caveats.add(record);
-        self.current.1.observe(record);
         self.cpus.add(record);
         if let Record::Sample(sample) = record {
-            self.current.1.add(sample, &mut self.resolver);
-            self.caveats.truncated.add(self.resolver.take_truncation());
-            for reading in &sample.uncore {
-                self.uncore.add(reading);
-            }
-            if self.current.1.size() >= LARGEST_INTERVAL {
-                self.end_interval(Time::now());
-            }
+            (sample.uncore.iter()).for_each(|reading| self.uncore.add(reading));
+        }
+        self.current.add(record)?;
+        match self.is_full.load(Ordering::Relaxed) {
+            true => self.end_interval(Time::now()),
+            false => Ok(()),
         }
     }
 
@@ -106,49 +122,52 @@ impl Window {
     }
 
     /// Ends the current interval if its time is up, and says whether it did.
-    pub fn advance(&mut self, now: Time) -> bool {
+    pub fn advance(&mut self, now: Time) -> io::Result<bool> {
         let elapsed = now.0.saturating_sub(self.refreshed.0);
         if elapsed < self.interval {
-            return false;
+            return Ok(false);
         }
         self.refreshed = now;
-        self.end_interval(now);
+        self.end_interval(now)?;
         self.cpus.advance(elapsed);
         self.uncore.forget(self.ago(UNCORE_INTERVALS));
-        true
+        Ok(true)
     }
 
-    fn end_interval(&mut self, now: Time) {
-        let next = self.current.1.next(&self.header);
-        let (start, ended) = std::mem::replace(&mut self.current, (now, next));
-        self.past.push_back((start, ended.finish()));
+    fn end_interval(&mut self, now: Time) -> io::Result<()> {
+        let mut profiles = Vec::new();
+        for (profile, truncated, unnamed) in self.current.ask(Interval::end)? {
+            profiles.push(profile);
+            self.caveats.truncated.merge(truncated);
+            unnamed.into_iter().for_each(|why| self.tell(why));
+        }
+        self.is_full.store(false, Ordering::Relaxed);
+        let start = std::mem::replace(&mut self.began, now);
+        self.past.push_back((start, profiles));
         while self.past.len() > INTERVALS
-            || self.past.iter().map(|past| past.1.size()).sum::<usize>() > LARGEST_WINDOW
+            || self.profiles().map(Profile::size).sum::<usize>() > LARGEST_WINDOW
                 && self.past.len() > 1
         {
             self.past.pop_front();
         }
-        // A finished profile has texts of its own, and the next has no ids yet.
-        _ = self.resolver.trim();
+        Ok(())
+    }
+
+    fn profiles(&self) -> impl Iterator<Item = &Profile> {
+        self.past.iter().flat_map(|(_, profiles)| profiles)
     }
 
     fn ago(&self, intervals: u64) -> Time {
-        Time(self.current.0.0.saturating_sub(intervals * self.interval))
+        Time(self.began.0.saturating_sub(intervals * self.interval))
     }
 
     pub fn snapshot(&mut self) -> TopScreen {
-        self.told.extend(self.resolver.take_diagnostics());
-        let mut profile = ProfileBuilder::new(&self.header, self.current.1.keys().clone()).finish();
-        for (_, interval) in &self.past {
-            profile.merge(interval);
-        }
-        let start = self
-            .past
-            .front()
-            .map_or(self.current.0, |(start, _)| *start);
+        let mut profile = ProfileBuilder::new(&self.header, self.keys.clone()).finish();
+        self.profiles().for_each(|part| profile.merge(part));
+        let start = self.past.front().map_or(self.began, |(start, _)| *start);
         self.caveats.blends = profile.blends();
         let rankings = Vec::from_iter(profile.events().map(|event| Ranking::new(&profile, event)));
-        let seconds = (self.current.0.0 - start.0) as f64 / 1e9;
+        let seconds = (self.began.0 - start.0) as f64 / 1e9;
         let samples: u64 = rankings.iter().map(|ranking| ranking.whole.samples).sum();
         let rate = |series: &UncoreSeries| {
             let fresh = |&(_, end, _): &_| end >= self.ago(INTERVALS as u64);

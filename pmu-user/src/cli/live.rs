@@ -16,7 +16,8 @@ use crate::record::{Header, Record};
 
 /// Takes the records of a capture.
 pub trait Consumer {
-    fn record(&mut self, record: &Record) -> Result<()>;
+    /// It may keep a sample, and leave another in its place.
+    fn record(&mut self, record: &mut Record) -> Result<()>;
 
     /// Called after each batch of records, about every 25 ms. `Break` stops the capture.
     fn round(&mut self) -> Result<ControlFlow<()>>;
@@ -104,7 +105,7 @@ impl Live {
                 self.capture.stop();
             }
             if consumer.wants_snapshot(request.is_some()) {
-                (self.capture.multiplexed().iter())
+                (self.capture.multiplexed().iter_mut())
                     .try_for_each(|record| consumer.record(record))?;
                 consumer.snapshot()?;
                 request.into_iter().for_each(Reply::done);

@@ -14,14 +14,10 @@ use super::sampling::SamplingArgs;
 use super::signals::watch_output;
 use super::stderr::notice;
 use super::target::block_on;
-use crate::record::{Header, Record};
+use crate::analysis::workers_for;
+use crate::record::Record;
 use crate::symbols;
-use crate::view::script::{
-    FieldChoice, Format, Layout, LineFields, ParallelPrinter, RecordPrinter,
-};
-
-/// One printing thread keeps up with this many CPUs that sample stacks at the default rate.
-const CPUS_FOR_A_PRINTER: usize = 64;
+use crate::view::script::{FieldChoice, Format, Layout, LineFields, LivePrinter};
 
 /// Print samples as they are taken, with symbols
 #[derive(clap::Args)]
@@ -61,64 +57,24 @@ impl Args {
         watch_output(io::stdout())?;
         block_on(async {
             let mut live = Live::open(sampling)?;
-            let mut printer = Printer::new(live.header(), format)?;
+            let header = live.header();
+            let (symbols, threads) = (symbols::Options::live(header), workers_for(header));
+            let mut printer = LivePrinter::new(header, &format, symbols, io::stdout(), threads)?;
             live.launch()?;
             live.run(&mut printer).await?;
-            printer.finish()?;
+            printer.finish()?.into_iter().for_each(notice);
             live.finish()
         })
     }
 }
 
-enum Printer {
-    Here(Box<RecordPrinter<Stdout>>),
-    Parallel(Box<ParallelPrinter>),
-}
-
-impl Printer {
-    fn new(header: &Header, format: Format) -> io::Result<Self> {
-        let (symbols, out) = (symbols::Options::live(header), io::stdout());
-        let cpus = header.host.topology.online.len();
-        Ok(match cpus.div_ceil(CPUS_FOR_A_PRINTER) {
-            ..=1 => Self::Here(RecordPrinter::new(header, format, symbols, out).into()),
-            threads => {
-                Self::Parallel(ParallelPrinter::new(header, &format, symbols, out, threads)?.into())
-            }
-        })
-    }
-
-    fn finish(&mut self) -> io::Result<()> {
-        match self {
-            Self::Here(printer) => _ = printer.finish()?,
-            Self::Parallel(printer) => printer.finish()?,
-        }
-        self.tell();
-        Ok(())
-    }
-
-    fn tell(&mut self) {
-        let diagnostics = match self {
-            Self::Here(printer) => printer.take_diagnostics(),
-            Self::Parallel(printer) => printer.take_diagnostics(),
-        };
-        diagnostics.into_iter().for_each(notice);
-    }
-}
-
-impl Consumer for Printer {
-    fn record(&mut self, record: &Record) -> Result<()> {
-        Ok(match self {
-            Self::Here(printer) => printer.write(record),
-            Self::Parallel(printer) => printer.write(record),
-        }?)
+impl Consumer for LivePrinter<Stdout> {
+    fn record(&mut self, record: &mut Record) -> Result<()> {
+        Ok(self.write(record)?)
     }
 
     fn round(&mut self) -> Result<ControlFlow<()>> {
-        match self {
-            Self::Here(printer) => printer.flush()?,
-            Self::Parallel(printer) => printer.flush()?,
-        }
-        self.tell();
+        self.flush()?.into_iter().for_each(notice);
         // With nothing to write, a closed pipe would go unnoticed.
         let stdout = io::stdout();
         let mut reader = [PollFd::new(&stdout, PollFlags::empty())];

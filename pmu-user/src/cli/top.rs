@@ -61,7 +61,7 @@ impl Args {
                 Options::live(header),
                 self.sort.keys(),
                 self.refresh,
-            );
+            )?;
             live.launch()?;
             live.run(&mut Dashboard::new(Screen::open()?, window))
                 .await?;
@@ -71,9 +71,8 @@ impl Args {
 }
 
 impl Consumer for Dashboard {
-    fn record(&mut self, record: &Record) -> Result<()> {
-        self.add(record);
-        Ok(())
+    fn record(&mut self, record: &mut Record) -> Result<()> {
+        Ok(self.add(record)?)
     }
 
     fn round(&mut self) -> Result<ControlFlow<()>> {

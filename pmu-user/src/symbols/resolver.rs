@@ -112,8 +112,8 @@ impl Resolver {
         Some(StackEntry { ip, frame })
     }
 
-    /// The source or the target of one of the sample's branches, in the innermost function.
-    pub fn branch_end(&mut self, sample: &Sample, address: Address) -> FrameId {
+    /// Any address of the sample's, such as the target of a branch, in the innermost function.
+    pub fn frame_at(&mut self, sample: &Sample, address: Address) -> FrameId {
         let mode = match sample.mode {
             Mode::Virtual => Mode::Virtual,
             _ if address.is_kernel() => Mode::Kernel,

@@ -37,7 +37,7 @@ impl BranchText {
             if field == BranchField::Addresses && !with_dso {
                 return put_address(out, address);
             }
-            let frame = resolver.branch_end(sample, address);
+            let frame = resolver.frame_at(sample, address);
             match field {
                 BranchField::Addresses => put_address(out, address),
                 BranchField::Symbols => _ = out.put(self.symbols.frame(resolver, frame, symbol)),

@@ -6,7 +6,7 @@ mod fields;
 mod frame;
 mod json;
 mod layout;
-mod parallel;
+mod live;
 mod prefix;
 mod printer;
 mod side_band;
@@ -17,5 +17,5 @@ mod text;
 
 pub use fields::{FieldChoice, LineFields};
 pub use layout::{Layout, Origin, SideBand};
-pub use parallel::ParallelPrinter;
+pub use live::LivePrinter;
 pub use printer::{Format, RecordPrinter};

@@ -32,8 +32,8 @@ impl Dashboard {
         }
     }
 
-    pub fn add(&mut self, record: &Record) {
-        self.window.add(record);
+    pub fn add(&mut self, record: &mut Record) -> io::Result<()> {
+        self.window.add(record)
     }
 
     /// Shows a diagnostic below the headline.
@@ -55,7 +55,7 @@ impl Dashboard {
                 return Ok(ControlFlow::Break(()));
             }
         }
-        if self.window.advance(Time::now()) && !self.controls.paused {
+        if self.window.advance(Time::now())? && !self.controls.paused {
             // The old rows go first, so that the new ones can have their memory.
             self.shown = TopScreen::default();
             (self.shown, self.stale) = (self.window.snapshot(), true);

@@ -24,21 +24,25 @@ fn snapshot() -> TopScreen {
         Options::recorded(&header),
         SortKeys::new(&[SortKey::Command]),
     );
-    let mut window = Window::new(&header, symbols, keys, Duration::from_secs(1));
+    let mut window = Window::new(&header, symbols, keys, Duration::from_secs(1)).unwrap();
     let (start, task) = (Time::now(), Task::default());
     let name = "db\x1b[2J".into();
-    window.add(&Record::Comm(Comm {
-        time: start,
-        task,
-        name,
-        exec: false,
-    }));
-    window.add(&Record::Lost(Loss {
-        time: start,
-        cpu: None,
-        count: 2,
-        reason: LossReason::RingFull,
-    }));
+    window
+        .add(&mut Record::Comm(Comm {
+            time: start,
+            task,
+            name,
+            exec: false,
+        }))
+        .unwrap();
+    window
+        .add(&mut Record::Lost(Loss {
+            time: start,
+            cpu: None,
+            count: 2,
+            reason: LossReason::RingFull,
+        }))
+        .unwrap();
     for second in 1..=8 {
         let time = Time(start.0 + second * SECOND);
         let reading = |domain| UncoreReading {
@@ -47,15 +51,17 @@ fn snapshot() -> TopScreen {
             total: (second * 2000) << domain,
             time,
         };
-        window.add(&Record::Sample(Box::new(Sample {
-            cpu: Some(Cpu(3)),
-            task: Some(task),
-            period: Some(100),
-            counters: vec![Ok(if second <= 3 { 900 } else { 150 })],
-            uncore: vec![reading(0), reading(1)],
-            ..Sample::default()
-        })));
-        assert!(window.advance(time));
+        window
+            .add(&mut Record::Sample(Box::new(Sample {
+                cpu: Some(Cpu(3)),
+                task: Some(task),
+                period: Some(100),
+                counters: vec![Ok(if second <= 3 { 900 } else { 150 })],
+                uncore: vec![reading(0), reading(1)],
+                ..Sample::default()
+            })))
+            .unwrap();
+        assert!(window.advance(time).unwrap());
     }
     window.snapshot()
 }
@@ -83,6 +89,42 @@ fn the_panels_show_their_figures() {
     for text in wanted {
         assert!(screen.contains(text), "no {text}: {screen}");
     }
+}
+
+/// On 200 CPUs four threads name the samples. Each has the names of the others' batches too.
+#[test]
+fn workers_add_up_to_all_samples() {
+    let mut header = header("cycles", &[]);
+    header.host.topology.online = (0..200).map(Cpu).collect();
+    let (symbols, keys) = (
+        Options::recorded(&header),
+        SortKeys::new(&[SortKey::Command]),
+    );
+    let mut window = Window::new(&header, symbols, keys, Duration::from_secs(1)).unwrap();
+    let (time, task) = (Time::now(), Task::default());
+    for (name, samples) in [("first", 3000), ("second", 2000), ("third", 7)] {
+        let comm = Comm {
+            time,
+            task,
+            name: name.into(),
+            exec: false,
+        };
+        window.add(&mut Record::Comm(comm)).unwrap();
+        for _ in 0..samples {
+            let sample = Sample {
+                task: Some(task),
+                ..Sample::default()
+            };
+            window.add(&mut Record::Sample(Box::new(sample))).unwrap();
+        }
+    }
+    assert!(window.advance(Time(time.0 + 2 * SECOND)).unwrap());
+    let rows = window.snapshot().rankings.remove(0).rows;
+    let rows = (rows.iter()).map(|row| (row.label.task.comm.as_deref().unwrap(), row.own.samples));
+    assert_eq!(
+        Vec::from_iter(rows),
+        [("first", 3000), ("second", 2000), ("third", 7)]
+    );
 }
 
 /// A terminal of any size can be drawn on, and keeps the headline if that fits.
