@@ -24,10 +24,14 @@ bitflags::bitflags! {
         const TAIL_CALL = 1 << 5;
         /// A jump to code whose returns may not be probed.
         const LEAVE = 1 << 6;
+        /// A tail call of a function that is not measured, but whose returns are probed.
+        const JUMP_OUT = 1 << 7;
         /// A return instruction.
-        const RETURN = 1 << 7;
+        const RETURN = 1 << 8;
         /// No action: the code is Go's, so a call belongs to a goroutine and its stack may move.
-        const GO = 1 << 8;
+        const GO = 1 << 9;
+        /// No action: the code is also called by itself, so only a call that took a `JUMP_OUT` is meant.
+        const UNMEASURED = 1 << 10;
     }
 }
 

@@ -21,6 +21,16 @@ pub const FRACTION_BITS: u32 = 8;
 /// The amounts of a call, by [`lane`].
 pub type Lanes = [Word; LANES];
 
+/// A sum of amounts, which outgrows a word in days if many threads add to it.
+#[derive(Debug)]
+#[repr(C)]
+pub struct Sum {
+    /// Its lower 64 bits, as a signed number.
+    pub low: Word,
+    /// How often those have overflowed upward, less how often downward.
+    pub overflows: Word,
+}
+
 /// What one function's calls add up to. All CPUs change it, atomically.
 #[derive(Debug)]
 #[repr(C, align(64))]
@@ -38,9 +48,9 @@ pub struct CallTotals {
     /// Those of the longest.
     pub max: Word,
     /// The sum over the calls that returned.
-    pub sum: Lanes,
+    pub sum: [Sum; LANES],
     /// The part of that which is there twice, because a call was inside another of the function.
-    pub nested: Lanes,
+    pub nested: [Sum; LANES],
     /// The calls that returned, by their time.
     pub histogram: [CallBucket; BUCKETS],
 }

@@ -55,12 +55,12 @@ impl Clock {
 
     /// Adds what this thread has used since its last probe, to it and to its goroutine.
     #[inline(never)]
-    pub fn count(&self, task: Task, counts: &ThreadCounts, process: u32) {
+    pub fn count(&self, task: Task, counts: &ThreadCounts) {
         let mut totals = [0; MAX_COUNTERS];
         let is_whole = read_counters(task, counts, &mut totals) == Some(Missing::default());
         let goroutine = match self.goroutine.get() {
             0 => None,
-            address => Key::new(Kind::Clock, Owner::goroutine(address, process), 0).get::<Self>(),
+            address => Key::new(Kind::Clock, Owner::goroutine(address, task), 0).get::<Self>(),
         };
         if let Some(goroutine) = goroutine {
             goroutine.advance(&totals, &self.seen, is_whole);

@@ -37,6 +37,8 @@ struct Frame {
     return_address: Word,
     links: Word,
     continuation: Word,
+    /// Not 0 while the calls go on in code that is not measured.
+    has_jumped_out: Word,
 }
 
 /// What one owner has used inside one function, with recursion counted once.
@@ -55,13 +57,9 @@ pub struct Place {
 }
 
 impl Place {
-    /// `tid` keeps a thread from the frames of a dead one that had its address.
     #[inline(always)]
-    pub fn new(owner: Owner, tid: u32, position: u64) -> Self {
-        let key = Key {
-            id: owner.process | tid,
-            ..Key::new(Kind::Frame, owner, position)
-        };
+    pub fn new(owner: Owner, position: u64) -> Self {
+        let key = Key::new(Kind::Frame, owner, position);
         Self { owner, key }
     }
 
@@ -88,19 +86,31 @@ impl Place {
     }
 
     #[inline(never)]
+    pub fn jump_out(&self, return_address: u64) {
+        if let Some(first) = self.first(return_address) {
+            first.has_jumped_out.set(1);
+        }
+    }
+
+    #[inline(never)]
+    pub fn has_jumped_out(&self, return_address: u64) -> bool {
+        (self.first(return_address)).is_some_and(|first| first.has_jumped_out.get() != 0)
+    }
+
+    #[inline(never)]
     pub fn enter(&self, return_address: u64, function: u32, clock: &Clock) {
         let Some(totals) = totals(function) else {
             return;
         };
         let Some(first) = self.key.get_or_create::<Frame>() else {
-            atomic::add(&totals.calls, 1);
-            return atomic::add(&totals.dropped, 1);
+            return count_only(function);
         };
         let continuation = match first.return_address.get() == return_address {
             true => first.continuation.get(),
             false => Continuation::None as u64,
         };
         first.continuation.set(Continuation::None as u64);
+        first.has_jumped_out.set(0);
         if continuation == Continuation::Loop as u64 {
             return;
         }
@@ -138,6 +148,7 @@ impl Place {
         let Some(first) = self.first(return_address) else {
             return;
         };
+        first.has_jumped_out.set(0);
         for link in 0..MOST_LINKS {
             if u64::from(link) >= first.links.get() {
                 break;
@@ -189,9 +200,9 @@ impl Place {
         let add = |lane: usize| {
             let nested = tally.0[lane].get().wrapping_sub(frame.tally[lane].get());
             tally.0[lane].add(used(lane).wrapping_sub(nested));
-            atomic::add(&totals.sum[lane], used(lane));
+            atomic::add_to_sum(&totals.sum[lane], used(lane));
             if nested != 0 {
-                atomic::add(&totals.nested[lane], nested);
+                atomic::add_to_sum(&totals.nested[lane], nested);
             }
         };
         if frame.breaks.get() == clock.breaks.get() {
@@ -202,6 +213,15 @@ impl Place {
         }
         let whole = |lane| used(lane).cast_signed().max(0).cast_unsigned() >> FRACTION_BITS;
         record_time(totals, whole(lane::TIME), whole(lane::PROBE_TIME));
+    }
+}
+
+/// Counts a call for whose state there is no room.
+#[inline(never)]
+pub fn count_only(function: u32) {
+    if let Some(totals) = totals(function) {
+        atomic::add(&totals.calls, 1);
+        atomic::add(&totals.dropped, 1);
     }
 }
 

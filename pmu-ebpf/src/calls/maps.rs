@@ -4,14 +4,14 @@ use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_NOEXIST};
 use aya_ebpf::btf_maps::{Array, HashMap, RingBuf};
 use aya_ebpf::helpers::generated::{bpf_map_delete_elem, bpf_map_update_elem};
 use aya_ebpf::macros::btf_map;
-use pmu_common::calls::{CallControl, CallTotals, LANES, SITES_PER_TRACEPOINT, Site};
+use pmu_common::calls::{CallControl, CallTotals, LANES, SITES_PER_TRACEPOINT, Site, StateKey};
 
 use crate::kernel::Task;
 use crate::maps::{MMAPABLE, handle, shared};
 
 const ON_DEMAND: usize = BPF_F_NO_PREALLOC as usize;
 /// The words of a clock, and of a frame.
-pub const STATE_WORDS: usize = 2 * LANES + 6;
+pub const STATE_WORDS: usize = 2 * LANES + 7;
 
 #[btf_map]
 static CALL_CONTROL: Array<words!(CallControl), 1, MMAPABLE> = Array::new();
@@ -21,7 +21,7 @@ static CALL_SITES: Array<words!(Site), 1, MMAPABLE> = Array::new();
 static CALL_TOTALS: Array<words!(CallTotals), 1, MMAPABLE> = Array::new();
 /// Clocks, frames and tallies, each kind under keys of its own.
 #[btf_map]
-static CALL_STATE: HashMap<[u64; 3], [u64; STATE_WORDS], 1, ON_DEMAND> = HashMap::new();
+static CALL_STATE: HashMap<StateKey, [u64; STATE_WORDS], 1, ON_DEMAND> = HashMap::new();
 #[btf_map]
 pub static NEW_PROCESSES: RingBuf<u64, 65536> = RingBuf::new();
 
@@ -44,14 +44,13 @@ pub fn totals(function: u32) -> Option<&'static CallTotals> {
     shared(&CALL_TOTALS, function)
 }
 
-/// Whose stack a call is on: a thread's or a goroutine's. Addresses are used again, which bounds
-/// the state that is kept for them.
+/// Whose stack a call is on: a thread's or a goroutine's.
 #[derive(Clone, Copy)]
 pub struct Owner {
     /// Of its `task_struct` or its `g`.
     pub address: u64,
-    /// The process in which that is an address; 0 for the kernel.
-    pub process: u32,
+    /// Of the thread, or of the goroutine's process. Userspace deletes the state when that has ended.
+    pub id: u32,
 }
 
 impl Owner {
@@ -59,13 +58,15 @@ impl Owner {
     pub fn thread(task: Task) -> Self {
         Self {
             address: task.0,
-            process: 0,
+            id: task.id(),
         }
     }
 
+    /// One of the process that `task` belongs to.
     #[inline(always)]
-    pub fn goroutine(address: u64, process: u32) -> Self {
-        Self { address, process }
+    pub fn goroutine(address: u64, task: Task) -> Self {
+        let id = task.leader().id();
+        Self { address, id }
     }
 }
 
@@ -78,7 +79,7 @@ pub enum Kind {
     Tally,
 }
 
-/// Names a value of `CALL_STATE`.
+/// Names a value of `CALL_STATE`. Userspace knows it as a [`StateKey`].
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Key {
@@ -101,7 +102,7 @@ impl Key {
         Self {
             address: owner.address,
             detail,
-            id: owner.process,
+            id: owner.id,
             kind,
             link: 0,
         }

@@ -11,7 +11,7 @@ use aya_ebpf::macros::{raw_tracepoint, uprobe};
 use aya_ebpf::programs::{ProbeContext, RawTracePointContext};
 use pmu_common::calls::{Actions, Execution};
 
-use crate::kernel::{Task, current_ids};
+use crate::kernel::Task;
 use crate::threads::watched;
 use clock::Clock;
 use frames::{Continuation, Place};
@@ -41,23 +41,30 @@ fn hit(registers: Registers) -> Option<()> {
     let actions = Actions::from_bits_retain(site.actions.get());
     let task = Task::current();
     let counts = watched(task)?;
-    let (tid, process) = current_ids();
-    let thread = Clock::of(Owner::thread(task))?;
+    let clock_of = |owner| {
+        let clock = Clock::of(owner);
+        if clock.is_none() && actions.contains(Actions::ENTER) {
+            frames::count_only(site.function.get() as u32);
+        }
+        clock
+    };
+    let owner = Owner::thread(task);
+    let thread = clock_of(owner)?;
     if config!(counters) != 0 {
-        thread.count(task, counts, process);
+        thread.count(task, counts);
     }
 
     let sp = registers.sp().wrapping_add(site.frame_bytes.get());
     let (place, clock) = if actions.contains(Actions::GO) {
-        let goroutine = Owner::goroutine(registers.goroutine(), process);
-        let clock = Clock::of(goroutine)?;
+        let goroutine = Owner::goroutine(registers.goroutine(), task);
+        let clock = clock_of(goroutine)?;
         thread.find_running(goroutine, clock);
         (
-            Place::new(goroutine, 0, registers.go_stack_end().wrapping_sub(sp)),
+            Place::new(goroutine, registers.go_stack_end().wrapping_sub(sp)),
             clock,
         )
     } else {
-        (Place::new(Owner::thread(task), tid, sp), thread)
+        (Place::new(owner, sp), thread)
     };
     clock.tick();
     if actions.contains(Actions::GO_SCHEDULE) {
@@ -96,6 +103,9 @@ fn hit(registers: Registers) -> Option<()> {
 /// Does what the site means for the calls that are open at `place`.
 #[inline(never)]
 fn step(place: &Place, return_address: u64, actions: Actions, function: u32, clock: &Clock) {
+    if actions.contains(Actions::UNMEASURED) && !place.has_jumped_out(return_address) {
+        return;
+    }
     if actions.contains(Actions::NOT_TAKEN) {
         place.expect(return_address, Continuation::None);
     }
@@ -110,6 +120,9 @@ fn step(place: &Place, return_address: u64, actions: Actions, function: u32, clo
     }
     if actions.contains(Actions::LEAVE) {
         place.leave(return_address);
+    }
+    if actions.contains(Actions::JUMP_OUT) {
+        place.jump_out(return_address);
     }
     if actions.contains(Actions::RETURN) {
         place.finish(return_address, clock);

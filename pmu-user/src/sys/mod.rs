@@ -9,6 +9,8 @@ mod counted_loop;
 #[cfg(test)]
 pub mod fake;
 #[cfg(feature = "cli")]
+mod hash_keys;
+#[cfg(feature = "cli")]
 mod http;
 mod inherited;
 mod invoker;
@@ -25,6 +27,8 @@ pub use attr::{attr_bytes, attr_from_bytes};
 #[cfg(feature = "cli")]
 pub use calibration_code::CalibrationCode;
 pub use counted_loop::counted_loop;
+#[cfg(feature = "cli")]
+pub use hash_keys::HashKeys;
 #[cfg(feature = "cli")]
 pub use http::http_agent;
 pub use inherited::inherited;

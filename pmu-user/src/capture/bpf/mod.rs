@@ -315,6 +315,7 @@ fn map_fd(object: &Ebpf, name: &str) -> Result<OwnedFd> {
         Some(
             Map::Array(map)
             | Map::ArrayOfMaps(map)
+            | Map::HashMap(map)
             | Map::HashOfMaps(map)
             | Map::RingBuf(map)
             | Map::CgroupArray(map),

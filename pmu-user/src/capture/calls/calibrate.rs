@@ -2,7 +2,7 @@
 
 use pmu_common::calls::{Actions, CallTotals, Execution, lane};
 
-use super::totals::{Amounts, read_lanes};
+use super::totals::{Amounts, read_sums};
 use crate::error::{Refusal, Result};
 use crate::symbols::call_sites::CallSite;
 use crate::sys::CalibrationCode;
@@ -97,7 +97,7 @@ fn batch(code: &CalibrationCode, function: usize, totals: &CallTotals) -> Option
         (
             totals.calls.get(),
             totals.uncounted.get(),
-            read_lanes(&totals.sum),
+            read_sums(&totals.sum),
         )
     };
     let (calls, uncounted, before) = read();

@@ -1,11 +1,12 @@
 //! Measures each call of some functions, with uprobes and sums in BPF.
 //!
 //! `tracefs` defines the probes, `uprobes` confines them to the target, `calibrate` measures what
-//! they cost, and `start` puts it all together.
+//! they cost, `sweep` frees the state of the dead, and `start` puts it all together.
 
 mod calibrate;
 mod counters;
 mod start;
+mod sweep;
 mod totals;
 mod tracefs;
 mod uprobes;

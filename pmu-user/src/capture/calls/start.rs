@@ -10,6 +10,7 @@ use zerocopy::{FromBytes, FromZeros};
 
 use super::calibrate::{self, ProbeCosts};
 use super::counters::{CallCounters, OpenCounters};
+use super::sweep;
 use super::totals::{FunctionTotals, write_lanes};
 use super::uprobes::Uprobes;
 use crate::capture::bpf::{self, NEW_PROCESSES_BYTES, Programs, Sizes, Unavailable};
@@ -144,6 +145,9 @@ impl CallCapture {
             ended = self.attached.ended() => ended,
             failed = anchor_new_processes(self.programs.map("NEW_PROCESSES")?, &mut self.uprobes) => {
                 failed.during("follow new processes")
+            }
+            failed = sweep::run(self.programs.map("CALL_STATE")?) => {
+                failed.during("forget the calls of threads that have ended")
             }
             never = enable => never,
         }

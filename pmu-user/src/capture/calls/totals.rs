@@ -1,6 +1,6 @@
 //! A function's sums, copied out of BPF's map.
 
-use pmu_common::calls::{CallTotals, FRACTION_BITS, LANES, Lanes, bucket_range};
+use pmu_common::calls::{CallTotals, FRACTION_BITS, LANES, Lanes, Sum, bucket_range};
 
 const ONE: f64 = (1 << FRACTION_BITS) as f64;
 
@@ -60,8 +60,8 @@ impl FunctionTotals {
             uncounted: totals.uncounted.get(),
             min_ns: !totals.inverted_min.get(),
             max_ns: totals.max.get(),
-            sum: read_lanes(&totals.sum),
-            nested: read_lanes(&totals.nested),
+            sum: read_sums(&totals.sum),
+            nested: read_sums(&totals.nested),
             histogram: buckets.collect(),
         }
     }
@@ -77,10 +77,11 @@ impl FunctionTotals {
     }
 }
 
-pub(super) fn read_lanes(lanes: &Lanes) -> Amounts {
-    lanes
-        .each_ref()
-        .map(|lane| lane.get().cast_signed() as f64 / ONE)
+pub(super) fn read_sums(sums: &[Sum; LANES]) -> Amounts {
+    sums.each_ref().map(|sum| {
+        let [low, overflows] = [&sum.low, &sum.overflows].map(|word| word.get().cast_signed());
+        ((i128::from(overflows) << 64) + i128::from(low)) as f64 / ONE
+    })
 }
 
 pub(super) fn write_lanes(lanes: &Lanes, amounts: &Amounts) {

@@ -10,6 +10,7 @@ use super::body::Body;
 use super::entry;
 use super::patterns::{Location, hot_part};
 use super::program::{Frame, Program};
+use super::ways::Ways;
 use crate::error::Refusal;
 use crate::symbols::disassembly::{Flow, Instruction};
 
@@ -39,6 +40,15 @@ struct Destinations {
     is_open: bool,
 }
 
+/// A jump that is taken whenever it is reached, by a function that has no frame left.
+struct TailJump {
+    program: usize,
+    from: Rc<Body>,
+    /// Its position among the instructions.
+    position: usize,
+    to: Vec<Location>,
+}
+
 pub struct Finder<'a> {
     programs: &'a [Program],
     /// Those of the measured functions.
@@ -51,6 +61,8 @@ pub struct Finder<'a> {
     definitions: FxHashMap<&'a str, Destinations>,
     /// Where the jumps of all the bodies lead.
     targets: FxHashSet<Location>,
+    ways: Ways,
+    tail_jumps: Vec<TailJump>,
     sites: BTreeMap<Location, CallSite>,
 }
 
@@ -64,6 +76,8 @@ impl<'a> Finder<'a> {
             pending: Vec::new(),
             definitions: FxHashMap::default(),
             targets: FxHashSet::default(),
+            ways: Ways::default(),
+            tail_jumps: Vec::new(),
             sites: BTreeMap::new(),
         };
         for &start in starts {
@@ -79,6 +93,7 @@ impl<'a> Finder<'a> {
                 return Err(Refusal::new("-f", rule, "name fewer"));
             }
         }
+        finder.mark_unmeasured();
         Ok(finder)
     }
 
@@ -135,26 +150,61 @@ impl<'a> Finder<'a> {
         self.sites.into_values().collect()
     }
 
+    /// A function that is reached by a tail call may also be called by itself, from the very place
+    /// at which a measured call has ended unseen. Its return must not be taken for that call's.
+    fn mark_unmeasured(&mut self) {
+        let starts = self.starts.iter().map(|&start| self.start_of(start));
+        let own = self.ways.own_bodies(starts);
+        for jump in std::mem::take(&mut self.tail_jumps) {
+            let TailJump { program, from, .. } = &jump;
+            let instruction = &from.instructions[jump.position];
+            let here = Location {
+                program: *program,
+                address: instruction.address,
+            };
+            let leaves = |site: &CallSite| site.actions.contains(Actions::LEAVE);
+            if (own.contains(&self.start_of(here)) || self.sites.get(&here).is_some_and(leaves))
+                && jump.to.iter().any(|&to| !own.contains(&self.start_of(to)))
+            {
+                self.add(*program, from, instruction, Actions::JUMP_OUT);
+            }
+        }
+        let mut sites = std::mem::take(&mut self.sites);
+        for (&location, site) in &mut sites {
+            let is_own = own.contains(&self.start_of(location));
+            site.actions.set(Actions::UNMEASURED, !is_own);
+        }
+        self.sites = sites;
+    }
+
+    /// That of the body which holds `location`.
+    fn start_of(&self, location: Location) -> Location {
+        let image = &self.programs[location.program].image;
+        let addresses = image.function_around(location.address);
+        Location {
+            address: addresses.map_or(location.address, |addresses| addresses.start),
+            ..location
+        }
+    }
+
+    /// Notes that the function of the body at `from` goes on at `to`.
+    fn go_on(&mut self, from: Location, to: Location) {
+        self.ways.add(from, self.start_of(to));
+        let _ = self.reach(to);
+    }
+
     /// The body that holds `location`, whose exits will be probed.
     fn reach(&mut self, location: Location) -> Result<Rc<Body>, &'static str> {
-        let program = &self.programs[location.program];
-        let start = program.image.function_around(location.address);
-        let address = start.map_or(location.address, |addresses| addresses.start);
+        let (program, start) = (&self.programs[location.program], self.start_of(location));
         let read = || {
             let body = Rc::new(Body::around(program, location.address)?);
             self.pending.push((location.program, Rc::clone(&body)));
             Ok(body)
         };
-        self.bodies
-            .entry(Location {
-                address,
-                ..location
-            })
-            .or_insert_with(read)
-            .clone()
+        self.bodies.entry(start).or_insert_with(read).clone()
     }
 
-    fn probe_exits(&mut self, index: usize, body: &Body) {
+    fn probe_exits(&mut self, index: usize, body: &Rc<Body>) {
         let program = &self.programs[index];
         let here = |address| Location {
             program: index,
@@ -173,7 +223,23 @@ impl<'a> Finder<'a> {
                 Flow::Jump(None) => self.indirect(program, instruction),
                 _ => continue,
             };
+            let mut to = destinations.known.clone();
+            to.retain(|&to| self.start_of(to) != here(start));
             let actions = self.jump(here(start), destinations);
+            if !to.is_empty()
+                && matches!(instruction.flow, Flow::Jump(_))
+                && matches!(program.frame(instruction.address), Frame::Bytes(0))
+                && body.execution(instruction).is_some()
+            {
+                self.tail_jumps.push(TailJump {
+                    program: index,
+                    from: Rc::clone(body),
+                    position,
+                    to,
+                });
+            } else {
+                to.into_iter().for_each(|to| self.go_on(here(start), to));
+            }
             if !actions.is_empty() {
                 self.add(index, body, instruction, actions);
             }
@@ -195,7 +261,7 @@ impl<'a> Finder<'a> {
             .filter(|next| next - end <= LONGEST_PADDING)
             && body.falls_through()
         {
-            let _ = self.reach(here(next));
+            self.go_on(here(start), here(next));
         }
         // A jump table may be the only way to the cold part.
         if body
@@ -205,7 +271,7 @@ impl<'a> Finder<'a> {
             && let Some(name) = program.symbol(start)
         {
             for cold in program.functions_named(&format!("{name}.cold")) {
-                let _ = self.reach(here(cold));
+                self.go_on(here(start), here(cold));
             }
         }
     }

@@ -12,6 +12,8 @@ mod loaded;
 mod entry;
 mod patterns;
 
+mod ways;
+
 mod finder;
 
 mod selection;

@@ -120,6 +120,25 @@ fn every_shape_of_function_is_counted() {
     }
 }
 
+/// The return of a function that is called by itself does not end a call that could have jumped to it.
+#[test]
+fn a_shared_return_ends_only_the_calls_that_reach_it() {
+    require_root!();
+    let ran = Built::shapes().measure("-f handler", "handlers");
+    assert_calls(&ran, "handler", 10, 0);
+    assert_eq!(function(&ran, "handler")["untimed"], 7, "{ran}");
+}
+
+/// More calls are left open by threads that end than BPF has room for.
+#[test]
+fn the_dead_take_no_room() {
+    require_root!();
+    let ran = Built::shapes().measure("-f descend,empty", "abandon");
+    assert_calls(&ran, "descend", 1500 * 201, 1500 * 201);
+    assert_calls(&ran, "empty", 100, 0);
+    assert!(function(&ran, "empty")["untimed"].is_null(), "{ran}");
+}
+
 #[test]
 fn cpp_throws_through_probed_functions() {
     require_root!();

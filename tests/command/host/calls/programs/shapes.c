@@ -91,6 +91,23 @@ APART void jumps_out(long n) {
 
 APART void *ends_thread(void *unused) { pthread_exit(unused); }
 
+// It may end in `shared`, but does end in a function that nothing leads to.
+APART long shared(long n) { return sink += n; }
+static long unseen(long n) { return n; }
+static long (*volatile callback)(long) = unseen;
+APART long handler(long n) { return n ? shared(n) : callback(n); }
+static long (*volatile handlers[])(long) = {handler, shared};
+
+APART long descend(long depth) {
+    if (depth == 0) pthread_exit(0);
+    return sink = descend(depth - 1);
+}
+
+static void *abandon(void *unused) {
+    descend(200);
+    return unused;
+}
+
 static inline __attribute__((always_inline)) long always_inlined(long n) { return n * sink; }
 
 #ifdef PLUGIN
@@ -125,6 +142,15 @@ int main(int, char **words) {
         for (long i = 0; i < count; i++) pthread_join(threads[i], 0);
     } else if (!strcmp(words[1], "naps")) {
         for (int i = 0; i < 15; i++) nap();
+    } else if (!strcmp(words[1], "handlers")) {
+        for (volatile int i = 0; i < 20; i++) handlers[i % 2](i >= 14);
+    } else if (!strcmp(words[1], "abandon")) {
+        for (int i = 0; i < 1500; i++) {
+            pthread_t thread;
+            pthread_create(&thread, 0, abandon, 0);
+            pthread_join(thread, 0);
+        }
+        for (int i = 0; i < 100; i++) empty();
     } else if (!strcmp(words[1], "plugin")) {
         void (*found)(void) = dlsym(dlopen(words[2] ? words[2] : "./plugin.so", RTLD_NOW), "in_plugin");
         for (int i = 0; i < 50; i++) found();
