@@ -1,6 +1,8 @@
 //! The answer: threads with their parts and functions, and the same as a profile.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use serde::Serialize;
 
@@ -79,6 +81,28 @@ impl ThreadLife {
         rows.fold(0, |sum, row| sum.saturating_add(row.ns))
     }
 
+    fn add(&mut self, rows: Vec<Row>) {
+        let place = |row: &Row| (row.part, row.function.clone(), row.call.clone());
+        self.rows.extend(rows);
+        self.rows.sort_by_cached_key(place);
+        self.rows.dedup_by(|row, sum| {
+            let is_same = place(row) == place(sum);
+            if is_same {
+                sum.ns = sum.ns.saturating_add(row.ns);
+                sum.waits = sum.waits.saturating_add(row.waits);
+                let mut wakers = BTreeMap::<_, u64>::new();
+                for &(waker, ns) in sum.wakers.iter().chain(&row.wakers) {
+                    let total = wakers.entry(waker).or_default();
+                    *total = total.saturating_add(ns);
+                }
+                sum.wakers = Vec::from_iter(wakers);
+                sum.wakers.sort_by_key(|&(_, ns)| Reverse(ns));
+            }
+            is_same
+        });
+        self.rows.sort_by_key(|row| Reverse(row.ns));
+    }
+
     /// The row that it idles in, if it does.
     pub(super) fn idles_in(&self) -> Option<&Row> {
         let life = self.life_ns();
@@ -118,16 +142,25 @@ impl WallClock {
         )
     }
 
-    /// Adds the threads of another recording.
+    /// Adds the time of another recording. A thread that is idle in only one keeps two lives.
     pub fn merge(mut self, other: Self) -> Self {
-        let pools = self.threads.iter().filter_map(|thread| thread.idle_pool);
-        let next_pool = pools.max().map_or(0, |last| last + 1);
-        self.threads
-            .extend(other.threads.into_iter().map(|thread| ThreadLife {
-                idle_pool: thread.idle_pool.map(|pool| pool + next_pool),
-                ..thread
-            }));
+        let mut lives = BTreeMap::new();
+        for thread in self.threads.into_iter().chain(other.threads) {
+            match lives.entry((thread.idle_pool.is_some(), thread.task, thread.comm.clone())) {
+                Entry::Vacant(free) => _ = free.insert(thread),
+                Entry::Occupied(mut known) => known.get_mut().add(thread.rows),
+            }
+        }
+        let (mut threads, mut pools) = (Vec::from_iter(lives.into_values()), BTreeMap::new());
+        for thread in threads
+            .iter_mut()
+            .filter(|thread| thread.idle_pool.is_some())
+        {
+            let place = (thread.rows.first()).map(|row| (row.function.clone(), row.call.clone()));
+            let next = pools.len();
+            thread.idle_pool = Some(*pools.entry(place).or_insert(next));
+        }
         self.profile.merge(&other.profile);
-        Self::new(self.threads, self.profile)
+        Self::new(threads, self.profile)
     }
 }
