@@ -101,7 +101,7 @@ impl Args {
             let mut signals = StopSignals::catch()?;
             let mut capture = CallCapture::open(&machine, &options)?;
             capture.launch()?;
-            watch_command(&capture.attached);
+            watch_command(capture.attached.command_handle());
             if options.target.command.is_empty() && options.target.duration.is_none() {
                 notice("the probes are in place; Ctrl-C prints the report");
             }

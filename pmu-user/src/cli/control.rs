@@ -1,7 +1,7 @@
 //! `--control`: perf's protocol, by which another program switches the events on and off.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::fs::FileTypeExt;
 use std::path::PathBuf;
@@ -9,8 +9,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use rustix::event::PollFlags;
+use rustix::io::Errno;
 use tokio::io::unix::AsyncFd;
 
+use super::backlog;
 use super::signals::is_ready;
 use crate::capture::target::Target;
 use crate::error::Refusal;
@@ -126,7 +128,7 @@ impl Command {
 /// Answers [`Command::ListEvents`] as perf does, with a line on stderr for each.
 pub fn list_events<'a>(names: impl Iterator<Item = &'a str>) {
     for name in names {
-        let _ = writeln!(io::stderr(), "{}", printable(name));
+        backlog::write(&format!("{}\n", printable(name)));
     }
 }
 
@@ -169,7 +171,11 @@ impl Commands {
                     readable.clear_ready();
                     break;
                 }
-                closed = rustix::io::read(&self.0, &mut byte)? == 0;
+                closed = match rustix::io::read(&self.0, &mut byte) {
+                    // A socket's client has gone without reading its answers.
+                    Err(Errno::CONNRESET) => true,
+                    len => len? == 0,
+                };
                 if closed || matches!(byte, [b'\n' | b'\r' | 0]) {
                     break;
                 }

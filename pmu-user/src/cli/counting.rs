@@ -6,7 +6,6 @@ use super::control::ControlArgs;
 use super::filter::FilterArgs;
 use super::global::Global;
 use super::level::LevelArgs;
-use super::signals::watch_command;
 use super::stderr::notice;
 use super::target::TargetArgs;
 use crate::analysis::metric::Metrics;
@@ -218,7 +217,6 @@ impl Counting {
         let counters = self.open(&attached)?;
         counters.switch(self.target.first_state())?;
         attached.start()?;
-        watch_command(&attached);
         Ok((attached, counters))
     }
 

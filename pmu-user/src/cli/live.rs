@@ -31,9 +31,9 @@ pub trait Consumer {
         false
     }
 
-    /// Puts the records so far in a file of their own.
-    fn snapshot(&mut self) -> Result<()> {
-        Ok(())
+    /// Puts the records so far in a file of their own, and says whether it could.
+    fn snapshot(&mut self) -> Result<bool> {
+        Ok(false)
     }
 }
 
@@ -91,26 +91,40 @@ impl Live {
         loop {
             // A snapshot holds every record from before its request, so the round comes second.
             let request = self.take_message(consumer)?;
-            if !self.capture.round().await? {
+            if !self.round(consumer).await? {
                 return Ok(());
             }
-            while let Some(record) = self.capture.next_in_round() {
-                consumer.record(record)?;
+            if !consumer.wants_snapshot(request.is_some()) {
+                continue;
             }
-            self.capture
-                .take_diagnostics()
-                .into_iter()
-                .for_each(|diagnostic| consumer.report(diagnostic));
-            if consumer.round()?.is_break() {
-                self.capture.stop();
+            // Each file is to hold its own part of the waits that go on.
+            if self.capture.tell_waits() && !self.round(consumer).await? {
+                return Ok(());
             }
-            if consumer.wants_snapshot(request.is_some()) {
-                (self.capture.multiplexed().iter_mut())
-                    .try_for_each(|record| consumer.record(record))?;
-                consumer.snapshot()?;
+            (self.capture.multiplexed().iter_mut())
+                .try_for_each(|record| consumer.record(record))?;
+            if consumer.snapshot()? {
                 request.into_iter().for_each(Reply::done);
             }
         }
+    }
+
+    /// Feeds `consumer` the next round of records, and says whether there was one.
+    async fn round(&mut self, consumer: &mut impl Consumer) -> Result<bool> {
+        if !self.capture.round().await? {
+            return Ok(false);
+        }
+        while let Some(record) = self.capture.next_in_round() {
+            consumer.record(record)?;
+        }
+        self.capture
+            .take_diagnostics()
+            .into_iter()
+            .for_each(|diagnostic| consumer.report(diagnostic));
+        if consumer.round()?.is_break() {
+            self.capture.stop();
+        }
+        Ok(true)
     }
 
     /// Handles the supervisor's next message, or gives it if it asks for a snapshot.

@@ -2,6 +2,7 @@
 
 mod annotate;
 mod archive;
+mod backlog;
 mod branches;
 mod calls;
 mod control;

@@ -8,6 +8,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressStyle};
 
+use super::backlog::Backlog;
 use super::branches::BranchArgs;
 use super::control::ControlArgs;
 use super::global::Global;
@@ -113,18 +114,22 @@ impl Args {
                 cache: CacheWriter::new(live.header(), !self.sampling.no_buildid_cache),
                 summary: Summary::default(),
                 status,
+                backlog: Backlog::begin(),
             };
             let recorded = live.run(&mut recorder).await;
             let Recorder {
                 recording,
                 cache,
                 status,
+                backlog,
                 ..
             } = recorder;
+            // What was recorded until a failure is kept, with its names.
+            let (written, unkept) = (recording.finish(), cache.finish());
             status.finish_and_clear();
-            recorded?;
-            let written = recording.finish()?;
-            cache.finish().into_iter().for_each(notice);
+            drop(backlog);
+            unkept.into_iter().for_each(notice);
+            let written = recorded.and(written)?;
             if let Some(Unwound {
                 in_bpf,
                 in_recorder,
@@ -167,6 +172,17 @@ struct Recorder {
     cache: CacheWriter,
     summary: Summary,
     status: ProgressBar,
+    backlog: Backlog,
+}
+
+impl Recorder {
+    /// The status line makes way, unless the terminal is stopped.
+    fn tell<T>(status: &ProgressBar, backlog: &Backlog, tell: impl FnOnce() -> T) -> T {
+        match backlog.flush() {
+            true => status.suspend(tell),
+            false => tell(),
+        }
+    }
 }
 
 impl Consumer for Recorder {
@@ -179,7 +195,7 @@ impl Consumer for Recorder {
 
     fn round(&mut self) -> Result<ControlFlow<()>> {
         let bytes = self.recording.end_round()?;
-        if !self.status.is_hidden() {
+        if self.backlog.flush() && !self.status.is_hidden() {
             self.status
                 .set_message(format!("{}; {}", totals(&self.summary), HumanBytes(bytes)));
             self.status.tick();
@@ -188,16 +204,18 @@ impl Consumer for Recorder {
     }
 
     fn report(&mut self, diagnostic: Diagnostic) {
-        self.status.suspend(|| notice(diagnostic));
+        Self::tell(&self.status, &self.backlog, || notice(diagnostic));
     }
 
     fn wants_snapshot(&self, asked: bool) -> bool {
         self.recording.wants_snapshot(asked)
     }
 
-    fn snapshot(&mut self) -> Result<()> {
-        let written = self.recording.snapshot()?;
-        self.status.suspend(|| announce(&written, self.quiet));
-        Ok(())
+    fn snapshot(&mut self) -> Result<bool> {
+        self.cache.checkpoint();
+        Self::tell(&self.status, &self.backlog, || {
+            let written = self.recording.snapshot()?;
+            Ok((written.map(|written| announce(&written, self.quiet))).is_some())
+        })
     }
 }

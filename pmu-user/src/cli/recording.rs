@@ -124,8 +124,9 @@ impl Recording {
         }
     }
 
-    /// Finishes a file with the records since the last one.
-    pub fn snapshot(&mut self) -> Result<Written> {
+    /// Finishes a file with the records since the last one. A flight recorder that cannot, says
+    /// so and goes on: the next snapshot may find room.
+    pub fn snapshot(&mut self) -> Result<Option<Written>> {
         self.since = Instant::now();
         let files = &mut self.files;
         match &mut self.destination {
@@ -134,9 +135,12 @@ impl Recording {
                 *file = files.open(Output::create_even_if_taken(&files.path)?)?;
                 let mut records = prologue.iter().flat_map(Prologue::records);
                 records.try_for_each(|record| file.writer.write(&record))?;
-                Ok(written)
+                Ok(Some(written))
             }
-            Destination::Memory(flight, _) => files.drain_to_series(flight),
+            Destination::Memory(flight, _) => {
+                let tell = |error: &_| notice(format_args!("the snapshot has failed: {error:#}"));
+                Ok(files.drain_to_series(flight).inspect_err(tell).ok())
+            }
         }
     }
 

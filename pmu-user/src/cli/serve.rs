@@ -6,10 +6,11 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use tokio::sync::mpsc;
 
+use super::backlog::Backlog;
 use super::counting::{CountArgs, Counting, after_delay};
 use super::global::Global;
 use super::metrics_server::{self, Scrape};
-use super::signals::StopSignals;
+use super::signals::{StopSignals, watch_command};
 use super::stderr::notice;
 use super::target::block_on;
 use crate::capture::count::{Counters, Snapshot, Totals};
@@ -44,11 +45,12 @@ impl Args {
         block_on(async {
             let mut signals = StopSignals::catch()?;
             let (attached, mut counters) = counting.start()?;
-            let scrapes = metrics_server::start(listener)?;
+            watch_command(attached.command_handle());
+            let (scrapes, backlog) = (metrics_server::start(listener)?, Backlog::begin());
             notice(format_args!("serving http://{address}/metrics"));
             let serve = async {
                 after_delay(&attached, &mut counters).await?;
-                answer(scrapes, &counting, &mut counters).await
+                answer(scrapes, &counting, &mut counters, &backlog).await
             };
             tokio::select! {
                 () = signals.received() => {}
@@ -65,11 +67,13 @@ async fn answer(
     mut scrapes: mpsc::Receiver<Scrape>,
     counting: &Counting,
     counters: &mut Counters,
+    backlog: &Backlog,
 ) -> Result<()> {
     let (exposition, mut previous) = (Exposition::new(), Snapshot::default());
     let mut waiting = Vec::new();
     while scrapes.recv_many(&mut waiting, usize::MAX).await > 0 {
         counters.take_diagnostics().into_iter().for_each(notice);
+        backlog.flush();
         let now = counters.read()?;
         let totals = Totals::new(&now.since(&previous), counting.aggregation);
         exposition.add(&totals);

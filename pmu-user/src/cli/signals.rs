@@ -13,16 +13,17 @@ use tokio::runtime::Handle;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 
-use crate::capture::target::{Attached, terminate};
+use crate::capture::target::terminate;
 use crate::sys;
+use crate::view::top::Screen;
 
 /// `timeout` and `sudo` can deliver one signal twice. A later one is the user's second.
 const ECHO: Duration = Duration::from_millis(200);
 /// How long an output may stay full after a signal.
 const PATIENCE: Duration = Duration::from_secs(1);
 const LOOK_EVERY: Duration = Duration::from_millis(50);
-/// How long the command gets after SIGTERM, when the tool gives up.
-const GRACE: Duration = Duration::from_millis(250);
+/// How long a command gets after SIGTERM, when the tool gives up on it.
+pub const GRACE: Duration = Duration::from_millis(250);
 
 /// What the signals' thread needs to give up cleanly.
 struct Belongings {
@@ -38,9 +39,9 @@ fn belongings() -> MutexGuard<'static, Belongings> {
     ALL.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Has the target's command ended, should the tool have to give up.
-pub fn watch_command(attached: &Attached) {
-    belongings().command = attached.command_handle();
+/// Has the process of this pidfd ended, should the tool have to give up.
+pub fn watch_command(command: Option<Arc<OwnedFd>>) {
+    belongings().command = command;
 }
 
 /// Has the tool give up if this output stays full after a signal, as it does for stderr.
@@ -100,6 +101,13 @@ impl StopSignals {
         let _ = self.received.changed().await;
     }
 
+    /// The same signals, but only those that come from now on.
+    pub fn later(&self) -> Self {
+        let mut later = self.clone();
+        later.received.mark_unchanged();
+        later
+    }
+
     /// Whether [`Self::received`] would return at once.
     pub fn is_pending(&self) -> bool {
         self.received.has_changed().unwrap_or(true)
@@ -126,7 +134,7 @@ async fn take(mut signals: Vec<(i32, Signal)>, tell: watch::Sender<()>) {
         } else if flowing.elapsed() > PATIENCE && !may_wait {
             give_up(
                 latest,
-                "the output is not being read, so the rest of it is dropped",
+                "the output is not being read fast enough, so the rest of it is dropped",
             );
         } else if flowing.elapsed() > PATIENCE && !std::mem::replace(&mut has_said_so, true) {
             say("waiting for the output to be read; Ctrl-C again drops the rest");
@@ -159,7 +167,7 @@ fn give_up(signal: i32, why: &str) -> ! {
     if let Some(command) = &belongings().command {
         terminate(command, GRACE);
     }
-    let _ = ratatui::crossterm::terminal::disable_raw_mode();
+    Screen::abandon();
     say(why);
     std::process::exit(128 + signal)
 }

@@ -124,7 +124,7 @@ impl Args {
             let signals = StopSignals::catch()?;
             let (mut runs, mut times, mut last) = (Vec::new(), Vec::new(), None);
             for run in 1..=self.repeat {
-                self.hooks.before()?;
+                self.hooks.before(&signals).await?;
                 let started = counting.start()?;
                 let supervisor =
                     Supervisor::start(&signals, &started.0, started.1.events(), control.clone());
@@ -137,7 +137,7 @@ impl Args {
                 } = self
                     .run_once(&counting, started, supervisor, &mut report)
                     .await?;
-                self.hooks.after()?;
+                self.hooks.after(&signals).await?;
                 last = outcome;
                 match outcome.filter(|_| !interrupted).map(|outcome| outcome.code) {
                     Some(code @ 1..) if self.repeat > 1 => notice(format_args!(

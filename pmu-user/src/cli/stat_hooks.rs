@@ -2,8 +2,14 @@
 
 use std::ffi::{OsStr, OsString};
 use std::process::Command;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+
+use super::signals::{GRACE, StopSignals, watch_command};
+use crate::capture::target::terminate;
+use crate::sys;
 
 #[derive(clap::Args)]
 pub struct HookArgs {
@@ -19,26 +25,37 @@ pub struct HookArgs {
 }
 
 impl HookArgs {
-    pub fn before(&self) -> Result<()> {
-        run("--pre", self.pre.as_deref())?;
+    pub async fn before(&self, signals: &StopSignals) -> Result<()> {
+        run("--pre", self.pre.as_deref(), signals.clone()).await?;
         if self.sync {
             rustix::fs::sync();
         }
         Ok(())
     }
 
-    pub fn after(&self) -> Result<()> {
-        run("--post", self.post.as_deref())
+    /// A run that a signal has ended is still cleaned up after.
+    pub async fn after(&self, signals: &StopSignals) -> Result<()> {
+        run("--post", self.post.as_deref(), signals.later()).await
     }
 }
 
 /// A run that was not prepared as asked would be another experiment, so a failure ends them all.
-fn run(flag: &str, script: Option<&OsStr>) -> Result<()> {
+async fn run(flag: &str, script: Option<&OsStr>, mut signals: StopSignals) -> Result<()> {
     let Some(script) = script else {
         return Ok(());
     };
-    let status = Command::new("/bin/sh").arg("-c").arg(script).status();
-    let status = status.with_context(|| format!("cannot run the command of {flag}"))?;
+    let wait = async {
+        let mut shell = Command::new("/bin/sh").arg("-c").arg(script).spawn()?;
+        let pidfd = Arc::new(pidfd_open(Pid::from_child(&shell), PidfdFlags::empty())?);
+        watch_command(Some(Arc::clone(&pidfd)));
+        let ended = sys::watch_readable(pidfd.try_clone()?)?;
+        tokio::select! {
+            ready = ended.readable() => drop(ready?),
+            () = signals.received() => { terminate(&pidfd, GRACE); }
+        }
+        shell.wait()
+    };
+    let status = (wait.await).with_context(|| format!("cannot run the command of {flag}"))?;
     ensure!(
         status.success(),
         "the command of {flag} failed, with {status}"

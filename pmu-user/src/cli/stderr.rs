@@ -3,15 +3,15 @@
 use std::io;
 use std::process::ExitCode;
 
+use super::backlog;
 use crate::error::{Error, Refusal, fix_for_limit};
 use crate::view::printable;
 
 /// Tells the user something on stderr. A closed stderr is no reason to stop.
 pub fn notice(message: impl std::fmt::Display) {
-    use io::Write;
     let message = message.to_string();
     let lines: Vec<_> = message.lines().map(printable).collect();
-    let _ = writeln!(io::stderr(), "pmu: {}", lines.join("\n"));
+    backlog::write(&format!("pmu: {}\n", lines.join("\n")));
 }
 
 /// Says why the command failed, and gives its exit status.

@@ -62,7 +62,7 @@ impl Supervisor {
         events: Arc<Mutex<dyn Switchable>>,
         control: Option<Arc<Control>>,
     ) -> Self {
-        watch_command(attached);
+        watch_command(attached.command_handle());
         let (sender, messages) = mpsc::channel(QUEUE);
         let work = Work {
             begins: attached.watch_begins(),
@@ -181,8 +181,8 @@ impl Work {
             Command::Snapshot => {
                 if !self.ask(Message::Snapshot).await {
                     return refused(
-                        "this run takes no snapshots",
-                        "use `record` with --overwrite or --switch-output",
+                        "no snapshot was taken",
+                        "only `record` takes them, with --overwrite or --switch-output",
                     );
                 }
             }

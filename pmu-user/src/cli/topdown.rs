@@ -96,7 +96,7 @@ impl TopdownArgs {
                 let Some(counting) = next.take() else {
                     break;
                 };
-                stat.hooks.before()?;
+                stat.hooks.before(&signals).await?;
                 let (mut attached, counters) = counting.start()?;
                 let events = Arc::new(Mutex::new(Current::new(&counters)));
                 let supervisor =
@@ -106,7 +106,7 @@ impl TopdownArgs {
                     .run(counting, counters, &mut attached, &events, supervisor)
                     .await?;
                 last = attached.finish()?;
-                stat.hooks.after()?;
+                stat.hooks.after(&signals).await?;
                 next = match runs_left {
                     _ if ending == Ending::Interrupted => None,
                     0 => None,

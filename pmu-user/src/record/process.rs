@@ -108,6 +108,7 @@ pub struct Mmap {
     /// Whether it holds code.
     pub executable: bool,
     /// The path in the process's own mount namespace, or a name such as `[vdso]` or `//anon`.
+    /// `[unmapped]` says that whatever was there is gone.
     pub path: PathBuf,
     /// The file's build id, if it was known.
     pub build_id: Option<BuildId>,
@@ -138,6 +139,8 @@ impl KernelPart<'_> {
     pub const TEXT: &'static str = "[kernel.kallsyms]";
 }
 
+const HOLE: &str = "[unmapped]";
+
 impl Mmap {
     /// Code of the kernel, a module or a BPF program. A program is not executable once it is unloaded.
     pub(crate) fn in_kernel(time: Time, start: Address, len: u64, name: &str) -> Self {
@@ -155,6 +158,19 @@ impl Mmap {
             build_id: None,
             inode: None,
         }
+    }
+
+    /// Says that nothing is mapped in `range` any more.
+    pub(crate) fn hole(time: Time, task: Task, range: Range<u64>) -> Self {
+        Self {
+            task,
+            executable: false,
+            ..Self::in_kernel(time, Address(range.start), range.end - range.start, HOLE)
+        }
+    }
+
+    pub(crate) fn is_hole(&self) -> bool {
+        !self.executable && self.path.as_os_str() == HOLE
     }
 
     /// Which part of the kernel it maps, unless it is a process's.

@@ -16,6 +16,15 @@ impl<T> Default for Ranges<T> {
 impl<T: Clone> Ranges<T> {
     /// Puts `value` over whatever was in `range`, and says whether anything was.
     pub fn insert(&mut self, range: Range<u64>, value: T) -> bool {
+        let overlapped = self.clear(range.clone());
+        if !range.is_empty() {
+            self.0.insert(range.start, (range.end, value));
+        }
+        overlapped
+    }
+
+    /// Takes out whatever is in `range`, and says whether anything was.
+    pub fn clear(&mut self, range: Range<u64>) -> bool {
         if range.is_empty() {
             return false;
         }
@@ -33,7 +42,6 @@ impl<T: Clone> Ranges<T> {
             }
             overlapped = true;
         }
-        self.0.insert(range.start, (range.end, value));
         overlapped
     }
 

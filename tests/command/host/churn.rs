@@ -1,5 +1,6 @@
 //! Live commands under ten times the usual churn. `PMU_TEST_CHURN` sets the usual amount.
 
+use std::collections::BTreeSet;
 use std::process::Stdio;
 
 use pmu_tests::{Run, Running, announce, pmu, require_root, scratch, status_kib, workload};
@@ -72,4 +73,26 @@ fn stream_is_flat_under_jit_code() {
 fn stream_is_flat_under_mapped_files() {
     require_root!();
     assert_flat("files", 2000, stream);
+}
+
+/// What a process has unmapped is forgotten, but no sooner than its samples are named.
+#[test]
+fn unmapped_files_keep_their_samples() {
+    require_root!();
+    let dir = scratch();
+    let mut record = pmu("record -e page-faults:u -c 1 -m 8M");
+    let record = record.workload("churn files 12000").stdin(Stdio::null());
+    record.current_dir(&dir).succeeds();
+    let mut script = pmu("script -F ip,dso --show-mmap-events");
+    let text = script.current_dir(&dir).succeeds().stdout;
+    let (mappings, samples): (Vec<_>, Vec<_>) =
+        text.lines().partition(|line| line.contains("MMAP"));
+    assert!(mappings.iter().any(|line| line.ends_with("[unmapped]")));
+    let files = samples
+        .iter()
+        .filter_map(|line| line.split_once("/plugin-"));
+    assert_eq!(
+        BTreeSet::from_iter(files.map(|(_, name)| name)).len(),
+        12000
+    );
 }

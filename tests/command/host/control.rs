@@ -116,7 +116,7 @@ fn what_is_not_done_is_named() {
     let mut record = Controlled::start(&mut pmu("record -e faults"), &dir);
     for (command, told) in [
         ("enable faults", "`enable faults` is not a command"),
-        ("snapshot", "takes no snapshots"),
+        ("snapshot", "no snapshot was taken"),
     ] {
         assert_eq!(record.exchange(command), "nak\n\0");
         record.running.wait_for(told);

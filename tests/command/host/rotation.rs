@@ -2,10 +2,11 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use pmu_tests::samples::count;
 use pmu_tests::{
-    Controlled, Run, Signal, perf, pmu, require_root, scratch, wait_until, workload_path,
+    Controlled, Run, Signal, now, perf, pmu, require_root, scratch, wait_until, workload_path,
 };
 use serde_json::Value;
 
@@ -174,6 +175,53 @@ fn a_flight_recorder_keeps_the_last_window() {
     record.workload("faults 70");
     record.finish();
     assert_eq!(faults(&dir.path().join("perf.data")).len(), 70);
+}
+
+/// A snapshot that finds no place is refused, and the next one has its samples.
+#[test]
+fn a_flight_recorder_outlives_a_failed_snapshot() {
+    require_root!();
+    let dir = scratch();
+    let [folder, away] = ["out", "away"].map(|name| dir.path().join(name));
+    fs::create_dir(&folder).unwrap();
+    let mut record = pmu("record -e faults -c 1 --overwrite -o out/perf.data");
+    let mut record = Controlled::start(&mut record, &dir);
+    record.workload("faults 70");
+    fs::rename(&folder, &away).unwrap();
+    assert!(record.exchange("snapshot\n").starts_with("nak"));
+    fs::rename(&away, &folder).unwrap();
+    record.send("snapshot");
+    assert!(record.finish().stderr.contains("the snapshot has failed"));
+    assert_eq!(faults(&series(&folder)[0]).len(), 70);
+}
+
+/// A thread that sleeps through several files has in each the time that it covers, and one life in all.
+#[test]
+fn each_file_has_its_part_of_a_wait() {
+    require_root!();
+    let dir = scratch();
+    let mut record = Controlled::start(&mut pmu("record --off-cpu --switch-output"), &dir);
+    let moments = [(); 3].map(|()| {
+        std::thread::sleep(Duration::from_millis(300));
+        let asked = now();
+        record.send("snapshot");
+        [asked, now()].map(|moment| moment.as_nanos() as f64)
+    });
+    record.finish();
+    let files = series(&dir);
+    let life = |files: &[PathBuf]| {
+        let inputs = files.iter().flat_map(|file| [Path::new("-i"), file]);
+        let report = pmu("report --json").args(inputs).succeeds().json();
+        let threads = report["wall_clock"]["threads"].as_array().unwrap();
+        assert_eq!(threads.len(), 1, "{report}");
+        threads[0]["life_ns"].as_f64().unwrap()
+    };
+    for file in [1, 2] {
+        let ([earliest, latest], [asked, done]) = (moments[file - 1], moments[file]);
+        let life = life(&files[file..=file]);
+        assert!((asked - latest..done - earliest).contains(&life), "{life}");
+    }
+    assert_eq!(life(&files[1..3]), life(&files[1..2]) + life(&files[2..3]));
 }
 
 /// A recorder that takes no snapshots goes on as if SIGUSR2 had not come.

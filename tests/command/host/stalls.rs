@@ -8,6 +8,7 @@ use std::process::{Child, Stdio};
 use pmu_tests::{
     Counted, Run, Signal, json_lines, pmu, require_root, scratch, wait_until, workload_path,
 };
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Pid, kill_process};
 use tempfile::TempDir;
 
@@ -126,4 +127,52 @@ fn a_second_interrupt_always_ends_it() {
     twice.signal(Signal::INT);
     assert_eq!(twice.exit_code(), Some(130));
     assert_eq!(once.lines().last().unwrap()["type"], "summary");
+}
+
+/// The notices of a recorder whose stderr is full wait, and the recording does not.
+#[test]
+fn a_recorder_does_not_wait_for_stderr() {
+    require_root!();
+    let (dir, (mut notices, mut input)) = (scratch(), io::pipe().unwrap());
+    let mut record = pmu("record -e faults -c 1 --switch-output=4K -- sh -c");
+    let script = r#": >ready; read go; for run in 1 2 3 4; do "$0" faults 200; sleep 0.2; done"#;
+    let mut child = (record.arg(script).arg(workload_path()).current_dir(&dir))
+        .stderr(input.try_clone().unwrap())
+        .stdin(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let files = || fs::read_dir(&dir).unwrap().count();
+    wait_until("the start", || dir.path().join("ready").exists());
+    while poll(
+        &mut [PollFd::new(&input, PollFlags::OUT)],
+        Some(&<_>::default()),
+    ) == Ok(1)
+    {
+        input.write_all(&[b'\n'; 4096]).unwrap();
+    }
+    let before = files();
+    drop((child.stdin.take(), input, record));
+    wait_until("more files", || files() >= before + 3);
+    let mut text = String::new();
+    notices.read_to_string(&mut text).unwrap();
+    assert!(child.wait().unwrap().success());
+    assert_eq!(
+        text.matches("written to").count(),
+        files() - 1,
+        "{}",
+        text.trim()
+    );
+}
+
+/// A signal ends a hook of `stat` too.
+#[test]
+fn a_hook_does_not_outlast_a_signal() {
+    require_root!();
+    for hook in ["--pre", "--post"] {
+        let mut stat = pmu(&format!("stat -e faults {hook}"));
+        let mut stat = (stat.args(["echo waiting; exec sleep 1000", "true"])).start();
+        stat.wait_for("waiting");
+        stat.signal(Signal::TERM);
+        assert!(stat.finish().exited(1).stderr.contains(hook));
+    }
 }

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use super::report::{HOSTILE_SHOWN, hostile_workload};
 
 /// Runs its arguments, and notes their pid, their status and the terminal's modes around them.
-const WRAPPER: &str = r#"stty -g > before
+const WRAPPER: &str = r#"trap : INT; stty -g > before
 sh -c 'echo $$ > pid; exec "$@"' sh "$@"; status=$?
 stty -g > after; echo "ended with $status"; read line"#;
 

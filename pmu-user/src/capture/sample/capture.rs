@@ -16,6 +16,7 @@ use super::pauses::Pauses;
 use super::process_rescan::ProcessRescan;
 use super::progress::{Phase, Progress};
 use super::sources::{Reader, RecordSender};
+use super::unmapped::Unmapped;
 use super::unwind::{Unwinder, Unwound};
 use crate::capture::bpf::Programs;
 use crate::capture::hotplug::Watcher;
@@ -61,6 +62,7 @@ pub struct Capture {
     pub(super) command_lines: Option<CommandLines>,
     pub(super) pauses: Pauses,
     pub(super) process_rescan: ProcessRescan,
+    pub(super) unmapped: Unmapped,
     pub(super) kernel_rescan: KernelRescan,
     pub(super) programs: Option<Programs>,
     pub(super) _tracepoints: Vec<PerfEvent>,
@@ -144,6 +146,12 @@ impl Capture {
         self.coverage.check(set, samplers, now, &mut Vec::new())
     }
 
+    /// Has the next round tell every thread's time until now. Says whether waits are followed.
+    pub(crate) fn tell_waits(&mut self) -> bool {
+        self.events.lock().with_waits(Poller::poll_all);
+        self.off_cpu.is_some()
+    }
+
     /// Where the user stacks so far were unwound, if any are to be.
     pub(crate) fn unwound(&self) -> Option<Unwound> {
         self.unwinder.as_ref().map(|unwinder| unwinder.unwound)
@@ -201,6 +209,7 @@ impl Capture {
         {
             lines.begin_round(&self.records);
         }
+        self.unmapped.begin_round(now, &self.records);
         self.kernel_rescan.begin_round(now, &self.records);
         (self.diagnostics).extend(self.unwinder.as_mut().and_then(Unwinder::begin_round));
         self.reader.begin_round(horizon);
@@ -241,6 +250,7 @@ impl Capture {
                 record => self.diagnostics.extend(self.execs.observe(record)),
             }
             self.kernel_rescan.observe(self.reader.current());
+            self.unmapped.observe(self.reader.current());
             if !self.process_rescan.observe(self.reader.current()) {
                 continue;
             }

@@ -34,6 +34,7 @@ mod stack_copy;
 mod start;
 mod synthesize;
 mod uncore;
+mod unmapped;
 mod unwind;
 
 pub use blocking::BlockingCapture;

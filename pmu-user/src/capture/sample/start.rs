@@ -21,6 +21,7 @@ use super::rings::KernelRings;
 use super::setup::Setup;
 use super::sources::{BpfRings, PerfRings, Queued, Reader, RecordSender, RecordSource};
 use super::stack_copy;
+use super::unmapped::Unmapped;
 use super::unwind::Unwinder;
 use super::{header, synthesize};
 use crate::capture::bpf::{self, Unavailable};
@@ -97,6 +98,7 @@ impl Capture {
             command_lines: options.command_lines.then(CommandLines::default),
             pauses: Pauses::new(&setup, options.target.starts_disabled),
             process_rescan: ProcessRescan::new(&header),
+            unmapped: Unmapped::default(),
             kernel_rescan,
             coverage: Coverage::new(&machine, options.live_coverage && header.events.len() > 1),
             losses: Losses::new(setup.samplers, slots),

@@ -79,23 +79,13 @@ pub fn processes(pids: &[Pid], with_data: bool, time: Time) -> Vec<Record> {
             };
             records.extend(procfs::name(tid).map(comm));
         }
-        // A main thread that has ended shows no mappings, though the others run on.
-        let maps = threads.iter().take(2).find_map(|tid| {
-            Some((
-                tid,
-                std::fs::read(format!("/proc/{}/maps", tid.0))
-                    .ok()
-                    .filter(|maps| !maps.is_empty())?,
-            ))
-        });
-        let Some((tid, maps)) = maps else { continue };
-        for mut mmap in maps
-            .split(|&byte| byte == b'\n')
-            .filter_map(|line| mapping(pid, time, line))
-        {
+        let Some((tid, mappings)) = mappings(pid, time) else {
+            continue;
+        };
+        for mut mmap in mappings {
             if mmap.executable && mmap.path.is_absolute() {
-                let range = procfs::mapped_file(*tid, mmap.addresses());
-                let by_name = procfs::as_seen_by(*tid, &mmap.path);
+                let range = procfs::mapped_file(tid, mmap.addresses());
+                let by_name = procfs::as_seen_by(tid, &mmap.path);
                 let read = || {
                     build_id::of_path(&range)
                         .or_else(|| build_id::of_path(&by_name))
@@ -108,6 +98,18 @@ pub fn processes(pids: &[Pid], with_data: bool, time: Time) -> Vec<Record> {
         }
     }
     records
+}
+
+/// All that a process has mapped, by address, and the thread that shows it.
+pub fn mappings(pid: Pid, time: Time) -> Option<(Tid, Vec<Mmap>)> {
+    let read = |tid: Tid| {
+        let maps = std::fs::read(format!("/proc/{}/maps", tid.0)).ok()?;
+        let lines = maps.split(|&byte| byte == b'\n');
+        let mappings = Vec::from_iter(lines.filter_map(|line| mapping(pid, time, line)));
+        (!mappings.is_empty()).then_some((tid, mappings))
+    };
+    // A main thread that has ended shows no mappings, though the others run on.
+    read(Tid(pid.0)).or_else(|| procfs::threads(pid).into_iter().take(2).find_map(read))
 }
 
 /// A line of a `maps` file.

@@ -146,7 +146,11 @@ impl Prologue {
         self.mappings_seen += 1;
         self.reach(mmap.time);
         let mapping = Rc::new((self.mappings_seen, mmap.clone()));
-        if mmap.task.pid != Pid::KERNEL {
+        if mmap.is_hole() {
+            if let Some(process) = self.processes.get_mut(&mmap.task.pid) {
+                Rc::make_mut(&mut process.mappings).clear(mmap.addresses());
+            }
+        } else if mmap.task.pid != Pid::KERNEL {
             self.thread(mmap.task);
             let process = self.processes.entry(mmap.task.pid).or_default();
             Rc::make_mut(&mut process.mappings).insert(mmap.addresses(), mapping);

@@ -24,6 +24,10 @@ pub enum Job {
     },
     /// Two files have turned out to share this key.
     Withdraw(Key),
+    /// A file without a build id is not kept, as this many were.
+    TooMany(usize),
+    /// A recording is finished. Its copies may make way for those of the next.
+    Checkpoint,
     Kernel(BuildId),
     Module {
         name: String,
@@ -34,7 +38,7 @@ pub enum Job {
 struct Copier {
     cache: Cache,
     limit: u64,
-    /// Bytes that this run has added.
+    /// Bytes that have been added for this recording.
     added: u64,
     added_since_trim: u64,
     kallsyms: String,
@@ -89,6 +93,13 @@ impl Copier {
             Job::Withdraw(key) => [key.debug(), key]
                 .iter()
                 .for_each(|key| self.cache.remove(key)),
+            Job::TooMany(count) => self.diagnostics.add(
+                about_symbols(format!(
+                    "after {count} files without a build id, no more were kept with the recording"
+                ))
+                .fix("link with --build-id"),
+            ),
+            Job::Checkpoint => self.added = 0,
             Job::Kernel(id) => self.keep_symbols(&id, |all| Some(all.to_owned()))?,
             Job::Module { name, id } => self.keep_symbols(&id, |all| {
                 module_symbols(all, &name).filter(|_| id.matches(build_id::of_module(&name)))

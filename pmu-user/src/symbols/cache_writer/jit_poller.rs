@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Seek, Write as _};
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -17,53 +17,71 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 /// Many maps are looked at less often, so that it takes this small a part of the time.
 const PAUSE_PER_WORK: u32 = 100;
+/// What even an empty copy takes on disk.
+const BLOCK: u64 = 4096;
 
 /// A source whose process has ended when nobody else holds it.
 pub type SharedSource = Arc<Mutex<JitSource>>;
+
+pub enum Job {
+    Poll(SharedSource),
+    /// A recording is finished, and needs the names so far. The sender is dropped once they are kept.
+    Checkpoint(Sender<()>),
+}
 
 struct Polled {
     source: SharedSource,
     /// The copy so far, once there is a name.
     names: Option<File>,
+    /// Whether that has more than the cache.
+    has_news: bool,
     readers: Readers,
 }
 
 /// Polls each source that arrives, until no more can.
-pub fn run(sources: Receiver<SharedSource>, cache: Cache, limit: u64) -> Vec<Diagnostic> {
+pub fn run(jobs: Receiver<Job>, cache: Cache, limit: u64) -> Vec<Diagnostic> {
     let (mut polled, mut diagnostics) = (Vec::new(), Diagnostics::default());
-    let (mut pause, mut ended) = (SHORTEST_PAUSE, false);
+    let (mut pause, mut ended, mut untrimmed) = (SHORTEST_PAUSE, false, 0);
     while !ended {
-        let arrived = sources.recv_timeout(if polled.is_empty() {
+        let arrived = jobs.recv_timeout(if polled.is_empty() {
             Duration::MAX
         } else {
             pause
         });
         ended = matches!(arrived, Err(RecvTimeoutError::Disconnected));
-        let arrived = arrived.into_iter().chain(sources.try_iter());
-        polled.extend(arrived.map(|source| Polled {
-            source,
-            names: None,
-            readers: Readers::User,
-        }));
+        let mut checkpoint = None;
+        for job in arrived.into_iter().chain(jobs.try_iter()) {
+            match job {
+                Job::Checkpoint(waiting) => checkpoint = Some(waiting),
+                Job::Poll(source) => polled.push(Polled {
+                    source,
+                    names: None,
+                    has_news: false,
+                    readers: Readers::User,
+                }),
+            }
+        }
         let start = Instant::now();
         polled.retain_mut(|polled| {
             let last = ended || Arc::strong_count(&polled.source) == 1;
-            let outcome = polled.poll(last, &cache);
-            outcome
-                .inspect_err(|error| diagnostics.add(cache.failed(error)))
-                .is_ok()
-                && !last
+            let saved = polled.poll(last, checkpoint.is_some(), &cache);
+            let saved = saved.inspect_err(|error| diagnostics.add(cache.failed(error)));
+            saved.map(|bytes| untrimmed += bytes).is_ok() && !last
         });
         pause = (start.elapsed() * PAUSE_PER_WORK).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-    }
-    if let Err(error) = cache.trim(limit) {
-        diagnostics.add(cache.failed(&error));
+        if ended || untrimmed > limit / 8 {
+            untrimmed = 0;
+            if let Err(error) = cache.trim(limit) {
+                diagnostics.add(cache.failed(&error));
+            }
+        }
     }
     diagnostics.take()
 }
 
 impl Polled {
-    fn poll(&mut self, last: bool, cache: &Cache) -> io::Result<()> {
+    /// Gives the room that it has taken in the cache.
+    fn poll(&mut self, last: bool, is_checkpoint: bool, cache: &Cache) -> io::Result<u64> {
         let mut source = self.source.lock().unwrap_or_else(PoisonError::into_inner);
         let symbols = source.read_new(last);
         if !symbols.is_empty() {
@@ -76,20 +94,24 @@ impl Polled {
                 }
             };
             names.write_all(write_timed(&symbols).as_bytes())?;
+            self.has_news = true;
         }
         // An empty copy keeps another process's map from being used. One that runs on may yet write its own.
         let may_yet =
             || self.names.is_none() && !source.is_stale() && procfs::is_running(Tid(source.pid.0));
-        if !last || may_yet() {
-            return Ok(());
+        if !(last && !may_yet() || is_checkpoint && self.has_news) {
+            return Ok(0);
         }
+        self.has_news = false;
+        let mut bytes = BLOCK;
         cache.save(&source.key, self.readers, |copy| {
             copy.write_all(TIMED_MAP.as_bytes())?;
-            self.names.iter_mut().try_for_each(|names| {
-                names
-                    .rewind()
-                    .and_then(|()| io::copy(names, copy).map(drop))
-            })
-        })
+            if let Some(names) = &mut self.names {
+                names.rewind()?;
+                bytes += io::copy(names, copy)?;
+            }
+            Ok(())
+        })?;
+        Ok(bytes)
     }
 }

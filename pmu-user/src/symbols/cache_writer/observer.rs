@@ -40,7 +40,7 @@ struct Observer {
     /// The modules that have had no sample yet.
     modules: Ranges<Option<(String, BuildId)>>,
     binaries: Binaries,
-    poller: Worker<SharedSource>,
+    poller: Worker<jit_poller::Job>,
 }
 
 struct Binaries {
@@ -106,6 +106,16 @@ impl CacheWriter {
             Record::Mmap(mmap) if mmap.task.pid == Pid::KERNEL => _ = observer.map_kernel(mmap),
             Record::Mmap(mmap) => _ = observer.map(mmap),
             _ => {}
+        }
+    }
+
+    /// Brings the copies up to date for a file that is finished while the run goes on.
+    pub fn checkpoint(&mut self) {
+        if let Ok(observer) = &mut self.observer {
+            observer.binaries.copier.send(Job::Checkpoint);
+            let (waiting, kept) = mpsc::channel();
+            observer.poller.send(jit_poller::Job::Checkpoint(waiting));
+            let _ = kept.recv();
         }
     }
 
@@ -196,8 +206,8 @@ impl Observer {
             }
         }
         if in_jit && !std::mem::replace(&mut process.state.polled, true) {
-            self.poller
-                .send(Arc::clone(jit_source(process, &libraries.files)));
+            let source = Arc::clone(jit_source(process, &libraries.files));
+            self.poller.send(jit_poller::Job::Poll(source));
         }
     }
 }
@@ -229,6 +239,7 @@ impl Binaries {
             let key = libraries.key(library);
             if self.versions.len() >= MOST_KEPT && !self.versions.contains_key(&key) {
                 self.tried.insert(library);
+                self.copier.send(Job::TooMany(MOST_KEPT));
                 return libraries.release(library);
             }
             // It was overwritten in place, and the recording cannot tell the two apart.

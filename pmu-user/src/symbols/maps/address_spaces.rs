@@ -46,6 +46,7 @@ impl<S: ProcessState> AddressSpaces<S> {
             Record::Comm(comm) if comm.exec => self.processes.exec(comm.task, comm.time),
             Record::Fork(fork) => self.processes.fork(fork),
             Record::Exit(exit) => self.processes.exit(exit),
+            Record::Mmap(hole) if hole.is_hole() => self.processes.unmap(hole),
             Record::Mmap(mmap) if mmap.task.pid != Pid::KERNEL => {
                 self.processes.map(mmap, self.libraries.add(mmap));
                 if self.libraries.count() > self.most_libraries {

@@ -241,6 +241,14 @@ impl<S: ProcessState> Processes<S> {
         }
     }
 
+    pub fn unmap(&mut self, hole: &Mmap) {
+        if let Some(process) = self.processes.get_mut(&hole.task.pid)
+            && Arc::make_mut(&mut process.mappings).clear(hole.addresses())
+        {
+            process.state.invalidate();
+        }
+    }
+
     pub fn mapped_libraries(&self) -> FxHashSet<LibraryId> {
         let mappings = self
             .processes

@@ -23,9 +23,6 @@ impl Controls {
     pub fn press(&mut self, key: KeyEvent) -> ControlFlow<()> {
         use KeyCode::*;
         match key.code {
-            Char('c' | '\\') if key.modifiers == KeyModifiers::CONTROL => {
-                return ControlFlow::Break(());
-            }
             Char(_) if key.modifiers.contains(KeyModifiers::CONTROL) => {}
             Char(letter) if self.typing => self.filter.push(letter),
             Backspace if self.typing => drop(self.filter.pop()),

@@ -5,9 +5,14 @@ use std::mem::ManuallyDrop;
 use std::time::Duration;
 
 use ratatui::backend::CrosstermBackend;
+use ratatui::crossterm::cursor::Show;
 use ratatui::crossterm::event::{self, Event};
+use ratatui::crossterm::queue;
+use ratatui::crossterm::terminal::{LeaveAlternateScreen, disable_raw_mode, is_raw_mode_enabled};
 use ratatui::layout::Rect;
 use ratatui::{DefaultTerminal, Terminal, TerminalOptions, Viewport};
+use rustix::fs::{Mode, OFlags};
+use rustix::termios::{self, LocalModes, OptionalActions, SpecialCodeIndex};
 
 use crate::error::{During, Refusal, Result};
 
@@ -30,6 +35,7 @@ impl Screen {
 
     pub fn open() -> Result<Self> {
         let terminal = ratatui::try_init().and_then(|terminal| {
+            signal_on_interrupt()?;
             if terminal.size()?.width > 0 {
                 return Ok(terminal);
             }
@@ -44,6 +50,21 @@ impl Screen {
         Ok(Self(ManuallyDrop::new(
             terminal.during("set up the terminal")?,
         )))
+    }
+
+    /// Restores the terminal from another thread, as far as that needs no waiting.
+    pub fn abandon() {
+        if !is_raw_mode_enabled().unwrap_or(false) {
+            return;
+        }
+        let _ = disable_raw_mode();
+        let mut bytes = Vec::new();
+        let _ = queue!(bytes, LeaveAlternateScreen, Show);
+        // Its own description of the terminal, so that no other program finds that non-blocking.
+        let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::NOCTTY;
+        if let Ok(terminal) = rustix::fs::open("/proc/self/fd/1", flags, Mode::empty()) {
+            let _ = rustix::io::write(terminal, &bytes);
+        }
     }
 
     /// Wipes out whatever others wrote. The next frame is drawn in full.
@@ -61,6 +82,19 @@ impl Screen {
     pub(super) fn input(&self) -> io::Result<Option<Event>> {
         event::poll(Duration::ZERO)?.then(event::read).transpose()
     }
+}
+
+/// As a key, Ctrl-C would not be read while the terminal takes no output.
+fn signal_on_interrupt() -> io::Result<()> {
+    let mut modes = termios::tcgetattr(io::stdin())?;
+    modes.local_modes |= LocalModes::ISIG;
+    // Ctrl-Z would leave the terminal raw.
+    modes.special_codes[SpecialCodeIndex::VSUSP] = 0;
+    Ok(termios::tcsetattr(
+        io::stdin(),
+        OptionalActions::Now,
+        &modes,
+    )?)
 }
 
 impl Drop for Screen {

@@ -25,7 +25,7 @@ pub struct Churn {
 enum What {
     /// Functions in a perf map, each at a new address
     Jit,
-    /// Files in the working folder that are mapped, run and deleted
+    /// Files in the working folder that are mapped at a new address, run and deleted
     Files,
     /// Threads, each with a name of its own
     Threads,
@@ -63,7 +63,7 @@ impl Churn {
                     )?,
                     page,
                 )?,
-                What::Files => run_file(&format!("plugin-{number}.so"), page)?,
+                What::Files => run_file(number, page)?,
                 What::Threads => {
                     let thread = std::thread::Builder::new().name(format!("worker-{number}"));
                     threads.push(thread.stack_size(1 << 16).spawn(crate::pulse::fault)?);
@@ -97,13 +97,14 @@ fn anonymous(len: usize) -> Result<usize> {
     Ok(unsafe { mmap_anonymous(null_mut(), len, rights, MapFlags::PRIVATE) }? as usize)
 }
 
-fn run_file(name: &str, page: usize) -> Result<()> {
+fn run_file(number: usize, page: usize) -> Result<()> {
+    let name = &format!("plugin-{number}.so");
     fs::write(name, CODE)?;
     let rights = ProtFlags::READ | ProtFlags::EXEC;
     // SAFETY: a fresh mapping.
     let code = unsafe {
         mmap(
-            null_mut(),
+            ((1 << 40) + 2 * PAGE * number) as _,
             PAGE,
             rights,
             MapFlags::PRIVATE,

@@ -60,14 +60,24 @@ impl Poller {
             return Ok(());
         }
         self.next_poll = is_enabled.then(|| Instant::now() + PERIOD);
-        let mut polls = (0..TRIES).map(|_| self.poll(Duration::ZERO));
-        let polled = polls.find(|is_whole| !matches!(is_whole, Ok(false)));
+        let polled = self.poll_until_whole();
         let telling = if is_enabled {
             Telling::On
         } else {
             Telling::Off
         };
         self.send(Time::now(), Item::Tell(telling));
+        polled
+    }
+
+    /// Tells of every thread's time until now.
+    pub fn poll_all(&mut self) -> io::Result<()> {
+        self.next_poll.map_or(Ok(()), |_| self.poll_until_whole())
+    }
+
+    fn poll_until_whole(&self) -> io::Result<()> {
+        let mut polls = (0..TRIES).map(|_| self.poll(Duration::ZERO));
+        let polled = polls.find(|is_whole| !matches!(is_whole, Ok(false)));
         polled.transpose().map(drop)
     }
 
