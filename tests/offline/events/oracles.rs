@@ -64,7 +64,7 @@ fn perfs(sysfs: &Sysfs, names: &[String]) -> Encodings {
 }
 
 /// Compares every event that both know. Only those that start with one of `explained` may differ:
-/// `docs/events.md` tells why each does.
+/// `docs/verification.md` tells why each does.
 fn agrees_with_perf(sysfs: Sysfs, at_least: usize, explained: &[&str]) {
     let Some(tables) = test_data("events") else {
         return;
