@@ -158,8 +158,8 @@ fn other_files_are_refused_by_name() {
     assert_refused(b"2ELIFREP\0\0\0\0\0\0\0\x68", "big-endian");
     let mut newer = write(&header(), &[], WriteOptions::default());
     let tag = newer.windows(4).position(|word| word == b"pmuD").unwrap();
-    newer[tag + 4] = 4;
-    assert_refused(&newer, "format version 4");
+    newer[tag + 4] = 99;
+    assert_refused(&newer, "format version 99");
 }
 
 /// Headers past the limits are refused before anything of their claimed size is made.
