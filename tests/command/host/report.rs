@@ -1,5 +1,7 @@
 //! `report` on fresh recordings, against perf and known answers.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::Path;
@@ -51,23 +53,26 @@ fn hottest_functions_match_perf() {
         .stdout
         .lines()
         .map(|line| line.split(';').map(str::trim).collect::<Vec<_>>());
-    // perf gives each address that has no symbol a row of its own.
-    let theirs: Vec<_> = theirs
-        .filter(|cells| cells.len() == 4 && !cells[3].contains("] 0x"))
-        .take(10)
-        .collect();
-    assert_eq!(theirs.len(), 10);
+    // perf gives each address that has no symbol a row of its own, and now and then a function two.
+    let mut sums = BTreeMap::<_, (u64, f64, f64)>::new();
+    for cells in theirs.filter(|cells| cells.len() == 4 && !cells[3].contains("] 0x")) {
+        let (samples, share, rounding) = sums.entry((cells[2], cells[3])).or_default();
+        *samples += cells[1].parse::<u64>().unwrap();
+        *share += cells[0].trim_end_matches('%').parse::<f64>().unwrap();
+        *rounding += 0.006;
+    }
+    let mut theirs = Vec::from_iter(sums);
+    theirs.sort_by_key(|&(_, (samples, ..))| Reverse(samples));
     let mut ours = rows(&dir, "");
     ours.retain(|row| row["symbol"].is_string());
-    for (place, cells) in theirs.iter().enumerate() {
-        let own = &row(&ours, &cells[3]["[.] ".len()..])["self"];
-        assert_eq!(own["samples"].to_string(), cells[1], "{cells:?}");
-        let share: f64 = cells[0].trim_end_matches('%').parse().unwrap();
+    for (place, &((_, name), (samples, share, rounding))) in theirs[..10].iter().enumerate() {
+        let own = &row(&ours, &name["[.] ".len()..])["self"];
+        assert_eq!(own["samples"], samples, "{name}");
         assert!(
-            (own["percent"].as_f64().unwrap() - share).abs() < 0.006,
-            "{cells:?}: {own}"
+            (own["percent"].as_f64().unwrap() - share).abs() < rounding,
+            "{name}: {own}"
         );
-        assert_eq!(ours[place]["self"]["samples"], own["samples"], "{cells:?}");
+        assert_eq!(ours[place]["self"]["samples"], samples, "{name}");
     }
 }
 
