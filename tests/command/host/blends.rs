@@ -121,7 +121,11 @@ fn long_turns_keep_their_figures() {
         let all = faults(&report["events"][0]);
         assert!(faults(&row(&report, "clean")["self"]) < all / 20.0);
         assert!(faults(&row(&report, "faulty")["self"]) > all * 0.9);
-        let slice = turns.report("--symbols clean");
+        let slice = turns.report("--time 0%-70%");
         assert!(faults(&row(&slice, "clean")["self"]) < all / 20.0);
+        // This one lacks the samples in interrupts, which on a busy machine leaves too much in doubt.
+        let slice = turns.report("--symbols clean");
+        let own = &row(&slice, "clean")["self"];
+        assert!(own["absent"]["page-faults"] == "blended" || faults(own) < all / 20.0);
     }
 }

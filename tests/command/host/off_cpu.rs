@@ -23,6 +23,7 @@ fn known_waits_land_on_their_functions() {
         .json_lines();
     let truth = json_lines(&recorded.stdout);
     let own = |name: &str| truth.iter().find(|thread| thread["name"] == name).unwrap();
+    let count = |wait: &Value| number(&wait["wait"]["count"]);
     let seen = |name| ThreadTime::among(&records, own(name)["tid"].as_u64().unwrap());
 
     for (name, state) in [
@@ -41,8 +42,10 @@ fn known_waits_land_on_their_functions() {
             "{name}: {:.2}% of its own clock",
             100.0 * found / waited
         ));
+        // The kernel's CPU time and its switches differ by some microseconds at each wait.
+        let charged = 20_000.0 * thread.waits_in(name).map(count).sum::<f64>();
         assert!(
-            found < waited * 1.05 && found + thread.unknown_ns > waited * 0.95,
+            found < waited * 1.05 + charged && found + thread.unknown_ns > waited * 0.95,
             "{name}"
         );
         assert!(thread.ns_in(name, state) > waited / 2.0, "{name}");
@@ -53,10 +56,7 @@ fn known_waits_land_on_their_functions() {
         );
     }
     let sleeps = seen("short_sleeps");
-    let counts = sleeps
-        .waits_in("short_sleeps")
-        .map(|wait| number(&wait["wait"]["count"]));
-    assert!(counts.sum::<f64>() >= 950.0);
+    assert!(sleeps.waits_in("short_sleeps").map(count).sum::<f64>() >= 950.0);
 
     let waker = |name| longest(&seen(name))["wait"]["waker"].clone();
     assert_eq!(waker("read_pipe")["tid"], own("writer")["tid"]);
