@@ -73,6 +73,26 @@ impl BpfRing {
             cursor: Cursor::default(),
         })
     }
+
+    /// Fetches the record that `peek` last gave. Hundreds of other rings have pushed it out of the
+    /// cache, and its page out of the TLB, by the time that its turn comes.
+    #[inline]
+    pub fn prefetch(&self) {
+        self.prefetch_for(self.cursor.next.saturating_sub(self.cursor.position));
+    }
+
+    /// Fetches the oldest record, if it has `len` bytes, and the start of the next.
+    #[inline]
+    fn prefetch_for(&self, len: u64) {
+        let Cursor {
+            position, limit, ..
+        } = self.cursor;
+        let end = limit.min(position + len.min(Self::MOST_PREFETCHED) + 2 * CACHE_LINE as u64);
+        for ahead in (position..end).step_by(CACHE_LINE) {
+            let offset = self.data_offset + (ahead as usize & (self.size - 1));
+            prefetch(self.producer.as_ptr().wrapping_add(offset));
+        }
+    }
 }
 
 impl Ring for BpfRing {
@@ -101,19 +121,8 @@ impl Ring for BpfRing {
     }
 
     fn pop(&mut self) {
-        let len = self.cursor.next - self.cursor.position;
         if self.cursor.pop(self.size) {
             self.release();
-        }
-        // The next record's start is needed at once, but its rest and the start of the one after
-        // it only when every other ring has had its turn. Both are most likely as long as this one.
-        let Cursor {
-            position, limit, ..
-        } = self.cursor;
-        let end = limit.min(position + len.min(Self::MOST_PREFETCHED) + 2 * CACHE_LINE as u64);
-        for ahead in (position..end).step_by(CACHE_LINE) {
-            let offset = self.data_offset + (ahead as usize & (self.size - 1));
-            prefetch(self.producer.as_ptr().wrapping_add(offset));
         }
     }
 

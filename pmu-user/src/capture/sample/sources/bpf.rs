@@ -102,6 +102,10 @@ impl RecordSource for BpfRings {
         taken.unwrap_or(Taken::Malformed)
     }
 
+    fn prefetch(&self, queue: usize) {
+        self.rings[queue].1.prefetch();
+    }
+
     fn wakeups(&self) -> Vec<BorrowedFd<'_>> {
         self.rings.iter().map(|(_, ring)| ring.as_fd()).collect()
     }

@@ -57,6 +57,12 @@ impl Merge {
         };
         self.current
     }
+
+    /// The queue whose turn is most likely to follow.
+    #[inline]
+    pub fn runner_up(&self) -> Option<usize> {
+        self.waiting.peek().map(|&Reverse((_, queue))| queue)
+    }
 }
 
 #[cfg(test)]

@@ -103,6 +103,10 @@ impl Reader {
             return false;
         };
         while let Some(queue) = self.merge.next(&mut self.queues) {
+            if let Some(next) = self.merge.runner_up() {
+                let (source, next) = self.queues.places[next];
+                self.queues.sources[source].prefetch(next);
+            }
             let (source, queue) = self.queues.places[queue];
             match self.queues.sources[source].take(queue, sample) {
                 Taken::Sample => {

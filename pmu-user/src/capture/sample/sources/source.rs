@@ -24,6 +24,8 @@ pub trait RecordSource: Send {
     fn head(&mut self, queue: usize) -> Option<Time>;
     /// Removes that entry.
     fn take(&mut self, queue: usize, sample: &mut Sample) -> Taken;
+    /// Says that a queue's oldest entry will soon be taken.
+    fn prefetch(&self, _queue: usize) {}
     /// What becomes readable when a queue is filling up.
     fn wakeups(&self) -> Vec<BorrowedFd<'_>> {
         Vec::new()
