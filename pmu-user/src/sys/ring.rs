@@ -74,20 +74,17 @@ impl BpfRing {
         })
     }
 
-    /// Fetches the record that `peek` last gave. Hundreds of other rings have pushed it out of the
-    /// cache, and its page out of the TLB, by the time that its turn comes.
+    /// Fetches the record that `peek` last gave, and the start of the next. By its turn in the
+    /// merge, hundreds of other rings have pushed it out of the cache, and its page out of the TLB.
     #[inline]
     pub fn prefetch(&self) {
-        self.prefetch_for(self.cursor.next.saturating_sub(self.cursor.position));
-    }
-
-    /// Fetches the oldest record, if it has `len` bytes, and the start of the next.
-    #[inline]
-    fn prefetch_for(&self, len: u64) {
         let Cursor {
-            position, limit, ..
+            position,
+            next,
+            limit,
+            ..
         } = self.cursor;
-        let end = limit.min(position + len.min(Self::MOST_PREFETCHED) + 2 * CACHE_LINE as u64);
+        let end = limit.min(next.min(position + Self::MOST_PREFETCHED) + 2 * CACHE_LINE as u64);
         for ahead in (position..end).step_by(CACHE_LINE) {
             let offset = self.data_offset + (ahead as usize & (self.size - 1));
             prefetch(self.producer.as_ptr().wrapping_add(offset));
