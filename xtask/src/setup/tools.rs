@@ -95,6 +95,7 @@ pub const HOST_ONLY: &[Tool] = &[
 
 /// What the unit tests use besides.
 const UNIT: &[Tool] = &[
+    ("command -v bzip2", Source::Debian("bzip2")),
     ("command -v xz", Source::Debian("xz-utils")),
     ("test -x /usr/bin/python3", Source::Debian("python3")),
 ];
