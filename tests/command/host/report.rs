@@ -64,7 +64,8 @@ fn hottest_functions_match_perf() {
     let mut theirs = Vec::from_iter(sums);
     theirs.sort_by_key(|&(_, (samples, ..))| Reverse(samples));
     let mut ours = rows(&dir, "");
-    ours.retain(|row| row["symbol"].is_string());
+    // A stripped Python has functions that only pmu tells apart, as `[python3+0x1230]`.
+    ours.retain(|row| (row["symbol"].as_str()).is_some_and(|name| !name.starts_with('[')));
     for (place, &((_, name), (samples, share, rounding))) in theirs[..10].iter().enumerate() {
         let own = &row(&ours, &name["[.] ".len()..])["self"];
         assert_eq!(own["samples"], samples, "{name}");

@@ -53,6 +53,8 @@ pub const HOST_ONLY: &[Tool] = &[
         "/sbin/ldconfig -p | grep libpfm.so.4",
         Source::Debian("libpfm4"),
     ),
+    // Without it, perf and pmu each have their own way to show the C library's frame below `main`.
+    ("dpkg -L libc6-dbg", Source::Debian("libc6-dbg")),
     ("command -v g++", Source::Debian("g++")),
     ("command -v chromium", Source::Debian("chromium")),
     ("command -v llvm-profgen-14", Source::Debian("llvm-14")),
