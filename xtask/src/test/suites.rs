@@ -53,8 +53,10 @@ impl Suites {
         tools::provide(tools::EVERYWHERE)?;
         let variables = tools::provide(tools::HOST_ONLY)?;
         let has_pmu = has_core_pmu();
-        let mut users = vec![command("env", ""), as_root("env", "")];
-        users.extend(has_pmu.then(|| as_root("env", "")));
+        // Chromium, Go and perf would leave folders in the user's home that only root can read.
+        let root_env = || as_root("env", "-u XDG_CACHE_HOME -u XDG_CONFIG_HOME HOME=/root");
+        let mut users = vec![command("env", ""), root_env()];
+        users.extend(has_pmu.then(root_env));
         for (suite, mut env) in ON_HOST.into_iter().zip(users) {
             env.args(&variables)
                 .arg(tools::new_perf()?)
