@@ -11,7 +11,9 @@ const RUNTIMES: [(&str, &str, &str); 7] = [
     (
         "jvm.so",
         "Java",
-        "run it with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, or call `jcmd PID Compiler.perfmap`",
+        // Its map describes one moment, so no address may be used twice.
+        "run it with -XX:-MethodFlushing -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit; \
+         `jcmd PID Compiler.perfmap` writes the map sooner",
     ),
     ("coreclr.so", ".NET", "run it with DOTNET_PerfMapEnabled=1"),
     ("beam.smp", "Erlang", "run it with +JPperf true"),
@@ -56,6 +58,7 @@ mod tests {
         for (file, flag) in [
             ("libnode.so.108", "--perf-basic-prof"),
             ("libjvm.so", "DumpPerfMapAtExit"),
+            ("libjvm.so", "-XX:-MethodFlushing"),
             ("db", "perf-PID.map"),
         ] {
             assert!(without_map(&["libc.so.6", file]).to_string().contains(flag));
