@@ -1,14 +1,10 @@
 //! The arm64 BPF programs, run by the PMU's overflow interrupt.
 
+use pmu_tests::samples::usual_delta;
 use pmu_tests::{Run, assert_near, despite_a_stall, pmu, scratch};
 use serde_json::Value;
 
 use crate::CYCLES;
-
-fn total(samples: &[Value], counter: &str) -> f64 {
-    let delta = |sample: &Value| sample["counters"][counter]["delta"].as_f64().unwrap();
-    samples.iter().map(delta).sum()
-}
 
 /// Overflows land where the time goes, with stacks, and a second counter adds up to that time.
 #[test]
@@ -25,8 +21,9 @@ fn overflows_carry_stacks_and_counters() {
             sample["symbol"] == "spin_here" && stack.any(|frame| frame["symbol"] == "main")
         };
         assert!(samples.iter().filter(calls).count() >= 10, "{ran}");
-        assert_near(total(&samples, CYCLES), total(&samples, "task-clock"), 0.15);
-        assert!(total(&samples, CYCLES) > 1.5e9, "{ran}");
+        let cycles = usual_delta(&samples, CYCLES);
+        assert_near(cycles, usual_delta(&samples, "task-clock"), 0.15);
+        assert!(cycles * samples.len() as f64 > 1.5e9, "{ran}");
     });
 }
 

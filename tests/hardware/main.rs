@@ -3,7 +3,7 @@
 //! They use only `cycles`, the one event that the emulated PMU counts.
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
-use pmu_tests::samples::{count, used_by_thread};
+use pmu_tests::samples::{count, usual_delta};
 use pmu_tests::{Counted, Run, assert_near, despite_a_stall, pmu, scratch};
 
 /// A busy thread's cycles, set against its time, give a frequency that a processor may have.
@@ -31,7 +31,6 @@ fn overflows_agree_with_a_second_counter() {
         let samples = ran.records("sample");
         let (all, hot) = (samples.len() as u64, count(&samples, "symbol", "spin_here"));
         assert!(all >= 10 && hot * 2 > all, "{ran}");
-        let read: u64 = used_by_thread(&samples, "cpu-cycles").values().sum();
-        assert_near(read as f64, (all * PERIOD) as f64, 0.25);
+        assert_near(usual_delta(&samples, "cpu-cycles"), PERIOD as f64, 0.25);
     });
 }

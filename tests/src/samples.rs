@@ -24,6 +24,18 @@ pub fn used_by_thread(samples: &[Value], counter: &str) -> BTreeMap<u64, u64> {
     used
 }
 
+/// The mean of a counter's deltas, less the three largest.
+///
+/// QEMU's Arm PMU resets its counters if its timer fires within an exception return, which a busy
+/// host makes likely. The driver takes that for a leap to the next overflow.
+pub fn usual_delta(samples: &[Value], counter: &str) -> f64 {
+    let delta = |sample: &Value| sample["counters"][counter]["delta"].as_u64().unwrap_or(0);
+    let mut deltas = Vec::from_iter(samples.iter().map(delta));
+    deltas.sort_unstable();
+    deltas.truncate(deltas.len().saturating_sub(3));
+    deltas.iter().sum::<u64>() as f64 / deltas.len() as f64
+}
+
 /// The threads whose deltas cannot add up, because the kernel left a switch to them unannounced.
 ///
 /// Some hosts do that now and then. The guests' kernels never do, so there it excuses no thread.
