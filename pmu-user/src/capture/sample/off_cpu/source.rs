@@ -82,6 +82,12 @@ impl RecordSource for WaitSource {
         threads.apply(item, sample, ready)
     }
 
+    fn prefetch(&self, queue: usize) {
+        if let Some((ring, _)) = self.rings.get(queue) {
+            ring.prefetch();
+        }
+    }
+
     fn wakeups(&self) -> Vec<BorrowedFd<'_>> {
         self.rings.iter().map(|(ring, _)| ring.as_fd()).collect()
     }
