@@ -1,6 +1,6 @@
 //! The arm64 BPF programs, run by the PMU's overflow interrupt.
 
-use pmu_tests::samples::usual_delta;
+use pmu_tests::samples::{delta, usual_delta};
 use pmu_tests::{Run, assert_near, despite_a_stall, pmu, scratch};
 use serde_json::Value;
 
@@ -21,6 +21,8 @@ fn overflows_carry_stacks_and_counters() {
             sample["symbol"] == "spin_here" && stack.any(|frame| frame["symbol"] == "main")
         };
         assert!(samples.iter().filter(calls).count() >= 10, "{ran}");
+        let is_read = |counter| samples.iter().all(|it| delta(it, counter).is_some());
+        assert!(is_read(CYCLES) && is_read("task-clock"), "{ran}");
         let cycles = usual_delta(&samples, CYCLES);
         assert_near(cycles, usual_delta(&samples, "task-clock"), 0.15);
         assert!(cycles * samples.len() as f64 > 1.5e9, "{ran}");

@@ -174,7 +174,10 @@ fn the_loop_is_reported_as_it_runs() {
     let report = json("report -b --json");
     let event = report["branches"][0]["event"].as_str().unwrap();
     assert!(event.contains("branches"), "{report}");
-    assert!(!report["warnings"].to_string().contains("-e branches"));
+    // Only the kernel's and its modules' symbols are missing, which the test has hidden.
+    let is_hidden = |warning: &Value| warning.as_str().unwrap().starts_with("no symbols for the ");
+    let warnings = report["warnings"].as_array().unwrap();
+    assert!(warnings.iter().all(is_hidden), "{report}");
     let rows = report["branches"][0]["rows"].as_array().unwrap();
     assert_eq!(rows.len(), 6, "{report}");
     for row in rows {

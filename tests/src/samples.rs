@@ -14,23 +14,28 @@ pub fn count(samples: &[Value], key: &str, value: impl Into<Value>) -> u64 {
     samples.iter().filter(|sample| sample[key] == value).count() as u64
 }
 
+/// What a counter gained in a sample, if that is known.
+pub fn delta(sample: &Value, counter: &str) -> Option<u64> {
+    sample["counters"][counter]["delta"].as_u64()
+}
+
 /// The sum of a counter's known deltas, for each thread.
 pub fn used_by_thread(samples: &[Value], counter: &str) -> BTreeMap<u64, u64> {
     let mut used = BTreeMap::new();
     for sample in samples {
         let tid = sample["tid"].as_u64().expect("a thread");
-        *used.entry(tid).or_default() += sample["counters"][counter]["delta"].as_u64().unwrap_or(0);
+        *used.entry(tid).or_default() += delta(sample, counter).unwrap_or(0);
     }
     used
 }
 
 /// The mean of a counter's deltas, less the three largest.
 ///
-/// QEMU's Arm PMU resets its counters if its timer fires within an exception return, which a busy
-/// host makes likely. The driver takes that for a leap to the next overflow.
+/// On a busy host, a counter of QEMU's Arm PMU now and then leaps ahead. The likely cause is that
+/// its timer can fire within an exception return, which resets the counters.
 pub fn usual_delta(samples: &[Value], counter: &str) -> f64 {
-    let delta = |sample: &Value| sample["counters"][counter]["delta"].as_u64().unwrap_or(0);
-    let mut deltas = Vec::from_iter(samples.iter().map(delta));
+    let or_nothing = |sample| delta(sample, counter).unwrap_or(0);
+    let mut deltas = Vec::from_iter(samples.iter().map(or_nothing));
     deltas.sort_unstable();
     deltas.truncate(deltas.len().saturating_sub(3));
     deltas.iter().sum::<u64>() as f64 / deltas.len() as f64
